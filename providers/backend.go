@@ -1,0 +1,57 @@
+package providers
+
+import (
+	"context"
+	"errors"
+)
+
+// ErrRejected marks credentials that an endpoint has refused. An endpoint that
+// cannot be reached has refused nothing.
+var ErrRejected = errors.New("credentials rejected")
+
+// Backend is one shard's view of its cloud. It outlives the shard's terms, and
+// is safe for concurrent use. No error that it returns contains a secret.
+type Backend interface {
+	// Lookup reads the machines of a batch of Nodes from the cloud, never from
+	// a cache. It calls answer with a query's index once, as soon as that result
+	// is known, so that a slow endpoint delays only the queries that need it.
+	// It may call answer concurrently, but not after it has returned. A query
+	// left unanswered counts as Unknown. Lookup returns promptly when ctx ends.
+	Lookup(ctx context.Context, queries []Query, answer func(index int, result Result))
+
+	// Probe checks every endpoint, concurrently, and calls report for each as
+	// soon as it knows. Standbys probe too, so it is cheap, and it does not
+	// repeat a rejected password often enough to lock an account.
+	Probe(ctx context.Context, report func(Endpoint))
+
+	// Endpoints returns the names that Probe reports, without calling the cloud.
+	Endpoints() []string
+
+	// Close logs out and frees what the backend holds.
+	Close(ctx context.Context) error
+}
+
+// Endpoint is the state of one API that a backend talks to.
+type Endpoint struct {
+	// Name stays the same across restarts and changes of credentials.
+	Name string
+
+	// Scope is what the endpoint was seen to reach, such as an account and
+	// region. It is stored on Nodes and Leases, so its format can never change.
+	// It is empty while unknown.
+	Scope string
+
+	// Err is nil if the endpoint works. It wraps ErrRejected, or the error of
+	// Options.AdmitScope, where one of those is the cause.
+	Err error
+}
+
+// ChangeFeed is an optional part of a Backend. A backend that answers Vanished
+// needs one, because the time at which a machine disappeared decides whether
+// its Node is given the benefit of the doubt.
+type ChangeFeed interface {
+	// WatchMachines calls changed with the key of any machine that Lookup has
+	// found and that may since have changed or disappeared. It is only a hint
+	// to look again. It outlasts outages, and returns when ctx ends.
+	WatchMachines(ctx context.Context, changed func(id string))
+}

@@ -1,0 +1,103 @@
+package providers
+
+import (
+	"errors"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+// ErrAmbiguous marks a query that several machines match equally well.
+var ErrAmbiguous = errors.New("several machines match")
+
+// Query asks for the machine of one Node.
+type Query struct {
+	// Node is shared and must not be changed. Its images are left out.
+	Node *v1.Node
+
+	// ID is what Type.ParseID made of the Node's providerID. If it is empty the
+	// Node has none, and the answer will give it one for good: the backend may
+	// then match on strong evidence only, and never matches a dead machine.
+	ID string
+
+	// Scope and Handle are those of the Machine last found for this Node, if any.
+	Scope, Handle string
+
+	// Initialize asks for the fields of Machine that only a new Node needs.
+	Initialize bool
+}
+
+// State is what a lookup learned about a machine.
+type State int
+
+const (
+	// Unknown means that the lookup failed. Nothing follows from it.
+	Unknown State = iota
+	// Running covers every live state but Stopped, starting and stopping included.
+	Running
+	// Stopped means powered off or suspended.
+	Stopped
+	// Terminated means that the cloud says that the machine is gone for good.
+	Terminated
+	// Vanished means that Query.Handle has ceased to exist in Query.Scope and
+	// that no endpoint has the machine: it was destroyed, or else moved away.
+	Vanished
+	// NotFound means that every endpoint answered and none showed the machine.
+	// It may exist all the same, out of sight of these credentials.
+	NotFound
+)
+
+// String returns the state as logs and Events spell it.
+func (s State) String() string {
+	switch s {
+	case Running:
+		return "running"
+	case Stopped:
+		return "stopped"
+	case Terminated:
+		return "terminated"
+	case Vanished:
+		return "vanished"
+	case NotFound:
+		return "not found"
+	default:
+		return "unknown"
+	}
+}
+
+// Result answers one Query. The zero value is Unknown.
+type Result struct {
+	State State
+
+	// Machine is set for Running and Stopped. Terminated sets its Scope alone.
+	Machine Machine
+
+	// Searched lists the scopes that were asked, for Vanished and NotFound.
+	Searched []string
+
+	// Err says why the state is Unknown.
+	Err error
+}
+
+// Machine is what a Node is initialised from.
+type Machine struct {
+	// ProviderID is the canonical form, written to a Node that has none.
+	ProviderID string
+
+	// Scope is that of the endpoint that showed the machine.
+	Scope string
+
+	// Handle is the backend's own reference to the machine, if it has one. It
+	// is stored on the Node, so its format can never change.
+	Handle string
+
+	// Addresses are in the order that the Node should list them.
+	Addresses []v1.NodeAddress
+
+	// InstanceType, Zone, Region and Labels are needed if Query.Initialize is set.
+	InstanceType, Zone, Region string
+	Labels                     map[string]string
+
+	// Incomplete says why a machine that does exist cannot initialise its Node
+	// yet, such as a guest that has reported no address.
+	Incomplete error
+}

@@ -1,0 +1,50 @@
+package providers
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// ErrForeignID marks a providerID that is well formed for somebody else.
+var ErrForeignID = errors.New("providerID belongs to another provider")
+
+// Type is one kind of cloud. A shard named "aws" or "aws-east" is an instance
+// of the Type named "aws".
+type Type struct {
+	// Name is lower-case letters and digits. It ends up in Node labels and
+	// Lease names, so it can never change.
+	Name string
+
+	// Schemes are the providerID schemes of this cloud, without "://".
+	Schemes []string
+
+	// ParseID turns a providerID into the key of its machine. Every spelling of
+	// one machine gives the same key. The error wraps ErrForeignID if the ID is
+	// another provider's; any other error means that it is malformed.
+	// ParseID is pure: it needs neither configuration nor the cloud.
+	ParseID func(providerID string) (string, error)
+
+	// InScope, if set, reports whether the text of a valid providerID allows
+	// its machine to be in scope. It is pure, and true when the text is silent.
+	InScope func(providerID, scope string) bool
+
+	// AddFlags, if set, registers flags that apply to every shard of this Type.
+	AddFlags func(*pflag.FlagSet)
+
+	// New reads the shard's configuration and returns its backend. It must not
+	// call the cloud: an error means bad configuration, and lists every fault.
+	// New is called again whenever anything read through Options.Inputs changes.
+	New func(ctx context.Context, opts Options) (Backend, error)
+}
+
+// SplitID splits a providerID at its first "://". The scheme of a bare ID is empty.
+func SplitID(providerID string) (scheme, rest string) {
+	scheme, rest, found := strings.Cut(providerID, "://")
+	if !found {
+		return "", providerID
+	}
+	return scheme, rest
+}
