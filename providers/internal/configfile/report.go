@@ -1,0 +1,103 @@
+package configfile
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// maxFindings keeps a file that is no configuration at all from flooding the log.
+const maxFindings = 100
+
+// Report collects what is wrong with one file. It is not safe for concurrent use.
+type Report struct {
+	path             string
+	faults, warnings findings
+}
+
+// NewReport returns an empty report whose messages name the file at path.
+func NewReport(path string) *Report {
+	return &Report{path: path}
+}
+
+// Faultf records something that makes the file unusable. The key is empty for a
+// fault of the whole file. The format may use %w, and must not quote a secret.
+func (r *Report) Faultf(key, format string, args ...any) {
+	r.faults.add(r.locate(key, fmt.Errorf(format, args...)))
+}
+
+// Warnf records a doubt that does not make the file unusable.
+func (r *Report) Warnf(key, format string, args ...any) {
+	r.warnings.add(r.locate(key, fmt.Errorf(format, args...)))
+}
+
+// Err returns the faults, one to a line, or nil if there are none.
+func (r *Report) Err() error {
+	return errors.Join(r.list(r.faults, "faults")...)
+}
+
+// Warnings returns the warnings in the order in which they were recorded.
+func (r *Report) Warnings() []string {
+	var messages []string
+	for _, warning := range r.list(r.warnings, "warnings") {
+		messages = append(messages, warning.Error())
+	}
+	return messages
+}
+
+func (r *Report) locate(key string, err error) error {
+	for _, prefix := range []string{key, r.path} {
+		if prefix != "" {
+			err = fmt.Errorf("%s: %w", prefix, err)
+		}
+	}
+	return err
+}
+
+func (r *Report) list(f findings, noun string) []error {
+	if f.dropped == 0 {
+		return f.kept
+	}
+	return append(slices.Clone(f.kept), r.locate("", fmt.Errorf("and %d more %s", f.dropped, noun)))
+}
+
+type findings struct {
+	kept    []error
+	dropped int
+}
+
+func (f *findings) add(err error) {
+	switch {
+	case len(f.kept) == maxFindings:
+		f.dropped++
+	case !slices.ContainsFunc(f.kept, func(known error) bool { return known.Error() == err.Error() }):
+		f.kept = append(f.kept, err)
+	}
+}
+
+// place is a key and the line that it is on.
+type place struct {
+	report *Report
+	key    string
+	line   int
+}
+
+func (p place) fault(message string) { p.report.Faultf(p.key, "line %d: %s", p.line, message) }
+func (p place) warn(message string)  { p.report.Warnf(p.key, "line %d: %s", p.line, message) }
+
+func (p place) onLine(line int) place {
+	p.line = line
+	return p
+}
+
+func (p place) child(name string) place {
+	if p.key != "" {
+		name = p.key + "." + name
+	}
+	p.key = name
+	return p
+}
+
+func (p place) warnRepeated(firstLine int) {
+	p.warn(fmt.Sprintf("repeats the key of line %d; the later value counts", firstLine))
+}

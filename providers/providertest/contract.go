@@ -1,0 +1,77 @@
+package providertest
+
+import (
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/multiccm/multiccm/providers"
+)
+
+// Fixture lets Run work a backend's cloud, usually a simulator. Each func returns
+// only when its effect shows in the cloud.
+type Fixture struct {
+	// Type is the backend under test, and ConfigPath points it at the cloud.
+	Type       providers.Type
+	ConfigPath string
+
+	// Prepare, if set, adjusts each shard before its backend is built, as by
+	// adding the Secret that the configuration names.
+	Prepare func(*Shard)
+
+	// Create starts a new machine that has an address. It returns the Node that
+	// its kubelet would register with a providerID, and the one without.
+	Create func(t testing.TB) (withID, withoutID *v1.Node)
+
+	// Stop powers off, and Destroy removes for good, the running machine of a
+	// Node that Create returned as withID.
+	Stop, Destroy func(t testing.TB, withID *v1.Node)
+
+	// AbsentID is a well-formed providerID of no machine.
+	AbsentID string
+
+	// CutOff makes every endpoint unreachable until restore is called.
+	CutOff func(t testing.TB) (restore func())
+
+	// Requests, if set, counts the HTTP requests that the cloud has received.
+	// With it Run also notices a second client that goes around the Guard.
+	Requests func() int
+}
+
+// Run checks a backend against the contract of package providers. The checks are
+// subtests that run one after another, each with a new backend on the same cloud.
+func Run(t *testing.T, fixture Fixture) {
+	t.Helper()
+	if fixture.Create == nil || fixture.Stop == nil || fixture.Destroy == nil || fixture.CutOff == nil || fixture.AbsentID == "" {
+		t.Fatal("the Fixture needs Create, Stop, Destroy, CutOff and AbsentID")
+	}
+	for _, c := range checks() {
+		t.Run(c.name, func(t *testing.T) { c.run(newTrial(t, fixture)) })
+	}
+}
+
+type check struct {
+	name string
+	run  func(*trial)
+}
+
+func checks() []check {
+	return []check{
+		{"type is well formed", checkType},
+		{"providerIDs of every platform", checkShapes},
+		{"building calls no cloud", checkQuietStart},
+		{"probe reports each endpoint", checkProbe},
+		{"running machine", checkRunning},
+		{"stopped machine", checkStopped},
+		{"destroyed machine", checkDestroyed},
+		{"absent machine", checkAbsent},
+		{"batches with duplicates", checkBatches},
+		{"claims", checkClaims},
+		{"refused scope", checkRefusedScope},
+		{"traffic is guarded", checkGuard},
+		{"cancelled context", checkCancelled},
+		{"cloud that hangs", checkHang},
+		{"outage", checkOutage},
+		{"change feed", checkChangeFeed},
+	}
+}
