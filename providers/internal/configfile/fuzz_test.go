@@ -2,6 +2,7 @@ package configfile
 
 import (
 	"errors"
+	"io"
 	"strings"
 	"testing"
 
@@ -115,11 +116,22 @@ func FuzzYAMLMatchesStock(f *testing.F) {
 		f.Add("global:\n  password: " + value + "\n")
 	}
 	f.Add("global: {port: 0443, insecureFlag: y, names: [a, 1, ~, 'b,c']}\nvcenter: {1: {port: 1_000}, b: {port: 443.0}, c: }")
-	f.Add("global: {port: 1, names: [a]}\nglobal: {password: a, names: [b]}\nvcenter: {a: {port: 1}, a: {password: b}}\n---\n]")
+	f.Add("global: {port: 1, names: [a]}\nglobal: {password: a, names: [b]}\nvcenter: {a: {port: 1}, a: {password: b}}\n---\nglobal: {port: 2}")
+	f.Add(" 0: \n0\n0:")
 	f.Add("x: &x {port: 1, password: a}\ny: &y {port: 2}\nglobal: {password: b, <<: [*y, *x]}\nvcenter: {a: *x, b: {<<: *x, port: 3}}")
 	f.Fuzz(func(t *testing.T, text string) {
 		expectStockValues(t, text, DecodeYAML[plainConfig], func(into *plainConfig) error {
-			return stockyaml.Unmarshal([]byte(text), into)
+			// The stock parser stops reading a little sooner than ours, so a
+			// syntax error after the first document may be a fault here only.
+			decoder := stockyaml.NewDecoder(strings.NewReader(text))
+			err := decoder.Decode(into)
+			for err == nil {
+				err = decoder.Decode(new(any))
+			}
+			if errors.Is(err, io.EOF) {
+				return nil
+			}
+			return err
 		})
 	})
 }

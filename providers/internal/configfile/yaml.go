@@ -29,7 +29,7 @@ func DecodeYAML[T any](r *Report, raw []byte, into *T) {
 	if root == nil || isNull(root) {
 		return
 	}
-	d := yamlDecoder{budget: yamlBudget}
+	d := yamlDecoder{budget: yamlBudget, fields: map[reflect.Type][]field{}}
 	d.decode(place{report: r}, root, reflect.ValueOf(into).Elem())
 	if d.budget < 0 {
 		r.Faultf("", "its aliases refer to themselves or expand too far")
@@ -38,6 +38,7 @@ func DecodeYAML[T any](r *Report, raw []byte, into *T) {
 
 type yamlDecoder struct {
 	budget, depth int
+	fields        map[reflect.Type][]field
 }
 
 // visit resolves an alias. It returns nil once the budget is spent.
@@ -159,7 +160,11 @@ func (d *yamlDecoder) member(at place, name string, value *yaml.Node, parent ref
 		})
 		return at
 	}
-	fields := fieldsOf(parent.Type())
+	fields, known := d.fields[parent.Type()]
+	if !known {
+		fields = fieldsOf(parent.Type())
+		d.fields[parent.Type()] = fields
+	}
 	i := slices.IndexFunc(fields, func(f field) bool { return f.yaml == name })
 	if i < 0 || name == "" {
 		at.warn(unknownName("key", name, fields, yamlKey))
