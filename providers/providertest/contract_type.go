@@ -40,8 +40,8 @@ func checkShapes(tr *trial) {
 	tr.expectRefused("")
 	for _, scheme := range tr.Type.Schemes {
 		tr.expectForeign(scheme + "x://" + rest)
-		if errors.Is(tr.expectRefused(scheme+"://"), providers.ErrForeignID) {
-			tr.t.Errorf("ParseID calls %q foreign, want malformed", scheme+"://")
+		if key, err := tr.parse(scheme + "://"); err == nil || errors.Is(err, providers.ErrForeignID) {
+			tr.t.Errorf("ParseID(%q) = %q, %v, want it malformed", scheme+"://", key, err)
 		}
 	}
 	for i := range len(tr.AbsentID) {
@@ -69,12 +69,10 @@ func (tr *trial) expectForeign(providerID string) {
 	}
 }
 
-func (tr *trial) expectRefused(providerID string) error {
-	key, err := tr.parse(providerID)
-	if err == nil {
+func (tr *trial) expectRefused(providerID string) {
+	if key, err := tr.parse(providerID); err == nil {
 		tr.t.Errorf("ParseID(%q) = %q, want an error", providerID, key)
 	}
-	return err
 }
 
 func checkQuietStart(tr *trial) {
