@@ -93,7 +93,7 @@ func CutBefore() Fault {
 // CutAfter lets the server act, then drops the connection with no answer.
 func CutAfter() Fault {
 	return func(e Exchange) (*http.Response, error) {
-		_, _, err := e.fetch() //nolint:bodyclose // fetch closes it.
+		_, _, err := e.fetch()
 		return nil, errors.Join(errCut, err)
 	}
 }

@@ -1,0 +1,46 @@
+# Every set of build flags compiles the Kubernetes and cloud SDKs anew, so there
+# are only two: this one, and test-race's.
+export CGO_ENABLED := 0
+export AWS_EC2_METADATA_DISABLED := true
+
+MODULE := github.com/multiccm/multiccm
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+BINARY := $(CURDIR)/bin/multiccm
+
+PKGS ?= ./...
+RACE_PKGS := ./internal/sharding/... ./internal/controllers/...
+# Tests mostly wait on other processes, but each parallel one has an API server.
+TESTFLAGS ?= -p 2 -parallel 4 -timeout 40m
+FUZZTIME ?= 10s
+
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+.PHONY: help build tools lint test test-race fuzz demo clean
+
+help: ## List the targets.
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/multiccm.
+	go build -ldflags '-X $(MODULE)/internal/version.version=$(VERSION)' -o '$(BINARY)' ./cmd/multiccm
+
+tools: ## Install the programs that are missing into .tools.
+	@hack/tools.sh install
+
+lint: ## Run gofmt, go vet and golangci-lint.
+	@hack/lint.sh
+
+test: tools build test-race ## Run all tests. PKGS and TESTFLAGS narrow the main pass.
+	MULTICCM_BINARY='$(BINARY)' go test -count=1 $(TESTFLAGS) $(PKGS)
+
+test-race: tools ## Run the concurrent core's tests under the race detector.
+	CGO_ENABLED=1 go test -race -count=1 $(TESTFLAGS) $(RACE_PKGS)
+
+fuzz: ## Run each fuzz target for FUZZTIME.
+	@hack/fuzz.sh '$(FUZZTIME)' $(PKGS)
+
+demo: build ## Run a local cluster with simulated clouds. DEMO_EXIT=1 ends it after the tour.
+	@hack/tools.sh install kube-apiserver etcd kubectl moto_server
+	MULTICCM_BINARY='$(BINARY)' DEMO_EXIT='$(DEMO_EXIT)' go run ./test/demo
+
+clean: ## Remove what was built. Installed programs stay in .tools.
+	rm -rf bin dist .tools/build

@@ -1,0 +1,75 @@
+#!/bin/sh
+# Finds and installs the programs that tests, the demo and the linter need.
+#
+#   tools.sh path PROGRAM          print where it is
+#   tools.sh install [PROGRAM...]  install those that are missing; by default, all
+#
+# The order of the search is the test harness's: KUBEBUILDER_ASSETS, PATH, .tools.
+set -eu
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+prefix=$root/.tools/conda
+stock_ccm=aws-cloud-controller-manager
+all="kube-apiserver etcd kubectl helm moto_server golangci-lint $stock_ccm"
+
+fail() {
+	echo "$*" >&2
+	exit 1
+}
+
+packages_of() {
+	case $1 in
+	kube-apiserver) echo kubernetes-server=1.34.3 ;;
+	etcd) echo etcd=3.4.16 ;;
+	kubectl) echo kubernetes-client=1.34.3 ;;
+	helm) echo kubernetes-helm=4.2.0 ;;
+	moto_server) echo moto=5.1.22 flask=3.1.3 flask-cors=6.0.2 ;;
+	golangci-lint) echo golangci-lint=2.12.2 ;;
+	*) fail "unknown program $1; known: $all" ;;
+	esac
+}
+
+locate() (
+	PATH=${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$PATH:$prefix/bin:$root/.tools/bin
+	command -v "$1"
+)
+
+install_packages() {
+	command -v micromamba >/dev/null ||
+		fail "micromamba is needed to install $*. Install it, or put these programs on PATH."
+	verb=create
+	[ ! -d "$prefix/conda-meta" ] || verb=install
+	echo "Installing $* into .tools/conda"
+	micromamba "$verb" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
+}
+
+install_missing() {
+	packages=
+	for program; do
+		if locate "$program" >/dev/null; then
+			continue
+		elif [ "$program" = "$stock_ccm" ]; then
+			echo "Building $stock_ccm into .tools/bin"
+			CGO_ENABLED=0 go -C "$root/test/tools" build -o "$root/.tools/bin/$stock_ccm" \
+				"k8s.io/cloud-provider-aws/cmd/$stock_ccm"
+		else
+			packages="$packages $(packages_of "$program")"
+		fi
+	done
+	# shellcheck disable=SC2086 # One word per package.
+	[ -z "$packages" ] || install_packages $packages
+	for program; do
+		locate "$program" >/dev/null || fail "$program is still missing. Remove .tools and try again."
+	done
+}
+
+case ${1:-} in
+path) locate "$2" || fail "$2 is missing: run make tools" ;;
+install)
+	shift
+	# shellcheck disable=SC2086 # One word per program.
+	[ $# -gt 0 ] || set -- $all
+	install_missing "$@"
+	;;
+*) fail "usage: $0 path PROGRAM | install [PROGRAM...]" ;;
+esac
