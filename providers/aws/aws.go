@@ -1,0 +1,78 @@
+// Package aws is the backend for EC2 instances and Fargate pods. It reads the
+// configuration file of the stock AWS cloud-controller-manager.
+package aws
+
+import (
+	"context"
+	"time"
+
+	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
+	"github.com/multiccm/multiccm/providers/aws/internal/config"
+	"github.com/multiccm/multiccm/providers/aws/internal/providerid"
+)
+
+// Type returns the provider type "aws".
+func Type() providers.Type {
+	return providers.Type{
+		Name:    "aws",
+		Schemes: []string{providerid.Scheme},
+		ParseID: parseID,
+		InScope: inScope,
+		New:     newBackend,
+	}
+}
+
+func parseID(providerID string) (string, error) {
+	id, err := providerid.Parse(providerID)
+	return id.Key(), err
+}
+
+func inScope(providerID, scope string) bool {
+	id, err := providerid.Parse(providerID)
+	region, known := cloud.ScopeRegion(scope)
+	return err != nil || !known || id.InRegion(region)
+}
+
+type backend struct {
+	config config.Config
+	cloud  *cloud.Cloud
+
+	zones    zones
+	topology topology
+
+	// zoneOutage is set while instances are looked up zone by zone.
+	zoneOutage expiry
+	// vpcUnknown is set while Fargate lookups do without asking for the VPC.
+	vpcUnknown expiry
+}
+
+func newBackend(ctx context.Context, opts providers.Options) (providers.Backend, error) {
+	cfg, err := config.Load(opts)
+	if err != nil {
+		return nil, err
+	}
+	connection, err := cloud.New(ctx, cfg, opts)
+	if err != nil {
+		return nil, err
+	}
+	return &backend{
+		config:     cfg,
+		cloud:      connection,
+		topology:   topology{required: cfg.TopologyTypes, clock: opts.Clock, skipType: map[string]time.Time{}},
+		zoneOutage: expiry{clock: opts.Clock},
+		vpcUnknown: expiry{clock: opts.Clock},
+	}, nil
+}
+
+func (b *backend) Probe(ctx context.Context, report func(providers.Endpoint)) {
+	scope, err := b.cloud.Probe(ctx)
+	report(providers.Endpoint{Name: cloud.Endpoint, Scope: scope, Err: err})
+}
+
+func (b *backend) Endpoints() []string { return []string{cloud.Endpoint} }
+
+func (b *backend) Close(context.Context) error {
+	b.cloud.Close()
+	return nil
+}

@@ -1,0 +1,75 @@
+package aws
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
+)
+
+// claimByName finds the instances of Nodes that have no providerID. Every VPC can
+// hold the same private DNS name, so only an instance with the cluster's tag counts.
+func (l *lookup) claimByName(ctx context.Context, chunk requests) error {
+	instances, err := l.filterInstances(ctx, cloud.FilterPrivateDNSName, chunk)
+	if err != nil {
+		return err
+	}
+	scope, err := l.admit(len(instances))
+	if err != nil {
+		return err
+	}
+	byName, err := l.liveClusterInstances(ctx, instances)
+	if err != nil {
+		return err
+	}
+
+	var hits []hit
+	for name, same := range chunk {
+		switch matches := byName[name]; len(matches) {
+		case 0:
+			miss(same, scope)
+		case 1:
+			for _, r := range same {
+				hits = append(hits, hit{request: r, result: l.describeInstance(matches[0], scope), instance: matches[0]})
+			}
+		default:
+			fail(same, ambiguous(name, matches, func(i *types.Instance) *string { return i.InstanceId }))
+		}
+	}
+	l.finish(ctx, scope, hits)
+	return nil
+}
+
+// liveClusterInstances groups the cluster's instances by private DNS name.
+func (l *lookup) liveClusterInstances(ctx context.Context, instances []types.Instance) (map[string][]*types.Instance, error) {
+	byName := map[string][]*types.Instance{}
+	if len(instances) == 0 {
+		return byName, nil
+	}
+	cluster, err := l.session.Cluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for i := range instances {
+		if instance := &instances[i]; stateOf(instance) != types.InstanceStateNameTerminated && cluster.Tagged(instance.Tags) {
+			name := aws.ToString(instance.PrivateDnsName)
+			byName[name] = append(byName[name], instance)
+		}
+	}
+	return byName, nil
+}
+
+func ambiguous[T any](value string, matches []T, id func(T) *string) error {
+	ids := make([]string, len(matches))
+	for i, match := range matches {
+		ids[i] = aws.ToString(id(match))
+	}
+	slices.Sort(ids)
+	return fmt.Errorf("%w %s: %s", providers.ErrAmbiguous, value, strings.Join(ids, ", "))
+}

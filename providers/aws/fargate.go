@@ -1,0 +1,86 @@
+package aws
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"k8s.io/klog/v2"
+
+	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/aws/internal/providerid"
+)
+
+// vpcRetryInterval keeps absent instance metadata from slowing every lookup.
+const vpcRetryInterval = 5 * time.Minute
+
+// findFargate looks for Fargate pods. All that EC2 shows of one is its network interface.
+func (l *lookup) findFargate(ctx context.Context, chunk requests) error {
+	listCtx, cancel := context.WithTimeout(ctx, describeTimeout)
+	defer cancel()
+	interfaces, err := l.session.Interfaces(listCtx, l.optionalVPC(listCtx), chunk.values())
+	if err != nil {
+		return err
+	}
+	scope, err := l.admit(len(interfaces))
+	if err != nil {
+		return err
+	}
+	byAddress := map[string][]types.NetworkInterface{}
+	for _, eni := range interfaces {
+		if eni.Attachment != nil && eni.Attachment.Status == types.AttachmentStatusAttached {
+			address := aws.ToString(eni.PrivateIpAddress)
+			byAddress[address] = append(byAddress[address], eni)
+		}
+	}
+
+	var hits []hit
+	for address, same := range chunk {
+		switch matches := byAddress[address]; len(matches) {
+		case 0:
+			miss(same, scope)
+		case 1:
+			for _, r := range same {
+				hits = append(hits, hit{request: r, result: l.describeFargate(&matches[0], scope)})
+			}
+		default:
+			err := ambiguous(address, matches, func(i types.NetworkInterface) *string { return i.NetworkInterfaceId })
+			fail(same, fmt.Errorf("%w; set VPC in [Global]", err))
+		}
+	}
+	l.finish(ctx, scope, hits)
+	return nil
+}
+
+// optionalVPC returns "" if the VPC cannot be had. Searching every VPC can find
+// too much but never too little, so it deletes nothing wrongly.
+func (l *lookup) optionalVPC(ctx context.Context) string {
+	if l.vpcUnknown.isSet() {
+		return ""
+	}
+	vpc, err := l.session.VPC(ctx)
+	if err != nil {
+		l.vpcUnknown.setFor(vpcRetryInterval)
+		klog.FromContext(ctx).V(2).Info("Looking for Fargate pods in every VPC", "err", err)
+	}
+	return vpc
+}
+
+func (l *lookup) describeFargate(eni *types.NetworkInterface, scope string) providers.Result {
+	addresses, err := fargateAddresses(eni, l.config.Families)
+	if err != nil {
+		return providers.Result{Err: fmt.Errorf("garbled answer: interface %s: %w", aws.ToString(eni.NetworkInterfaceId), err)}
+	}
+	// The address equals the one searched for, which came from a netip.Addr.
+	id := providerid.ID{Zone: aws.ToString(eni.AvailabilityZone), Fargate: netip.MustParseAddr(*eni.PrivateIpAddress)}
+	return providers.Result{State: providers.Running, Machine: providers.Machine{
+		ProviderID: id.String(),
+		Scope:      scope,
+		Addresses:  addresses,
+		Zone:       id.Zone,
+		Region:     l.session.Region,
+	}}
+}

@@ -1,0 +1,197 @@
+package aws
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/smithy-go"
+
+	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
+	"github.com/multiccm/multiccm/providers/aws/internal/providerid"
+)
+
+// zoneOutageMemory is how long lookups go zone by zone after EC2 last failed or
+// hung. A caller whose deadline went on the failed call gains on its next one.
+const zoneOutageMemory = time.Minute
+
+var instanceIDInText = regexp.MustCompile(`\bi-[0-9a-f]+\b`)
+
+// startInstances looks instances up with a filter, which an unknown ID does not
+// fail. An impaired zone does fail it, and then each zone is asked by itself.
+func (l *lookup) startInstances(ctx context.Context, rs requests) {
+	if l.zoneOutage.isSet() {
+		l.startZones(ctx, rs)
+		return
+	}
+	l.startChunks(ctx, rs.chunks(cloud.MaxFilterValues), l.findInstances)
+}
+
+func (l *lookup) findInstances(ctx context.Context, chunk requests) error {
+	instances, err := l.filterInstances(ctx, cloud.FilterInstanceID, chunk)
+	if l.noteOutage(err) && ctx.Err() == nil {
+		l.startZones(ctx, chunk)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return l.answerInstances(ctx, chunk, instances)
+}
+
+func (l *lookup) filterInstances(ctx context.Context, filter string, chunk requests) ([]types.Instance, error) {
+	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
+	defer cancel()
+	return l.session.FilterInstances(ctx, filter, chunk.values())
+}
+
+func (l *lookup) noteOutage(err error) bool {
+	outage := cloud.IsOutage(err)
+	if outage {
+		l.zoneOutage.setFor(zoneOutageMemory)
+	}
+	return outage
+}
+
+// startZones gives each zone slots of its own, which one that hangs cannot use up.
+func (l *lookup) startZones(ctx context.Context, rs requests) {
+	byZone := map[string]requests{}
+	for value, same := range rs {
+		zone := same[0].zone
+		if byZone[zone] == nil {
+			byZone[zone] = requests{}
+		}
+		byZone[zone][value] = same
+	}
+	for _, zone := range byZone {
+		l.start(ctx, zone.all(), func() error {
+			own := l.newLookup(l.session)
+			own.startChunks(ctx, zone.chunks(cloud.MaxFilterValues), own.findNamedInstances)
+			own.tasks.Wait()
+			return nil
+		})
+	}
+}
+
+func (l *lookup) findNamedInstances(ctx context.Context, chunk requests) error {
+	instances, err := l.namedInstances(ctx, chunk)
+	if err != nil {
+		l.noteOutage(err)
+		return err
+	}
+	return l.answerInstances(ctx, chunk, instances)
+}
+
+// namedInstances asks again without the IDs that EC2 refuses. Those that it does
+// not know end as misses, and those that it calls malformed as Unknown.
+func (l *lookup) namedInstances(ctx context.Context, chunk requests) ([]types.Instance, error) {
+	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
+	defer cancel()
+	remaining := maps.Clone(chunk)
+	for len(remaining) > 0 {
+		instances, err := l.session.NamedInstances(ctx, remaining.values())
+		refused, malformed := refusedIDs(err)
+		before := len(remaining)
+		for _, id := range refused {
+			if malformed {
+				fail(remaining[id], err)
+			}
+			delete(remaining, id)
+		}
+		if len(remaining) == before {
+			return instances, err
+		}
+	}
+	return nil, nil
+}
+
+func refusedIDs(err error) (ids []string, malformed bool) {
+	api, ok := errors.AsType[smithy.APIError](err)
+	if !ok {
+		return nil, false
+	}
+	malformed = api.ErrorCode() == "InvalidInstanceID.Malformed"
+	if !malformed && api.ErrorCode() != "InvalidInstanceID.NotFound" {
+		return nil, false
+	}
+	return instanceIDInText.FindAllString(api.ErrorMessage(), -1), malformed
+}
+
+// answerInstances answers a chunk of requests by ID from a complete listing.
+func (l *lookup) answerInstances(ctx context.Context, chunk requests, instances []types.Instance) error {
+	scope, err := l.admit(len(instances))
+	if err != nil {
+		return err
+	}
+	byID := make(map[string]*types.Instance, len(instances))
+	for i := range instances {
+		id := aws.ToString(instances[i].InstanceId)
+		if chunk[id] == nil {
+			return errUnasked
+		}
+		byID[id] = &instances[i]
+	}
+
+	var hits []hit
+	for id, same := range chunk {
+		if byID[id] == nil {
+			miss(same, scope)
+			continue
+		}
+		for _, r := range same {
+			result := l.describeInstance(byID[id], scope)
+			if r.ID == "" && result.State == providers.Terminated {
+				miss([]*request{r}, scope)
+				continue
+			}
+			hits = append(hits, hit{request: r, result: result, instance: byID[id]})
+		}
+	}
+	l.finish(ctx, scope, hits)
+	return nil
+}
+
+func (l *lookup) describeInstance(instance *types.Instance, scope string) providers.Result {
+	id := aws.ToString(instance.InstanceId)
+	var state providers.State
+	switch name := stateOf(instance); name {
+	case types.InstanceStateNamePending, types.InstanceStateNameRunning, types.InstanceStateNameStopping, types.InstanceStateNameShuttingDown:
+		state = providers.Running
+	case types.InstanceStateNameStopped:
+		state = providers.Stopped
+	case types.InstanceStateNameTerminated:
+		return providers.Result{State: providers.Terminated, Machine: providers.Machine{Scope: scope}}
+	default:
+		return providers.Result{Err: fmt.Errorf("instance %s is in the unknown state %q", id, name)}
+	}
+
+	if instance.Placement == nil || aws.ToString(instance.Placement.AvailabilityZone) == "" {
+		return providers.Result{Err: fmt.Errorf("garbled answer: instance %s has no zone", id)}
+	}
+	zone := *instance.Placement.AvailabilityZone
+	addresses, err := instanceAddresses(instance, l.config.Families)
+	if err != nil {
+		return providers.Result{Err: fmt.Errorf("garbled answer: instance %s: %w", id, err)}
+	}
+	return providers.Result{State: state, Machine: providers.Machine{
+		ProviderID:   providerid.ID{Zone: zone, Instance: id}.String(),
+		Scope:        scope,
+		Addresses:    addresses,
+		InstanceType: string(instance.InstanceType),
+		Zone:         zone,
+		Region:       l.session.Region,
+	}}
+}
+
+func stateOf(instance *types.Instance) types.InstanceStateName {
+	if instance.State == nil {
+		return ""
+	}
+	return instance.State.Name
+}

@@ -1,0 +1,64 @@
+package cloud
+
+import (
+	"context"
+	"errors"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/smithy-go/middleware"
+
+	"github.com/multiccm/multiccm/providers/aws/internal/config"
+)
+
+// ErrNoScope means that nothing has yet shown which account the credentials are for.
+var ErrNoScope = errors.New("the AWS account is unknown: STS does not answer, and EC2 shows no instance")
+
+// Clients can change the cloud. They keep the credentials that their scope was
+// admitted for, which may expire in five minutes: take new ones for each sync.
+type Clients struct {
+	*Session
+
+	// Account and Scope say where the clients act.
+	Account, Scope string
+
+	EC2   *ec2.Client
+	ELB   *elb.Client
+	ELBv2 *elbv2.Client
+}
+
+// Clients returns clients for an admitted scope. Each of their calls fails if the
+// scope has since been refused. Pass their errors through Explain.
+func (c *Cloud) Clients(ctx context.Context) (*Clients, error) {
+	s, err := c.Session(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if s.scope() == "" {
+		if err := s.findOwner(ctx); err != nil {
+			return nil, err
+		}
+	}
+	scope, err := s.Admit()
+	if err != nil {
+		return nil, err
+	}
+	if scope == "" {
+		return nil, ErrNoScope
+	}
+	return &Clients{
+		Session: s,
+		Account: *s.account.Load(),
+		Scope:   scope,
+		EC2:     ec2.NewFromConfig(c.forService(s.sdk, config.ServiceEC2), ec2.WithAPIOptions(s.requireAdmission)),
+		ELB:     elb.NewFromConfig(c.forService(s.sdk, config.ServiceELB), elb.WithAPIOptions(s.requireAdmission)),
+		ELBv2:   elbv2.NewFromConfig(c.forService(s.sdk, config.ServiceELBv2), elbv2.WithAPIOptions(s.requireAdmission)),
+	}, nil
+}
+
+// requireAdmission runs as the SDK prepares each call.
+func (s *Session) requireAdmission(*middleware.Stack) error {
+	_, err := s.Admit()
+	return err
+}

@@ -1,0 +1,85 @@
+// Package cloud connects one shard to AWS: it resolves the region, credentials,
+// account, VPC and cluster ID, each when first needed, and hands out SDK clients.
+//
+// Code that changes the cloud starts from Cloud.Clients, which refuses until the
+// shard's scope is known and admitted. Cloud.Session allows only reads.
+package cloud
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
+
+	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/aws/internal/config"
+)
+
+// Endpoint is the name of a shard's only endpoint.
+const Endpoint = "ec2"
+
+// Cloud is safe for concurrent use.
+type Cloud struct {
+	config     config.Config
+	admitScope func(endpoint, scope string) error
+	profile    profile
+	transport  *transport
+	metadata   *imds.Client
+
+	sdk  lazy[aws.Config]
+	host lazy[host]
+
+	// stsHangs outlives a Session, so that where STS cannot be reached a change
+	// of credentials does not slow lookups again.
+	stsHangs atomic.Bool
+
+	mu      sync.Mutex
+	session *Session
+}
+
+// New checks the shard's credential settings. It does not use the network.
+func New(ctx context.Context, cfg config.Config, opts providers.Options) (*Cloud, error) {
+	profile, err := findProfile(cfg, opts)
+	if err != nil {
+		return nil, err
+	}
+	c := &Cloud{config: cfg, admitScope: opts.AdmitScope, profile: profile, transport: &transport{}}
+	sdk, err := c.loadSDK(ctx, cfg.Region)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.transport.connect(sdk, opts); err != nil {
+		return nil, err
+	}
+	c.metadata = imds.NewFromConfig(sdk)
+	if cfg.Region != "" {
+		c.sdk.value.Store(&sdk)
+	}
+	return c, nil
+}
+
+// Region returns the shard's region.
+func (c *Cloud) Region(ctx context.Context) (string, error) {
+	sdk, err := c.regionalSDK(ctx)
+	return sdk.Region, err
+}
+
+// regionalSDK loads the SDK's configuration again once metadata has named the
+// region, because the credential chain's STS clients take theirs at load time.
+func (c *Cloud) regionalSDK(ctx context.Context) (aws.Config, error) {
+	return c.sdk.get(ctx, func() (aws.Config, error) {
+		region, err := c.metadataRegion(ctx)
+		if err != nil {
+			return aws.Config{}, fmt.Errorf("no region: set Region in [Global], or run where instance metadata answers: %w", err)
+		}
+		return c.loadSDK(ctx, region)
+	})
+}
+
+// Close frees idle connections.
+func (c *Cloud) Close() {
+	c.transport.pool.CloseIdleConnections()
+}

@@ -1,0 +1,151 @@
+package cloud
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+)
+
+const (
+	// MaxFilterValues is the most values that all filters of one call may hold.
+	MaxFilterValues = 200
+	// MaxTopologyIDs is the most instances that one topology call may name.
+	MaxTopologyIDs = 100
+
+	// FilterInstanceID selects instances by ID.
+	FilterInstanceID = "instance-id"
+	// FilterPrivateDNSName selects instances by private DNS name.
+	FilterPrivateDNSName = "private-dns-name"
+
+	maxPageSize = 1000
+	everything  = math.MaxInt
+)
+
+// FilterInstances lists the instances that match one filter. A value that matches
+// nothing is left out, and fails nothing. EC2 reads * and ? as wildcards.
+func (s *Session) FilterInstances(ctx context.Context, name string, values []string) ([]types.Instance, error) {
+	enough := everything
+	if name == FilterInstanceID {
+		enough = len(values)
+	}
+	filters := []types.Filter{{Name: &name, Values: values}}
+	return s.instances(ctx, ec2.DescribeInstancesInput{Filters: filters, MaxResults: aws.Int32(maxPageSize)}, enough)
+}
+
+// NamedInstances lists instances by their distinct IDs. One unknown ID fails the
+// call, but it is the only form that AWS promises to answer while another zone is down.
+func (s *Session) NamedInstances(ctx context.Context, ids []string) ([]types.Instance, error) {
+	return s.instances(ctx, ec2.DescribeInstancesInput{InstanceIds: ids}, len(ids))
+}
+
+// instances reads pages until it has enough distinct instances, or all.
+func (s *Session) instances(ctx context.Context, input ec2.DescribeInstancesInput, enough int) ([]types.Instance, error) {
+	const action = "DescribeInstances"
+	var found []types.Instance
+	seen := map[string]bool{}
+	err := eachPage(action, func(token *string) (*string, error) {
+		input.NextToken = token
+		page, err := s.ec2.DescribeInstances(ctx, &input)
+		if err != nil {
+			return nil, explainVital(err)
+		}
+		if page.Reservations == nil || slices.ContainsFunc(page.Reservations, hollow) {
+			return nil, garbled(action, "no list of reservations, or one without an instance ID")
+		}
+		for _, reservation := range page.Reservations {
+			s.learnAccount(aws.ToString(reservation.OwnerId))
+			for _, instance := range reservation.Instances {
+				if !seen[*instance.InstanceId] {
+					seen[*instance.InstanceId] = true
+					found = append(found, instance)
+				}
+			}
+		}
+		if len(found) >= enough {
+			return nil, nil
+		}
+		return page.NextToken, nil
+	})
+	return found, err
+}
+
+func hollow(r types.Reservation) bool {
+	return len(r.Instances) == 0 || slices.ContainsFunc(r.Instances, func(i types.Instance) bool { return aws.ToString(i.InstanceId) == "" })
+}
+
+// Interfaces lists the network interfaces that hold any of the private IPv4
+// addresses. A vpc narrows the search, and counts as a filter value.
+func (s *Session) Interfaces(ctx context.Context, vpc string, addresses []string) ([]types.NetworkInterface, error) {
+	const action = "DescribeNetworkInterfaces"
+	filters := []types.Filter{{Name: aws.String("private-ip-address"), Values: addresses}}
+	if vpc != "" {
+		filters = append(filters, types.Filter{Name: aws.String("vpc-id"), Values: []string{vpc}})
+	}
+	var found []types.NetworkInterface
+	err := eachPage(action, func(token *string) (*string, error) {
+		page, err := s.ec2.DescribeNetworkInterfaces(ctx, &ec2.DescribeNetworkInterfacesInput{Filters: filters, MaxResults: aws.Int32(maxPageSize), NextToken: token})
+		if err != nil {
+			return nil, Explain(err)
+		}
+		if page.NetworkInterfaces == nil || slices.ContainsFunc(page.NetworkInterfaces, func(i types.NetworkInterface) bool { return i.PrivateIpAddress == nil }) {
+			return nil, garbled(action, "no list of interfaces, or one without an address")
+		}
+		found = append(found, page.NetworkInterfaces...)
+		return page.NextToken, nil
+	})
+	return found, err
+}
+
+// ZoneIDs returns the ID of each zone by its name. The pairing differs between accounts.
+func (s *Session) ZoneIDs(ctx context.Context) (map[string]string, error) {
+	out, err := s.ec2.DescribeAvailabilityZones(ctx, &ec2.DescribeAvailabilityZonesInput{})
+	if err != nil {
+		return nil, Explain(err)
+	}
+	ids := map[string]string{}
+	for _, zone := range out.AvailabilityZones {
+		ids[aws.ToString(zone.ZoneName)] = aws.ToString(zone.ZoneId)
+	}
+	return ids, nil
+}
+
+// NetworkNodes returns, for each instance that has them, its network nodes from the top down.
+func (s *Session) NetworkNodes(ctx context.Context, ids []string) (map[string][]string, error) {
+	const action = "DescribeInstanceTopology"
+	nodes := map[string][]string{}
+	err := eachPage(action, func(token *string) (*string, error) {
+		page, err := s.ec2.DescribeInstanceTopology(ctx, &ec2.DescribeInstanceTopologyInput{InstanceIds: ids, NextToken: token})
+		if err != nil {
+			return nil, Explain(err)
+		}
+		if page.Instances == nil {
+			return nil, garbled(action, "no list of instances")
+		}
+		for _, instance := range page.Instances {
+			nodes[aws.ToString(instance.InstanceId)] = instance.NetworkNodes
+		}
+		return page.NextToken, nil
+	})
+	return nodes, err
+}
+
+// eachPage follows page tokens to the end. The SDK's paginators either loop on a
+// repeated token or take it for the end, which would turn the rest into misses.
+func eachPage(action string, read func(token *string) (next *string, err error)) error {
+	var token *string
+	seen := map[string]bool{}
+	for {
+		next, err := read(token)
+		if err != nil || aws.ToString(next) == "" {
+			return err
+		}
+		if seen[*next] {
+			return garbled(action, "a page token was repeated")
+		}
+		seen[*next], token = true, next
+	}
+}

@@ -1,0 +1,92 @@
+package cloud
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/multiccm/multiccm/providers"
+)
+
+var errBackingOff = errors.New("backing off after AWS throttled this action")
+
+// Code returns the code of an API error, or "" for any other error.
+func Code(err error) string {
+	if api, ok := errors.AsType[smithy.APIError](err); ok {
+		return api.ErrorCode()
+	}
+	return ""
+}
+
+// IsThrottled reports whether a call failed for the account's rate limit.
+func IsThrottled(err error) bool {
+	_, throttled := retry.DefaultThrottleErrorCodes[Code(err)]
+	return throttled || errors.Is(err, errBackingOff)
+}
+
+// IsTimeout reports whether a call ran out of time.
+func IsTimeout(err error) bool {
+	network, ok := errors.AsType[net.Error](err)
+	return ok && network.Timeout() || errors.Is(err, context.DeadlineExceeded)
+}
+
+// IsOutage reports whether AWS failed or hung, through no fault of the caller.
+func IsOutage(err error) bool {
+	response, ok := errors.AsType[*smithyhttp.ResponseError](err)
+	failed := ok && response.HTTPStatusCode() >= http.StatusInternalServerError
+	return (failed || IsTimeout(err)) && !IsThrottled(err)
+}
+
+// Explain rewords an SDK error for logs and Events, and still wraps it. The text
+// holds no secret, and no request ID, so that repeats of a fault read the same.
+func Explain(err error) error {
+	if _, ok := errors.AsType[*processcreds.ProviderError](err); ok {
+		// The SDK quotes what the process printed.
+		return &explained{"credential_process failed or printed no valid credentials", err}
+	}
+	api, isAPI := errors.AsType[smithy.APIError](err)
+	call, isCall := errors.AsType[*smithy.OperationError](err)
+	if !isAPI || !isCall {
+		return err
+	}
+	// The lines after the first can repeat the request, session token included.
+	message, _, _ := strings.Cut(api.ErrorMessage(), "\n")
+	message, _, _ = strings.Cut(message, " Encoded authorization failure message")
+	return &explained{fmt.Sprintf("%s: %s: %.400s", call.Operation(), api.ErrorCode(), message), err}
+}
+
+type explained struct {
+	text  string
+	cause error
+}
+
+func (e *explained) Error() string { return e.text }
+func (e *explained) Unwrap() error { return e.cause }
+
+// explainVital is Explain for a call without which the shard can do nothing, so
+// that a refusal means that its credentials are of no use.
+func explainVital(err error) error {
+	switch Code(err) {
+	case "AuthFailure", "InvalidClientTokenId", "UnrecognizedClientException", "SignatureDoesNotMatch",
+		"ExpiredToken", "ExpiredTokenException", "RequestExpired",
+		"UnauthorizedOperation", "UnauthorizedException", "AccessDenied", "AccessDeniedException",
+		"InvalidIdentityToken", "IDPRejectedClaim", "OptInRequired", "Blocked":
+		return fmt.Errorf("%w: %w", providers.ErrRejected, Explain(err))
+	default:
+		return Explain(err)
+	}
+}
+
+// garbled reports an answer with status 200 that is not what EC2 sends. The SDK
+// turns an empty or foreign document into an empty result, which looks like a miss.
+func garbled(action, flaw string) error {
+	return fmt.Errorf("%s: garbled answer: %s", action, flaw)
+}

@@ -1,0 +1,109 @@
+package cloud
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/multiccm/multiccm/providers/aws/internal/providerid"
+)
+
+// host is the instance that this process runs on. It supplies the settings that
+// the shard's file leaves out.
+type host struct {
+	vpc, subnet string
+	tags        []types.Tag
+}
+
+// VPC returns the ID of the cluster's VPC.
+func (s *Session) VPC(ctx context.Context) (string, error) {
+	if vpc := s.cloud.config.VPC; vpc != "" {
+		return vpc, nil
+	}
+	host, err := s.host(ctx, "VPC")
+	return host.vpc, err
+}
+
+// Subnet returns the subnet of last resort for load balancers.
+func (s *Session) Subnet(ctx context.Context) (string, error) {
+	if subnet := s.cloud.config.SubnetID; subnet != "" {
+		return subnet, nil
+	}
+	host, err := s.host(ctx, "SubnetID")
+	return host.subnet, err
+}
+
+// Cluster returns the tags that mark the cluster's resources.
+func (s *Session) Cluster(ctx context.Context) (Cluster, error) {
+	if cfg := s.cloud.config; cfg.ClusterID != "" {
+		return Cluster{ID: cfg.ClusterID, Legacy: cfg.LegacyClusterTag}, nil
+	}
+	const key = "KubernetesClusterID"
+	host, err := s.host(ctx, key)
+	if err != nil {
+		return Cluster{}, err
+	}
+	cluster, err := clusterFromTags(host.tags)
+	if err != nil {
+		// Read the tags again next time: an operator may mend them.
+		s.cloud.host.value.Store(nil)
+		return Cluster{}, unresolved(key, err)
+	}
+	return cluster, nil
+}
+
+func (s *Session) host(ctx context.Context, key string) (host, error) {
+	found, err := s.cloud.host.get(ctx, func() (host, error) {
+		id, err := s.cloud.metadataInstanceID(ctx)
+		if err != nil {
+			return host{}, err
+		}
+		instances, err := s.FilterInstances(ctx, FilterInstanceID, []string{id})
+		if err != nil {
+			return host{}, err
+		}
+		if len(instances) == 0 {
+			return host{}, fmt.Errorf("%s is not in this shard's account and region", id)
+		}
+		own := instances[0]
+		return host{vpc: aws.ToString(own.VpcId), subnet: aws.ToString(own.SubnetId), tags: own.Tags}, nil
+	})
+	if err != nil {
+		return host{}, unresolved(key, err)
+	}
+	return found, nil
+}
+
+func unresolved(key string, err error) error {
+	return fmt.Errorf("set %s in [Global], as it cannot be read from the instance that runs this process: %w", key, err)
+}
+
+func (c *Cloud) metadataRegion(ctx context.Context) (string, error) {
+	out, err := c.metadata.GetRegion(ctx, &imds.GetRegionInput{})
+	if err != nil {
+		return "", err
+	}
+	return out.Region, nil
+}
+
+func (c *Cloud) metadataInstanceID(ctx context.Context) (string, error) {
+	out, err := c.metadata.GetMetadata(ctx, &imds.GetMetadataInput{Path: "instance-id"})
+	if err != nil {
+		return "", err
+	}
+	content, err := io.ReadAll(out.Content)
+	if err := errors.Join(err, out.Content.Close()); err != nil {
+		return "", fmt.Errorf("read instance metadata: %w", err)
+	}
+	id := strings.TrimSpace(string(content))
+	if !providerid.IsInstance(id) {
+		return "", errors.New("instance metadata holds no EC2 instance ID")
+	}
+	return id, nil
+}

@@ -1,0 +1,52 @@
+package cloud
+
+import (
+	"context"
+	"errors"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+
+	"github.com/multiccm/multiccm/providers"
+)
+
+const (
+	// noInstance gives a probe the smallest answer there is.
+	noInstance  = "i-00000000000000000"
+	minPageSize = 5
+)
+
+// Probe checks that the credentials can describe instances, and returns their
+// scope if it is known. Once it is, that costs one call.
+func (c *Cloud) Probe(ctx context.Context) (string, error) {
+	s, err := c.currentSession(ctx)
+	if err != nil {
+		return "", err
+	}
+	s.askAccount(ctx, true)
+	if s.scope() == "" {
+		err = s.findOwner(ctx)
+	} else {
+		_, err = s.FilterInstances(ctx, FilterInstanceID, []string{noInstance})
+	}
+	if errors.Is(err, providers.ErrRejected) {
+		c.forgetCredentials()
+	}
+	if err != nil {
+		return s.scope(), err
+	}
+	return s.Admit()
+}
+
+// findOwner learns the account from any one instance.
+func (s *Session) findOwner(ctx context.Context) error {
+	_, err := s.instances(ctx, ec2.DescribeInstancesInput{MaxResults: aws.Int32(minPageSize)}, 1)
+	return err
+}
+
+// forgetCredentials lets the source replace revoked ones before they expire.
+func (c *Cloud) forgetCredentials() {
+	if cache, ok := c.sdk.value.Load().Credentials.(*aws.CredentialsCache); ok {
+		cache.Invalidate()
+	}
+}

@@ -1,0 +1,144 @@
+package aws
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+
+	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
+)
+
+const (
+	networkNodeLabelPrefix = "topology.k8s.aws/network-node-layer-"
+
+	// noTopologyMemory is how long a region or an instance type is taken to have no topology.
+	noTopologyMemory = 24 * time.Hour
+	// slowTopologyMemory is how long Nodes that can do without stop waiting for an API that hung.
+	slowTopologyMemory = time.Minute
+)
+
+// topology labels Nodes with their place in the network. Few instance types have
+// one, and EC2 tells which only by answering, so the others are remembered.
+type topology struct {
+	// required matches the instance types whose Nodes wait out an error.
+	required *regexp.Regexp
+	clock    clock.PassiveClock
+
+	// exploring lets one call find out about a type for every batch of a burst.
+	exploring cloud.Gate
+
+	mu sync.Mutex
+	// Until these times nothing is asked: at all, for optional types, and for one type.
+	skipAll, skipOptional time.Time
+	skipType              map[string]time.Time
+}
+
+func (t *topology) isRequired(h *hit) bool {
+	return t.required.MatchString(h.result.Machine.InstanceType)
+}
+
+// concerns reports whether it is worth asking for a hit's topology.
+func (t *topology) concerns(h *hit) bool {
+	if h.instance == nil || !h.lacks(networkNodeLabelPrefix+"1") {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := t.clock.Now()
+	if now.Before(t.skipAll) {
+		return false
+	}
+	return t.isRequired(h) || !now.Before(t.skipOptional) && !now.Before(t.skipType[h.result.Machine.InstanceType])
+}
+
+// finish labels and answers hits that are either all required or all optional.
+func (t *topology) finish(ctx context.Context, session *cloud.Session, hits []hit) {
+	for len(hits) > 0 {
+		hits = t.finishSome(ctx, session, hits)
+	}
+}
+
+// finishSome makes at most one call, and returns the hits that are left.
+func (t *topology) finishSome(ctx context.Context, session *cloud.Session, hits []hit) []hit {
+	if !t.isRequired(&hits[0]) && t.exploring.Enter(ctx) == nil {
+		defer t.exploring.Leave()
+	}
+	hits = answerExcept(hits, t.concerns)
+	asked := hits[:min(len(hits), cloud.MaxTopologyIDs)]
+	if len(asked) == 0 {
+		return nil
+	}
+
+	callCtx, cancel := context.WithTimeout(ctx, labelTimeout)
+	defer cancel()
+	nodes, err := session.NetworkNodes(callCtx, instanceIDs(asked))
+	if err != nil {
+		t.noteFailure(ctx, err, asked)
+	} else {
+		t.noteAnswer(nodes, asked)
+	}
+	for _, h := range asked {
+		h.answer(h.result)
+	}
+	return hits[len(asked):]
+}
+
+func instanceIDs(hits []hit) []string {
+	ids := make([]string, len(hits))
+	for i, h := range hits {
+		ids[i] = *h.instance.InstanceId
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+func (t *topology) noteAnswer(nodes map[string][]string, asked []hit) {
+	hasTopology := map[string]bool{}
+	for i := range asked {
+		h := &asked[i]
+		layers := nodes[*h.instance.InstanceId]
+		for layer, node := range layers {
+			h.setLabel(networkNodeLabelPrefix+strconv.Itoa(layer+1), node)
+		}
+		// Only a running instance has a topology, so no other speaks for its type.
+		if kind := h.result.Machine.InstanceType; stateOf(h.instance) == types.InstanceStateNameRunning {
+			hasTopology[kind] = hasTopology[kind] || len(layers) > 0
+		}
+	}
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for kind, has := range hasTopology {
+		if !has {
+			t.skipType[kind] = t.clock.Now().Add(noTopologyMemory)
+		}
+	}
+}
+
+func (t *topology) noteFailure(ctx context.Context, err error, asked []hit) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	logger := klog.FromContext(ctx)
+	switch code := cloud.Code(err); {
+	case code == "UnsupportedOperation" || code == "UnauthorizedOperation":
+		t.skipAll = t.clock.Now().Add(noTopologyMemory)
+		logger.Info("Nodes get no network topology labels", "retryAfter", noTopologyMemory, "err", err)
+	case t.isRequired(&asked[0]) || ctx.Err() != nil:
+		for i := range asked {
+			asked[i].result.Machine.Incomplete = fmt.Errorf("look up the network topology: %w", err)
+		}
+	default:
+		logger.V(2).Info("Going on without network topology labels", "nodes", len(asked), "err", err)
+	}
+	if cloud.IsTimeout(err) {
+		t.skipOptional = t.clock.Now().Add(slowTopologyMemory)
+	}
+}
