@@ -1,0 +1,79 @@
+// Package metrics declares every metric of multiccm. Each has a shard label and
+// none has a label that grows with the cluster. Names and labels are a promise.
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+const shardLabel = "shard"
+
+// Shard holds one shard's metrics.
+type Shard struct {
+	Leading         prometheus.Gauge
+	Terms           prometheus.Counter
+	ConfigValid     prometheus.Gauge
+	ConfigLoads     *prometheus.CounterVec
+	FeatureDisabled *prometheus.GaugeVec
+	EndpointUp      *prometheus.GaugeVec
+	Overlaps        prometheus.Gauge
+
+	CloudRequests *prometheus.CounterVec
+	CloudDuration *prometheus.HistogramVec
+
+	Nodes             *prometheus.GaugeVec
+	Deletions         *prometheus.CounterVec
+	Brake             prometheus.Gauge
+	TaintRemovalDelay prometheus.Observer
+	InitialSyncDelay  prometheus.Observer
+}
+
+// NewShard registers the metrics of the named shard.
+func NewShard(registry prometheus.Registerer, shard string) *Shard {
+	return declare(&builder{registry: prometheus.WrapRegistererWith(prometheus.Labels{shardLabel: shard}, registry)})
+}
+
+func declare(b *builder) *Shard {
+	nodeDelays := prometheus.ExponentialBuckets(1, 4, 6) // Those of the stock metrics.
+	return &Shard{
+		Leading: b.gauge("multiccm_shard_leading",
+			"1 while this replica acts for the shard.").WithLabelValues(),
+		Terms: b.counter("multiccm_shard_terms_total",
+			"Times that this replica began to act for the shard.").WithLabelValues(),
+		ConfigValid: b.gauge("multiccm_shard_config_valid",
+			"1 if the shard's configuration was valid when last read.").WithLabelValues(),
+		ConfigLoads: b.counter("multiccm_shard_config_loads_total",
+			"Readings of the shard's configuration. The result is success or error.", "result"),
+		FeatureDisabled: b.gauge("multiccm_shard_feature_disabled",
+			"1 for each feature that bad configuration has turned off.", "feature"),
+		EndpointUp: b.gauge("multiccm_endpoint_up",
+			"1 if the cloud endpoint passed its last probe.", "endpoint"),
+		Overlaps: b.gauge("multiccm_shard_overlaps",
+			"Other shards that share a scope with this one.").WithLabelValues(),
+
+		CloudRequests: b.counter("multiccm_cloud_requests_total",
+			"HTTP requests to the cloud. The result is the status class (2xx, 4xx, 5xx), error for no answer, or fenced for a refused write.",
+			"operation", "result"),
+		CloudDuration: b.histogram("multiccm_cloud_request_duration_seconds",
+			"Time until the cloud's answer began.", prometheus.ExponentialBuckets(0.01, 3, 8), "operation"),
+
+		Nodes: b.gauge("multiccm_nodes",
+			"Nodes by state, on the acting replica: running, stopped, missing, waiting (not initialised) or undecided (not yet found).", "state"),
+		Deletions: b.counter("multiccm_node_deletions_total",
+			"Nodes deleted. The reason is terminated or not_found.", "reason"),
+		Brake: b.gauge("multiccm_deletion_brake",
+			"1 while so many machines of a scope are missing that none is deleted as not found.").WithLabelValues(),
+		TaintRemovalDelay: b.histogram("node_controller_cloud_provider_taint_removal_delay_seconds",
+			"Time from a Node's creation until its uninitialized taint was lifted.", nodeDelays).WithLabelValues(),
+		InitialSyncDelay: b.histogram("node_controller_initial_node_sync_delay_seconds",
+			"Time from a Node's creation until it was fully initialised.", nodeDelays).WithLabelValues(),
+	}
+}
+
+// Flag returns the value of a gauge that stands for a truth.
+func Flag(on bool) float64 {
+	if on {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,77 @@
+package sharding
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/utils/ptr"
+)
+
+// abandonedAfter is how long a shard may be without a holder and keep its Nodes.
+const abandonedAfter = 10 * time.Minute
+
+// Peer is a shard as its Lease shows it to the cluster.
+type Peer struct {
+	Publication
+
+	// Holder is empty if the Lease was released.
+	Holder string
+
+	// Renewed is the last renewal or the release. HeldUntil is when the Lease
+	// runs out, by the clock of whoever wrote it.
+	Renewed, HeldUntil time.Time
+}
+
+// Abandoned reports whether the shard has had no holder for so long that others
+// may take its Nodes. The margin dwarfs any skew between clocks.
+func (p Peer) Abandoned(now time.Time) bool { return now.Sub(p.HeldUntil) > abandonedAfter }
+
+// Peers are the shards of a cluster, whichever installation runs them.
+type Peers map[Name]Peer
+
+// PeersOf picks the shards out of a namespace's Leases. It never returns nil.
+func PeersOf(leases []*coordinationv1.Lease) Peers {
+	peers := Peers{}
+	for _, lease := range leases {
+		name, isShard := strings.CutPrefix(lease.Name, leasePrefix)
+		if !isShard {
+			continue
+		}
+		peer := Peer{
+			Publication: ReadPublication(lease.Annotations),
+			Holder:      ptr.Deref(lease.Spec.HolderIdentity, ""),
+			Renewed:     lease.CreationTimestamp.Time,
+		}
+		if lease.Spec.RenewTime != nil {
+			peer.Renewed = lease.Spec.RenewTime.Time
+		}
+		peer.HeldUntil = peer.Renewed
+		if peer.Holder != "" {
+			peer.HeldUntil = peer.Renewed.Add(time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second)
+		}
+		peers[Name(name)] = peer
+	}
+	return peers
+}
+
+// HasSibling reports whether another shard serves one of this shard's schemes.
+func (p Peers) HasSibling(shard Shard) bool {
+	for name, peer := range p {
+		if name != shard.Name && peer.Serves(shard.Type.Schemes) {
+			return true
+		}
+	}
+	return false
+}
+
+// Overlapping returns, in order, the shards in use that share a scope with name.
+func (p Peers) Overlapping(name Name, now time.Time) []Name {
+	own := p[name].Scopes.List()
+	isOwn := func(scope string) bool { return slices.Contains(own, scope) }
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(p)), func(other Name) bool {
+		return other == name || p[other].Abandoned(now) || !slices.ContainsFunc(p[other].Scopes.List(), isOwn)
+	})
+}
