@@ -1,0 +1,63 @@
+package nodes
+
+import (
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+)
+
+// mergePatch is a JSON merge patch. A strategic one would merge addresses by
+// their type, and so lose the second address of a type.
+type mergePatch struct {
+	Metadata metadataPatch `json:"metadata"`
+	Spec     specPatch     `json:"spec,omitzero"`
+	Status   *statusPatch  `json:"status,omitempty"`
+}
+
+type metadataPatch struct {
+	ResourceVersion string             `json:"resourceVersion"`
+	Labels          map[string]*string `json:"labels,omitempty"`
+	Annotations     map[string]*string `json:"annotations,omitempty"`
+}
+
+type specPatch struct {
+	ProviderID string      `json:"providerID,omitempty"`
+	Taints     *[]v1.Taint `json:"taints,omitempty"`
+}
+
+type statusPatch struct {
+	Addresses []v1.NodeAddress `json:"addresses,omitempty"`
+}
+
+func (p mergePatch) empty() bool {
+	return len(p.Metadata.Labels) == 0 && len(p.Metadata.Annotations) == 0 && p.Spec == specPatch{}
+}
+
+func diff(from, to *v1.Node) mergePatch {
+	patch := mergePatch{Metadata: metadataPatch{
+		Labels:      diffMap(from.Labels, to.Labels),
+		Annotations: diffMap(from.Annotations, to.Annotations),
+	}}
+	if from.Spec.ProviderID != to.Spec.ProviderID {
+		patch.Spec.ProviderID = to.Spec.ProviderID
+	}
+	if !equality.Semantic.DeepEqual(from.Spec.Taints, to.Spec.Taints) {
+		patch.Spec.Taints = &to.Spec.Taints
+	}
+	return patch
+}
+
+// diffMap marks a key for removal with nil.
+func diffMap(from, to map[string]string) map[string]*string {
+	changes := map[string]*string{}
+	for key, value := range to {
+		if old, had := from[key]; !had || old != value {
+			changes[key] = &value
+		}
+	}
+	for key := range from {
+		if _, kept := to[key]; !kept {
+			changes[key] = nil
+		}
+	}
+	return changes
+}
