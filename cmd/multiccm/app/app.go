@@ -1,0 +1,113 @@
+// Package app is the multiccm command, less its backends. A program that calls
+// Run with backends of its own is a complete cloud controller manager.
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	cliflag "k8s.io/component-base/cli/flag"
+	"k8s.io/component-base/logs"
+	logsapi "k8s.io/component-base/logs/api/v1"
+	_ "k8s.io/component-base/logs/json/register"          // --logging-format=json
+	_ "k8s.io/component-base/metrics/prometheus/clientgo" // Metrics of clients, queues and electors.
+	"k8s.io/klog/v2"
+
+	"github.com/multiccm/multiccm/internal/manager"
+	"github.com/multiccm/multiccm/internal/version"
+	"github.com/multiccm/multiccm/providers"
+)
+
+// shutdownTimeout is within a Pod's default grace period.
+const shutdownTimeout = 25 * time.Second
+
+// Run runs the command line in os.Args with the given types of backend, and
+// returns the exit code. It stops cleanly on SIGTERM and SIGINT.
+func Run(types ...providers.Type) int {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	defer stop()
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+	defer logs.FlushLogs()
+
+	command, err := newCommand(types)
+	if err == nil {
+		err = command.ExecuteContext(ctx)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "multiccm:", err)
+		return 1
+	}
+	return 0
+}
+
+func newCommand(types []providers.Type) (*cobra.Command, error) {
+	opts, err := newOptions(types)
+	if err != nil {
+		return nil, err
+	}
+	command := &cobra.Command{
+		Use:   "multiccm",
+		Short: "A cloud controller manager for clusters whose nodes come from several places",
+		Long: "multiccm runs several cloud backends in one process. It hands each Node to exactly one\n" +
+			"of them, and leaves every other Node alone.",
+		Version:       version.String(),
+		Args:          cobra.NoArgs,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		RunE:          func(command *cobra.Command, _ []string) error { return runManager(command.Context(), opts) },
+	}
+	command.SetGlobalNormalizationFunc(cliflag.WordSepNormalizeFunc)
+	command.SetVersionTemplate("multiccm {{.Version}}\n")
+	for _, name := range opts.sections.Order {
+		command.Flags().AddFlagSet(opts.sections.FlagSets[name])
+	}
+	cliflag.SetUsageAndHelpFunc(command, opts.sections, 100)
+	return command, nil
+}
+
+func runManager(ctx context.Context, opts *options) error {
+	if err := logsapi.ValidateAndApply(opts.logging, utilfeature.DefaultFeatureGate); err != nil {
+		return err
+	}
+	config, err := opts.managerConfig()
+	if err != nil {
+		return err
+	}
+	logger := klog.FromContext(ctx)
+	logger.Info("Starting multiccm", "version", version.String(), "identity", config.Election.Identity)
+	if idle := opts.flagsWithoutEffect(); len(idle) > 0 {
+		logger.Info("Warning: these flags are accepted, but have no effect", "flags", idle)
+	}
+
+	m, err := manager.New(config)
+	if err != nil {
+		return err
+	}
+	stopServing, err := serve(opts.stock, m.Ready)
+	if err != nil {
+		return err
+	}
+	defer stopServing()
+
+	stopped := make(chan error, 1)
+	go func() { stopped <- m.Run(ctx) }()
+	select {
+	case err := <-stopped:
+		return err
+	case <-ctx.Done():
+		logger.Info("Stopping")
+	}
+	select {
+	case err := <-stopped:
+		return err
+	case <-time.After(shutdownTimeout):
+		return errors.New("a shard did not stop in time; its Lease will run out")
+	}
+}

@@ -1,0 +1,148 @@
+package app
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/cloud-provider/names"
+	"k8s.io/component-base/metrics/legacyregistry"
+	controllerapp "k8s.io/controller-manager/app"
+	controllerconfig "k8s.io/controller-manager/config"
+	"k8s.io/utils/clock"
+
+	"github.com/multiccm/multiccm/internal/controllers"
+	"github.com/multiccm/multiccm/internal/manager"
+	"github.com/multiccm/multiccm/internal/sharding/lease"
+	"github.com/multiccm/multiccm/internal/version"
+)
+
+const reloadPeriod = 2 * time.Second
+
+// managerConfig checks the flags and turns them into a Manager's configuration.
+func (o *options) managerConfig() (manager.Config, error) {
+	if o.stock.KubeCloudShared.CloudProvider.Name != "" && !o.changed("secure-port") {
+		o.stock.SecureServing.BindPort = cloudprovider.CloudControllerManagerPort
+	}
+	shards, err := o.shardConfigs()
+	election, electionErr := o.election()
+	if err := errors.Join(err, electionErr, o.validate()); err != nil {
+		return manager.Config{}, err
+	}
+	kube, err := o.kubeConfig()
+	return manager.Config{
+		Shards:       shards,
+		ClusterName:  o.stock.KubeCloudShared.ClusterName,
+		Election:     election,
+		Kube:         kube,
+		Registry:     legacyregistry.Registerer(),
+		Clock:        clock.RealClock{},
+		ReloadPeriod: reloadPeriod,
+	}, err
+}
+
+func (o *options) validate() error {
+	stock := o.stock
+	faults := slices.Concat(
+		stock.Generic.Validate(controllerNames(), nil, names.CCMControllerAliases()),
+		stock.SecureServing.Validate(),
+		stock.Authentication.Validate(),
+		stock.Authorization.Validate(),
+	)
+	for _, flag := range []struct {
+		name     string
+		positive bool
+	}{
+		{"not-found-grace", o.deletion.Grace > 0},
+		{"node-monitor-period", stock.NodeLifecycleController.NodeMonitorPeriod.Duration > 0},
+		{"node-status-update-frequency", stock.NodeStatusUpdateFrequency.Duration > 0},
+		{"concurrent-node-syncs", stock.NodeController.ConcurrentNodeSyncs > 0},
+		{"concurrent-node-lifecycle-syncs", stock.NodeLifecycleController.ConcurrentNodeLifecycleSyncs > 0},
+		{"concurrent-service-syncs", stock.ServiceController.ConcurrentServiceSyncs > 0},
+	} {
+		if !flag.positive {
+			faults = append(faults, fmt.Errorf("--%s must be positive", flag.name))
+		}
+	}
+	if len(o.replacedLeases) > 0 && !stock.Generic.LeaderElection.LeaderElect {
+		faults = append(faults, errors.New("--replace-lease cannot keep a stock CCM out with --leader-elect=false"))
+	}
+	return errors.Join(faults...)
+}
+
+func (o *options) shardConfigs() ([]manager.ShardConfig, error) {
+	provider := o.stock.KubeCloudShared.CloudProvider
+	flags, err := o.withStandIn(standIn{provider: provider.Name, config: provider.CloudConfigFile, lease: o.stock.Generic.LeaderElection.ResourceName})
+	if err != nil {
+		return nil, err
+	}
+	shards, err := flags.shards()
+	if err != nil {
+		return nil, err
+	}
+	var generic controllerconfig.GenericControllerManagerConfiguration
+	if err := o.stock.Generic.ApplyTo(&generic, controllerNames(), nil, names.CCMControllerAliases()); err != nil {
+		return nil, err
+	}
+	enabled := func(name string) bool { return controllerapp.IsControllerEnabled(name, nil, generic.Controllers) }
+	for i := range shards {
+		own, deletion := shards[i].Controllers, o.deletion
+		deletion.SoleOwner = own.Deletion.SoleOwner
+		shards[i].Controllers = controllers.Settings{
+			Node:             enabled(names.CloudNodeController),
+			Lifecycle:        enabled(names.CloudNodeLifecycleController),
+			NodeWorkers:      int(o.stock.NodeController.ConcurrentNodeSyncs),
+			LifecycleWorkers: int(o.stock.NodeLifecycleController.ConcurrentNodeLifecycleSyncs),
+			PollPeriod:       o.stock.NodeLifecycleController.NodeMonitorPeriod.Duration,
+			RefreshPeriod:    o.stock.NodeStatusUpdateFrequency.Duration,
+			Deletion:         deletion,
+			LocalSibling:     own.LocalSibling,
+		}
+	}
+	return shards, nil
+}
+
+func (o *options) election() (manager.Election, error) {
+	flags := o.stock.Generic.LeaderElection
+	host, err := os.Hostname()
+	if err != nil {
+		return manager.Election{}, fmt.Errorf("reading the host name: %w", err)
+	}
+	election := manager.Election{
+		Enabled:   flags.LeaderElect,
+		Namespace: flags.ResourceNamespace,
+		// Replicas on one host's network share its name.
+		Identity: host + "_" + string(uuid.NewUUID()),
+		Timing: lease.Timing{
+			LeaseDuration: flags.LeaseDuration.Duration,
+			RenewDeadline: flags.RenewDeadline.Duration,
+			RetryPeriod:   flags.RetryPeriod.Duration,
+		},
+	}
+	if err := election.Validate(); err != nil && election.Enabled {
+		return election, fmt.Errorf("--leader-elect-*: %w", err)
+	}
+	return election, nil
+}
+
+func (o *options) kubeConfig() (*rest.Config, error) {
+	connection := o.stock.Generic.ClientConnection
+	kube, err := clientcmd.BuildConfigFromFlags(o.stock.Master, connection.Kubeconfig)
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("not running in a cluster: give --kubeconfig")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading --kubeconfig: %w", err)
+	}
+	kube.UserAgent = "multiccm/" + version.String()
+	kube.QPS, kube.Burst = connection.QPS, int(connection.Burst)
+	kube.ContentType, kube.AcceptContentTypes = connection.ContentType, connection.AcceptContentTypes
+	kube.DisableCompression = true
+	return kube, nil
+}

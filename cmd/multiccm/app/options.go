@@ -1,0 +1,152 @@
+package app
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/cloud-provider/names"
+	stockoptions "k8s.io/cloud-provider/options"
+	cliflag "k8s.io/component-base/cli/flag"
+	"k8s.io/component-base/logs"
+	logsapi "k8s.io/component-base/logs/api/v1"
+	controllerfeatures "k8s.io/controller-manager/pkg/features"
+
+	"github.com/multiccm/multiccm/internal/controllers/lifecycle"
+	"github.com/multiccm/multiccm/providers"
+)
+
+// defaultSecurePort lets multiccm share a host's network with a stock CCM.
+const defaultSecurePort = 10268
+
+// options holds the flags of the manager.
+type options struct {
+	shardFlags
+	deletion lifecycle.Policy
+	stock    *stockoptions.CloudControllerManagerOptions
+	logging  *logsapi.LoggingConfiguration
+
+	// sections groups every flag for the help text.
+	sections cliflag.NamedFlagSets
+}
+
+func controllerNames() []string {
+	return []string{names.CloudNodeController, names.CloudNodeLifecycleController, names.NodeRouteController, names.ServiceLBController}
+}
+
+func newOptions(types []providers.Type) (*options, error) {
+	stock, err := stockoptions.NewCloudControllerManagerOptions()
+	if err != nil {
+		return nil, fmt.Errorf("preparing the stock flags: %w", err)
+	}
+	o := &options{
+		deletion: lifecycle.Policy{Delete: true, Grace: 2 * time.Minute, Limit: lifecycle.DefaultLimit()},
+		stock:    stock,
+		logging:  logs.NewOptions(),
+	}
+	if o.types, err = indexTypes(types); err != nil {
+		return nil, err
+	}
+	gates := utilfeature.DefaultMutableFeatureGate
+	if err := errors.Join(logsapi.AddFeatureGates(gates), controllerfeatures.SetupCurrentKubernetesSpecificFeatureGates(gates)); err != nil {
+		return nil, fmt.Errorf("preparing the feature gates: %w", err)
+	}
+	o.setFastDefaults()
+
+	o.addShardFlags(o.sections.FlagSet("shards"))
+	o.addDeletionFlags(o.sections.FlagSet("deletion"))
+	for _, t := range types {
+		if t.AddFlags != nil {
+			t.AddFlags(o.sections.FlagSet(t.Name))
+		}
+	}
+	o.addStockFlags()
+	logsapi.AddFlags(o.logging, o.sections.FlagSet("logging"))
+	return o, nil
+}
+
+// setFastDefaults leaves throttling to the API server, which knows its own load.
+func (o *options) setFastDefaults() {
+	o.stock.Generic.ClientConnection.QPS = 2000
+	o.stock.Generic.ClientConnection.Burst = 2000
+	o.stock.NodeController.ConcurrentNodeSyncs = 32
+	o.stock.NodeLifecycleController.ConcurrentNodeLifecycleSyncs = 32
+	o.stock.NodeLifecycleController.NodeMonitorPeriod.Duration = 4 * time.Second
+	o.stock.ServiceController.ConcurrentServiceSyncs = 8
+	o.stock.SecureServing.BindPort = defaultSecurePort
+}
+
+func (o *options) addDeletionFlags(fs *pflag.FlagSet) {
+	fs.BoolVar(&o.deletion.Delete, "node-deletion", o.deletion.Delete,
+		"Delete Nodes whose machine is gone. If false, they are only reported.")
+	fs.DurationVar(&o.deletion.Grace, "not-found-grace", o.deletion.Grace,
+		"How long a Node must be both not Ready and missing from its cloud before it is deleted.")
+	fs.Var(&o.deletion.Limit, "not-found-limit",
+		"While more than this many of a scope's Nodes are missing, none is deleted as not found. A count, or a percentage, which always tolerates 3.")
+}
+
+func (o *options) addStockFlags() {
+	stock := o.stock.Flags(controllerNames(), nil, names.CCMControllerAliases(), nil, nil)
+	usage := stockUsage()
+	for _, section := range stock.Order {
+		stock.FlagSets[section].VisitAll(func(flag *pflag.Flag) {
+			target := section
+			if text, differs := usage[flag.Name]; differs {
+				flag.Usage = text
+			}
+			if hasNoEffect(flag.Name) {
+				target, flag.Hidden, flag.Deprecated = compatibilitySection, true, ""
+			}
+			o.sections.FlagSet(target).AddFlag(flag)
+		})
+	}
+}
+
+// stockUsage describes the stock flags whose own help would mislead here.
+func stockUsage() map[string]string {
+	return map[string]string{
+		"cloud-provider": "Run one shard of this type in the place of a stock CCM, holding its Lease (--leader-elect-resource-name) too.",
+		"cloud-config":   "The configuration file of the shard that --cloud-provider names.",
+		"secure-port":    "The port of /metrics, /healthz and /readyz, or 0 for none. With --cloud-provider it defaults to the stock 10258.",
+		"node-monitor-period": "How often to read the machines of Nodes that are not Ready, not initialised or missing. " +
+			"A Node that turns not Ready is read at once.",
+		"feature-gates":                   "The feature gates of the Kubernetes libraries, as NAME=true or NAME=false. multiccm has none of its own.",
+		"leader-elect":                    "Act for a shard only while holding its Lease. If false, every shard runs at once, unfenced.",
+		"leader-elect-resource-name":      "The stock CCM's Lease, held with --cloud-provider. A shard's own Lease is multiccm-SHARD.",
+		"leader-elect-resource-namespace": "The namespace of all Leases. Installations that share a cluster must agree on it.",
+	}
+}
+
+const compatibilitySection = "compatibility"
+
+// hasNoEffect reports whether a stock flag is accepted only so that a stock
+// manifest's arguments start the process.
+func hasNoEffect(name string) bool {
+	return strings.HasPrefix(name, "webhook") || slices.Contains([]string{
+		"allow-untagged-cloud", "cidr-allocator-type", "concurrent-node-status-updates", "controller-start-interval",
+		"enable-leader-migration", "external-cloud-volume-plugin", "leader-migration-config", "min-resync-period",
+		"node-sync-period", "use-service-account-credentials",
+	}, name)
+}
+
+func (o *options) flagsWithoutEffect() []string {
+	var given []string
+	o.sections.FlagSet(compatibilitySection).VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed {
+			given = append(given, "--"+flag.Name)
+		}
+	})
+	if o.changed("leader-elect-resource-name") && o.stock.KubeCloudShared.CloudProvider.Name == "" {
+		given = append(given, "--leader-elect-resource-name")
+	}
+	return given
+}
+
+func (o *options) changed(name string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(o.sections.FlagSets)), func(fs *pflag.FlagSet) bool { return fs.Changed(name) })
+}

@@ -1,0 +1,192 @@
+package app
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/multiccm/multiccm/internal/manager"
+	"github.com/multiccm/multiccm/internal/sharding"
+	"github.com/multiccm/multiccm/providers"
+)
+
+// shardFlags holds the flags that say which shards run, and how each differs.
+type shardFlags struct {
+	types map[string]providers.Type
+
+	enabled, soleOwners                []string
+	configs, selectors, replacedLeases []string
+}
+
+func indexTypes(types []providers.Type) (map[string]providers.Type, error) {
+	byName := map[string]providers.Type{}
+	for _, t := range types {
+		name, err := sharding.ParseName(t.Name)
+		_, taken := byName[t.Name]
+		switch {
+		case err != nil || name.Type() != t.Name:
+			return nil, fmt.Errorf("provider %q: a name is lower-case letters and digits", t.Name)
+		case taken:
+			return nil, fmt.Errorf("provider %q is given twice", t.Name)
+		case t.New == nil || t.ParseID == nil || len(t.Schemes) == 0:
+			return nil, fmt.Errorf("provider %q lacks New, ParseID or Schemes", t.Name)
+		}
+		byName[t.Name] = t
+	}
+	return byName, nil
+}
+
+func (f *shardFlags) typeNames() string {
+	return strings.Join(slices.Sorted(maps.Keys(f.types)), ", ")
+}
+
+func (f *shardFlags) addShardFlags(fs *pflag.FlagSet) {
+	fs.StringSliceVar(&f.enabled, "enabled-providers", nil,
+		"The shards that this process may run, each named TYPE or TYPE-SUFFIX. The types are: "+f.typeNames()+".")
+	fs.StringArrayVar(&f.configs, "provider-config", nil,
+		"`SHARD=PATH` gives a shard its configuration file, in its stock CCM's format. Repeat it for each shard.")
+	fs.StringArrayVar(&f.selectors, "node-selector", nil,
+		"`SHARD=SELECTOR` narrows a shard to the Nodes whose labels match. Repeat it for each shard.")
+	fs.StringArrayVar(&f.replacedLeases, "replace-lease", nil,
+		"`SHARD=NAME` lets a shard act only while it also holds the named Lease of a stock CCM.")
+	fs.StringSliceVar(&f.soleOwners, "sole-owner", nil,
+		"Shards that declare all Nodes of their scheme to be theirs, and so may delete Nodes that died before they saw them.")
+}
+
+// standIn is the stock spelling of one shard.
+type standIn struct{ provider, config, lease string }
+
+// withStandIn returns the flags with the stock spelling put into ours.
+func (f shardFlags) withStandIn(s standIn) (shardFlags, error) {
+	switch {
+	case s.provider == "" && s.config != "":
+		return f, errors.New("--cloud-config needs --cloud-provider; with --enabled-providers, use --provider-config=SHARD=PATH")
+	case s.provider == "":
+		return f, nil
+	case len(f.enabled) > 0:
+		return f, errors.New("give either --cloud-provider or --enabled-providers, not both")
+	}
+	f.enabled = []string{s.provider}
+	if s.config != "" {
+		f.configs = append(slices.Clone(f.configs), s.provider+"="+s.config)
+	}
+	if s.lease != "" {
+		f.replacedLeases = append(slices.Clone(f.replacedLeases), s.provider+"="+s.lease)
+	}
+	return f, nil
+}
+
+// shards returns the enabled shards, or every fault in the flags.
+func (f *shardFlags) shards() ([]manager.ShardConfig, error) {
+	shards, err := f.enabledShards()
+	if err != nil {
+		return nil, err
+	}
+	soleOwners := make([]string, 0, len(f.soleOwners))
+	for _, name := range f.soleOwners {
+		soleOwners = append(soleOwners, name+"=true")
+	}
+	return shards, errors.Join(
+		assign(shards, "provider-config", f.configs, func(s *manager.ShardConfig, path string) error {
+			s.ConfigPath = path
+			return nil
+		}),
+		assign(shards, "node-selector", f.selectors, func(s *manager.ShardConfig, text string) (err error) {
+			s.Selector, err = labels.Parse(text)
+			return err
+		}),
+		assign(shards, "replace-lease", f.replacedLeases, func(s *manager.ShardConfig, name string) error {
+			defer func() { s.ReplacedLease = name }()
+			return checkReplacedLease(shards, name)
+		}),
+		assign(shards, "sole-owner", soleOwners, func(s *manager.ShardConfig, _ string) error {
+			s.Controllers.Deletion.SoleOwner = true
+			if s.Controllers.LocalSibling {
+				return fmt.Errorf("another shard of type %s is enabled", s.Type.Name)
+			}
+			return nil
+		}),
+	)
+}
+
+func (f *shardFlags) enabledShards() ([]manager.ShardConfig, error) {
+	var shards []manager.ShardConfig
+	var faults []error
+	for _, text := range f.enabled {
+		if text = strings.TrimSpace(text); text == "" {
+			continue
+		}
+		name, err := sharding.ParseName(text)
+		t, known := f.types[name.Type()]
+		switch {
+		case err != nil:
+			faults = append(faults, err)
+		case name == "vsphere-paravirtual":
+			faults = append(faults, errors.New("vsphere-paravirtual is not supported: guest clusters of a Supervisor need the stock vSphere CPI"))
+		case !known:
+			faults = append(faults, fmt.Errorf("unknown provider %q: the types are %s", text, f.typeNames()))
+		case indexOf(shards, text) >= 0:
+			faults = append(faults, fmt.Errorf("shard %s is enabled twice", name))
+		default:
+			shards = append(shards, manager.ShardConfig{Shard: sharding.Shard{Name: name, Type: t, Selector: labels.Everything()}})
+		}
+	}
+	if len(shards)+len(faults) == 0 {
+		return nil, fmt.Errorf("no provider is enabled: set --enabled-providers to some of %s", f.typeNames())
+	}
+	for i := range shards {
+		s := &shards[i]
+		s.Controllers.LocalSibling = slices.ContainsFunc(shards, func(other manager.ShardConfig) bool {
+			return other.Name != s.Name && other.Type.Name == s.Type.Name
+		})
+	}
+	return shards, errors.Join(faults...)
+}
+
+func indexOf(shards []manager.ShardConfig, name string) int {
+	return slices.IndexFunc(shards, func(s manager.ShardConfig) bool { return string(s.Name) == name })
+}
+
+// assign passes each SHARD=VALUE of a flag to set.
+func assign(shards []manager.ShardConfig, flag string, pairs []string, set func(*manager.ShardConfig, string) error) error {
+	var faults []error
+	given := map[string]bool{}
+	for _, pair := range pairs {
+		name, value, _ := strings.Cut(pair, "=")
+		name = strings.TrimSpace(name)
+		var err error
+		switch i := indexOf(shards, name); {
+		case value == "":
+			err = errors.New("expected SHARD=VALUE")
+		case i < 0:
+			err = errors.New("no such shard is enabled")
+		case given[name]:
+			err = errors.New("given twice")
+		default:
+			err = set(&shards[i], value)
+		}
+		given[name] = true
+		if err != nil {
+			faults = append(faults, fmt.Errorf("--%s for %q: %w", flag, name, err))
+		}
+	}
+	return errors.Join(faults...)
+}
+
+func checkReplacedLease(shards []manager.ShardConfig, name string) error {
+	switch {
+	case len(validation.IsDNS1123Subdomain(name)) > 0:
+		return fmt.Errorf("%q is no Lease name; the namespace is --leader-elect-resource-namespace", name)
+	case strings.HasPrefix(name, sharding.Name("").Lease()):
+		return fmt.Errorf("%q is a shard's Lease, not a stock CCM's", name)
+	case slices.ContainsFunc(shards, func(s manager.ShardConfig) bool { return s.ReplacedLease == name }):
+		return fmt.Errorf("another shard already replaces %q", name)
+	}
+	return nil
+}

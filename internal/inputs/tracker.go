@@ -1,0 +1,120 @@
+// Package inputs reads the files and Secrets that a backend is built from, and
+// tells when they have changed.
+package inputs
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/multiccm/multiccm/providers"
+)
+
+const secretTimeout = 10 * time.Second
+
+// Tracker implements providers.Inputs for one call of Type.New.
+//
+// It finds changes by reading everything again and comparing content. That is
+// blind to how a file was replaced, and needs no right on a Secret but get.
+type Tracker struct {
+	secrets coreclient.SecretsGetter
+
+	mu      sync.Mutex
+	sources []source
+}
+
+var _ providers.Inputs = (*Tracker)(nil)
+
+type content = map[string][]byte
+
+type source struct {
+	read func(context.Context) (content, error)
+	sum  digest
+}
+
+type digest [sha256.Size]byte
+
+// NewTracker returns a Tracker that has read nothing.
+func NewTracker(secrets coreclient.SecretsGetter) *Tracker { return &Tracker{secrets: secrets} }
+
+// File implements providers.Inputs.
+func (t *Tracker) File(path string) ([]byte, error) {
+	files, err := t.track(context.Background(), func(context.Context) (content, error) {
+		data, err := ReadFile(path)
+		return content{path: data}, err
+	})
+	return files[path], err
+}
+
+// Directory implements providers.Inputs.
+func (t *Tracker) Directory(path string) (map[string][]byte, error) {
+	return t.track(context.Background(), func(context.Context) (content, error) { return ReadDirectory(path) })
+}
+
+// Secret implements providers.Inputs.
+func (t *Tracker) Secret(ctx context.Context, namespace, name string) (map[string][]byte, error) {
+	return t.track(ctx, func(ctx context.Context) (content, error) {
+		ctx, cancel := context.WithTimeout(ctx, secretTimeout)
+		defer cancel()
+		secret, err := t.secrets.Secrets(namespace).Get(ctx, name, metav1.GetOptions{})
+		switch {
+		case err == nil:
+			return secret.Data, nil
+		case apierrors.IsNotFound(err), apierrors.IsForbidden(err):
+			return nil, err
+		}
+		return nil, outageError{err}
+	})
+}
+
+// outageError says nothing about the input that could not be read.
+type outageError struct{ error }
+
+func (e outageError) Unwrap() error { return e.error }
+
+func (t *Tracker) track(ctx context.Context, read func(context.Context) (content, error)) (content, error) {
+	files, err := read(ctx)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.sources = append(t.sources, source{read: read, sum: digestOf(files, err)})
+	return files, err
+}
+
+// Changed reports whether any input differs from when it was last read, here or
+// by the backend.
+func (t *Tracker) Changed(ctx context.Context) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	changed := false
+	for i := range t.sources {
+		s := &t.sources[i]
+		files, err := s.read(ctx)
+		if errors.As(err, new(outageError)) {
+			continue
+		}
+		sum := digestOf(files, err)
+		changed = changed || sum != s.sum
+		s.sum = sum
+	}
+	return changed
+}
+
+func digestOf(files content, err error) digest {
+	if err != nil {
+		return sha256.Sum256([]byte("error " + err.Error()))
+	}
+	var listing []byte
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		listing = fmt.Appendf(listing, "%q %x\n", name, sha256.Sum256(files[name]))
+	}
+	return sha256.Sum256(listing)
+}

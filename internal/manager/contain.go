@@ -1,0 +1,42 @@
+package manager
+
+import (
+	"context"
+	"errors"
+
+	"github.com/multiccm/multiccm/internal/controllers/work"
+	"github.com/multiccm/multiccm/providers"
+)
+
+// containType returns t with its panics turned into errors. A providerID that
+// makes it panic is then malformed, and a configuration that does is invalid.
+func containType(t providers.Type) providers.Type {
+	contained := t
+	contained.ParseID = func(providerID string) (id string, err error) {
+		err = work.Contain(func() error {
+			id, err = t.ParseID(providerID)
+			return err
+		})
+		return id, err
+	}
+	if t.InScope != nil {
+		contained.InScope = func(providerID, scope string) (in bool) {
+			_ = work.Contain(func() error {
+				in = t.InScope(providerID, scope)
+				return nil
+			})
+			return in
+		}
+	}
+	contained.New = func(ctx context.Context, opts providers.Options) (backend providers.Backend, err error) {
+		err = work.Contain(func() error {
+			backend, err = t.New(ctx, opts)
+			return err
+		})
+		if err == nil && backend == nil {
+			err = errors.New("the provider returned no backend")
+		}
+		return backend, err
+	}
+	return contained
+}

@@ -1,0 +1,112 @@
+package manager
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/multiccm/multiccm/internal/controllers"
+	"github.com/multiccm/multiccm/internal/metrics"
+	"github.com/multiccm/multiccm/internal/notify"
+	"github.com/multiccm/multiccm/internal/sharding"
+	"github.com/multiccm/multiccm/internal/sharding/lease"
+)
+
+// compete acts for the shard whenever this replica may, until ctx ends.
+func (s *shard) compete(ctx context.Context) error {
+	if s.manager.campaign == nil {
+		if s.changed.Await(ctx, func() bool { return s.currentBackend() != nil }) {
+			s.act(ctx)
+		}
+		return nil
+	}
+	for s.changed.Await(ctx, s.mayCampaign) {
+		if err := s.campaignUntilShutOut(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *shard) mayCampaign() bool {
+	b := s.currentBackend()
+	return b != nil && b.endpoints.usable()
+}
+
+// mustYield makes room for a replica with better credentials, unless that could
+// wake the stock CCM, which would delete other providers' Nodes.
+func (s *shard) mustYield() bool {
+	holdsStockLease := s.ReplacedLease != "" && s.acting.Load()
+	return s.currentBackend().endpoints.shutOut() && !holdsStockLease
+}
+
+func (s *shard) campaignUntilShutOut(ctx context.Context) error {
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, yield := context.WithCancel(ctx)
+	defer yield()
+	watching.Go(func() {
+		if s.changed.Await(ctx, s.mustYield) {
+			klog.FromContext(ctx).Info("Leaving the shard to other replicas, since every endpoint turns this one away")
+			yield()
+		}
+	})
+
+	campaign := s.manager.campaign
+	return campaign.Serve(ctx, lease.Seat{Lease: s.Name.Lease(), Publish: s.publish}, func(ctx context.Context, own *lease.Term) {
+		if s.ReplacedLease == "" {
+			s.act(ctx, own)
+			return
+		}
+		klog.FromContext(ctx).Info("Waiting for the stock CCM's Lease", "lease", s.ReplacedLease)
+		// Serve fails only on a bad Timing, which the outer call has accepted.
+		_ = campaign.Serve(ctx, lease.Seat{Lease: s.ReplacedLease}, func(ctx context.Context, stock *lease.Term) { s.act(ctx, own, stock) })
+	})
+}
+
+// act runs the controllers until ctx ends. A reload restarts them within the term.
+func (s *shard) act(ctx context.Context, terms ...*lease.Term) {
+	s.fence.Open(terms...)
+	defer s.fence.Close()
+	s.metrics.Terms.Inc()
+	s.setActing(true)
+	defer s.setActing(false)
+
+	for ctx.Err() == nil {
+		if err := s.runControllers(ctx); err != nil {
+			klog.FromContext(ctx).Error(err, "The controllers stopped, starting them again")
+			notify.Sleep(ctx, s.manager.Clock, time.Second, nil)
+		}
+	}
+}
+
+func (s *shard) setActing(acting bool) {
+	s.acting.Store(acting)
+	s.metrics.Leading.Set(metrics.Flag(acting))
+	s.changed.Raise()
+}
+
+func (s *shard) runControllers(ctx context.Context) error {
+	b, done := s.useBackend()
+	defer done()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(b.life, cancel)()
+
+	return controllers.Run(ctx, controllers.Config{
+		Settings: s.Controllers,
+		Backend:  b.Backend,
+		View: func() sharding.View {
+			peers := s.manager.peers()
+			scopes := b.endpoints.extend(peers[s.Name].Scopes).List()
+			return sharding.View{Shard: s.Shard, Scopes: scopes, Peers: peers, Now: s.manager.Clock.Now()}
+		},
+		BackendFailed: b.reprobe.Send,
+		Client:        s.client,
+		Nodes:         s.manager.nodes,
+		Metrics:       s.metrics,
+		Clock:         s.manager.Clock,
+	})
+}

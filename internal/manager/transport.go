@@ -1,0 +1,84 @@
+package manager
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"github.com/multiccm/multiccm/internal/metrics"
+	"github.com/multiccm/multiccm/internal/sharding/lease"
+	"github.com/multiccm/multiccm/providers"
+)
+
+// newCampaign gives Leases a connection of their own and no rate limit, so that
+// no burst of Node writes can come between a leader and its renewal.
+func newCampaign(kube *rest.Config, election Election) (*lease.Campaign, error) {
+	kube = rest.CopyConfig(kube)
+	kube.QPS = -1
+	// client-go shares a connection among clients, unless one has its own dialer.
+	kube.Dial = (&net.Dialer{Timeout: 30 * time.Second}).DialContext
+	client, err := kubernetes.NewForConfig(kube)
+	if err != nil {
+		return nil, fmt.Errorf("creating a client for Leases: %w", err)
+	}
+	directory, err := lease.NewDirectory(client, election.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	return &lease.Campaign{
+		Leases:    client.CoordinationV1().Leases(election.Namespace),
+		Directory: directory,
+		Identity:  election.Identity,
+		Timing:    election.Timing,
+	}, nil
+}
+
+// newFencedClient names the shard in its user agent, for audit logs.
+func (s *shard) newFencedClient() (kubernetes.Interface, error) {
+	kube := rest.CopyConfig(s.manager.Kube)
+	kube.UserAgent += " shard/" + string(s.Name)
+	kube.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return s.fence.Transport(next, func(req *http.Request) bool { return req.Method != http.MethodGet })
+	})
+	client, err := kubernetes.NewForConfig(kube)
+	if err != nil {
+		return nil, fmt.Errorf("creating a Kubernetes client for shard %s: %w", s.Name, err)
+	}
+	return client, nil
+}
+
+// guard implements providers.Options.Guard.
+func (s *shard) guard(next http.RoundTripper, classify func(*http.Request) providers.Call) http.RoundTripper {
+	return &meteredTransport{
+		next:     s.fence.Transport(next, func(req *http.Request) bool { return classify(req).Write }),
+		classify: classify,
+		metrics:  s.metrics,
+	}
+}
+
+type meteredTransport struct {
+	next     http.RoundTripper
+	classify func(*http.Request) providers.Call
+	metrics  *metrics.Shard
+}
+
+func (t *meteredTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	operation, start := t.classify(req).Operation, time.Now()
+	response, err := t.next.RoundTrip(req)
+	result := "error"
+	switch {
+	case err == nil:
+		result = strconv.Itoa(response.StatusCode/100) + "xx"
+		t.metrics.CloudDuration.WithLabelValues(operation).Observe(time.Since(start).Seconds())
+	case errors.Is(err, lease.ErrFenced):
+		result = "fenced"
+	}
+	t.metrics.CloudRequests.WithLabelValues(operation, result).Inc()
+	return response, err
+}
