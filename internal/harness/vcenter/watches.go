@@ -1,0 +1,89 @@
+package vcenter
+
+import (
+	"sync"
+
+	"github.com/vmware/govmomi/simulator"
+	"github.com/vmware/govmomi/vim25/mo"
+	"github.com/vmware/govmomi/vim25/types"
+)
+
+// watches knows the property collectors that clients wait on, and mends two
+// habits of the simulator that a real vCenter does not have: a wait outlives
+// its session, and one new VM makes a view announce every VM again, at which
+// a removal can be lost.
+type watches struct {
+	mu         sync.Mutex
+	collectors map[*simulator.PropertyCollector]string // To the key of the session.
+}
+
+// observe sees every SOAP call before the simulator does.
+func (w *watches) observe(ctx *simulator.Context, call *simulator.Method) (mo.Reference, types.BaseMethodFault) {
+	if ctx.Session == nil {
+		return nil, nil
+	}
+	switch call.Name {
+	case "Logout":
+		w.end(ctx.Map, func(session string) bool { return session == ctx.Session.Key })
+	case "WaitForUpdatesEx", "DestroyPropertyCollector":
+		if collector, ok := ctx.Session.Get(call.This).(*simulator.PropertyCollector); ok {
+			w.note(ctx, collector, call.Name == "WaitForUpdatesEx")
+		}
+	}
+	return nil, nil
+}
+
+func (w *watches) note(ctx *simulator.Context, collector *simulator.PropertyCollector, waiting bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !waiting {
+		delete(w.collectors, collector)
+		return
+	}
+	if w.collectors == nil {
+		w.collectors = map[*simulator.PropertyCollector]string{}
+	}
+	w.collectors[collector] = ctx.Session.Key
+	for _, ref := range collector.Filter {
+		// A filter listens only in order to announce everything again.
+		if filter, ok := ctx.Session.Get(ref).(*simulator.PropertyFilter); ok {
+			ctx.Map.RemoveHandler(filter)
+		}
+	}
+}
+
+func anySession(string) bool { return true }
+
+func (w *watches) end(registry *simulator.Registry, chosen func(session string) bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for collector, session := range w.collectors {
+		if chosen(session) {
+			collector.CancelWaitForUpdates(nil)
+			registry.RemoveHandler(collector)
+			delete(w.collectors, collector)
+		}
+	}
+}
+
+// batch shows the collectors all that add does as one change, so that they
+// reread the inventory once.
+func (w *watches) batch(ctx *simulator.Context, root mo.Reference, add func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for collector := range w.collectors {
+		ctx.Map.RemoveHandler(collector)
+	}
+	add()
+	for collector := range w.collectors {
+		ctx.Map.AddHandler(collector)
+		collector.PutObject(ctx, root)
+	}
+}
+
+// Watches counts the property collectors that clients have waited on and not destroyed.
+func (s *Server) Watches() int {
+	s.watches.mu.Lock()
+	defer s.watches.mu.Unlock()
+	return len(s.watches.collectors)
+}
