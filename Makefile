@@ -11,7 +11,8 @@ PKGS ?= ./...
 RACE_PKGS := ./internal/sharding/... ./internal/controllers/...
 # Tests mostly wait on other processes, but each parallel one has an API server.
 TESTFLAGS ?= -p 2 -parallel 4 -timeout 40m
-FUZZTIME ?= 10s
+# A count, as a fuzzer that is given a duration can fail on its own deadline under load.
+FUZZTIME ?= 50000x
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
@@ -35,12 +36,13 @@ test: tools build test-race ## Run all tests. PKGS and TESTFLAGS narrow the main
 test-race: tools ## Run the concurrent core's tests under the race detector.
 	CGO_ENABLED=1 go test -race -count=1 $(TESTFLAGS) $(RACE_PKGS)
 
-fuzz: ## Run each fuzz target for FUZZTIME.
+fuzz: ## Run each fuzz target for FUZZTIME: a count such as 50000x, or a duration.
 	@hack/fuzz.sh '$(FUZZTIME)' $(PKGS)
 
 demo: build ## Run a local cluster with simulated clouds. DEMO_EXIT=1 ends it after the tour.
 	@hack/tools.sh install kube-apiserver etcd kubectl moto_server
-	MULTICCM_BINARY='$(BINARY)' DEMO_EXIT='$(DEMO_EXIT)' go run ./test/demo
+	go build -o .tools/build/demo ./test/demo
+	@MULTICCM_BINARY='$(BINARY)' DEMO_EXIT='$(DEMO_EXIT)' exec .tools/build/demo
 
 clean: ## Remove what was built. Installed programs stay in .tools.
 	rm -rf bin dist .tools/build
