@@ -29,19 +29,9 @@ func (l *lookup) claimByName(ctx context.Context, chunk requests) error {
 		return err
 	}
 
-	var hits []hit
-	for name, same := range chunk {
-		switch matches := byName[name]; len(matches) {
-		case 0:
-			miss(same, scope)
-		case 1:
-			for _, r := range same {
-				hits = append(hits, hit{request: r, result: l.describeInstance(matches[0], scope), instance: matches[0]})
-			}
-		default:
-			fail(same, ambiguous(name, matches, func(i *types.Instance) *string { return i.InstanceId }))
-		}
-	}
+	hits := uniqueHits(chunk, byName, scope, func(instance *types.Instance) hit {
+		return hit{result: l.describeInstance(instance, scope), instance: instance}
+	}, func(instance *types.Instance) *string { return instance.InstanceId })
 	l.finish(ctx, scope, hits)
 	return nil
 }
@@ -65,11 +55,27 @@ func (l *lookup) liveClusterInstances(ctx context.Context, instances []types.Ins
 	return byName, nil
 }
 
-func ambiguous[T any](value string, matches []T, id func(T) *string) error {
-	ids := make([]string, len(matches))
-	for i, match := range matches {
-		ids[i] = aws.ToString(id(match))
+// uniqueHits returns a hit for each request that exactly one machine matches, and answers the rest.
+func uniqueHits[T any](chunk requests, byValue map[string][]T, scope string, describe func(T) hit, id func(T) *string) []hit {
+	var hits []hit
+	for value, same := range chunk {
+		switch matches := byValue[value]; len(matches) {
+		case 0:
+			miss(same, scope)
+		case 1:
+			h := describe(matches[0])
+			for _, r := range same {
+				h.request = r
+				hits = append(hits, h)
+			}
+		default:
+			ids := make([]string, len(matches))
+			for i, match := range matches {
+				ids[i] = aws.ToString(id(match))
+			}
+			slices.Sort(ids)
+			fail(same, fmt.Errorf("%w %s: %s", providers.ErrAmbiguous, value, strings.Join(ids, ", ")))
+		}
 	}
-	slices.Sort(ids)
-	return fmt.Errorf("%w %s: %s", providers.ErrAmbiguous, value, strings.Join(ids, ", "))
+	return hits
 }

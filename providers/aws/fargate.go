@@ -37,20 +37,9 @@ func (l *lookup) findFargate(ctx context.Context, chunk requests) error {
 		}
 	}
 
-	var hits []hit
-	for address, same := range chunk {
-		switch matches := byAddress[address]; len(matches) {
-		case 0:
-			miss(same, scope)
-		case 1:
-			for _, r := range same {
-				hits = append(hits, hit{request: r, result: l.describeFargate(&matches[0], scope)})
-			}
-		default:
-			err := ambiguous(address, matches, func(i types.NetworkInterface) *string { return i.NetworkInterfaceId })
-			fail(same, fmt.Errorf("%w; set VPC in [Global]", err))
-		}
-	}
+	hits := uniqueHits(chunk, byAddress, scope, func(eni types.NetworkInterface) hit {
+		return hit{result: l.describeFargate(&eni, scope)}
+	}, func(eni types.NetworkInterface) *string { return eni.NetworkInterfaceId })
 	l.finish(ctx, scope, hits)
 	return nil
 }

@@ -2,23 +2,16 @@ package aws
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/multiccm/multiccm/providers"
-	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 )
 
-const (
-	zoneIDLabel = "topology.k8s.aws/zone-id"
-
-	// labelTimeout bounds each call that only labels need.
-	labelTimeout = 10 * time.Second
-)
+// labelTimeout bounds each call that only labels need.
+const labelTimeout = 10 * time.Second
 
 // hit is a request whose machine EC2 has shown.
 type hit struct {
@@ -43,25 +36,28 @@ func (h *hit) setLabel(key, value string) {
 	h.result.Machine.Labels[key] = value
 }
 
-// finish answers each hit as soon as it has the labels that it needs.
+// finish answers each hit as soon as it has the labels that it needs. No hit waits
+// for a call that only others need.
 func (l *lookup) finish(ctx context.Context, scope string, hits []hit) {
-	hits = answerExcept(hits, func(h *hit) bool { return h.lacks(zoneIDLabel) || l.topology.concerns(h) })
-	l.zones.label(ctx, l.session, scope, hits)
-	hits = answerExcept(hits, l.topology.concerns)
+	inNewZone := func(h *hit) bool { return l.zones.misses(scope, h) }
+	l.startEach(ctx, hits, inNewZone, func(hits []hit) {
+		l.zones.label(ctx, l.session, scope, hits)
+		l.startEach(ctx, answerExcept(hits, l.topology.concerns), l.topology.isRequired, func(hits []hit) {
+			l.topology.finish(ctx, l.session, hits)
+		})
+	})
+}
 
-	// A slow answer for the instances that must have a topology does not hold up
-	// those that only may have one, nor the other way round.
-	byNeed := map[bool][]hit{}
+// startEach runs task on the hits that pass the test and, beside that, on the others.
+func (l *lookup) startEach(ctx context.Context, hits []hit, test func(*hit) bool, task func([]hit)) {
+	groups, members := map[bool][]hit{}, map[bool][]*request{}
 	for _, h := range hits {
-		byNeed[l.topology.isRequired(&h)] = append(byNeed[l.topology.isRequired(&h)], h)
+		passed := test(&h)
+		groups[passed], members[passed] = append(groups[passed], h), append(members[passed], h.request)
 	}
-	for _, group := range byNeed {
-		rs := make([]*request, len(group))
-		for i, h := range group {
-			rs[i] = h.request
-		}
-		l.start(ctx, rs, func() error {
-			l.topology.finish(ctx, l.session, group)
+	for passed, group := range groups {
+		l.start(ctx, members[passed], func() error {
+			task(group)
 			return nil
 		})
 	}
@@ -76,68 +72,4 @@ func answerExcept(hits []hit, waits func(*hit) bool) []hit {
 		h.answer(h.result)
 		return true
 	})
-}
-
-// zones caches the IDs of one scope's zones. They never change, but zones are added.
-type zones struct {
-	loading cloud.Gate
-	known   atomic.Pointer[zoneTable]
-}
-
-type zoneTable struct {
-	scope string
-	ids   map[string]string
-}
-
-// label sets the zone ID of the hits that lack it, with at most one call.
-func (z *zones) label(ctx context.Context, session *cloud.Session, scope string, hits []hit) {
-	var err error
-	if !z.cover(scope, hits) {
-		err = z.load(ctx, session, scope, hits)
-	}
-	for i := range hits {
-		h := &hits[i]
-		if !h.lacks(zoneIDLabel) {
-			continue
-		}
-		machine := &h.result.Machine
-		switch id := z.id(scope, machine.Zone); {
-		case id != "":
-			h.setLabel(zoneIDLabel, id)
-		case err != nil:
-			machine.Incomplete = fmt.Errorf("look up the ID of zone %s: %w", machine.Zone, err)
-		default:
-			machine.Incomplete = fmt.Errorf("DescribeAvailabilityZones does not list zone %s", machine.Zone)
-		}
-	}
-}
-
-func (z *zones) load(ctx context.Context, session *cloud.Session, scope string, hits []hit) error {
-	ctx, cancel := context.WithTimeout(ctx, labelTimeout)
-	defer cancel()
-	if err := z.loading.Enter(ctx); err != nil {
-		return err
-	}
-	defer z.loading.Leave()
-	if z.cover(scope, hits) {
-		return nil
-	}
-	ids, err := session.ZoneIDs(ctx)
-	if len(ids) > 0 {
-		z.known.Store(&zoneTable{scope: scope, ids: ids})
-	}
-	return err
-}
-
-func (z *zones) cover(scope string, hits []hit) bool {
-	return !slices.ContainsFunc(hits, func(h hit) bool {
-		return h.lacks(zoneIDLabel) && z.id(scope, h.result.Machine.Zone) == ""
-	})
-}
-
-func (z *zones) id(scope, zone string) string {
-	if table := z.known.Load(); table != nil && table.scope == scope {
-		return table.ids[zone]
-	}
-	return ""
 }

@@ -123,7 +123,12 @@ func (b *backend) resolve(ctx context.Context, all []*request) error {
 
 	l := b.newLookup(session)
 	defer l.tasks.Wait()
-	miss(byKind[nowhere].all(), scope)
+	if scope == "" {
+		// With neither a call nor a scope, nothing shows that the cloud even answers.
+		fail(byKind[nowhere].all(), cloud.ErrNoScope)
+	} else {
+		miss(byKind[nowhere].all(), scope)
+	}
 	l.startInstances(ctx, byKind[byInstanceID])
 	l.startChunks(ctx, byKind[byPrivateDNSName].chunks(cloud.MaxFilterValues), l.claimByName)
 	// One filter value is kept for the VPC.

@@ -41,7 +41,7 @@ func StartMetadataForTest(t testing.TB) *Metadata {
 }
 
 // Attach makes the host an instance whose role has the account's keys. The keys
-// expire in a minute, which is soon enough for an SDK to ask each time.
+// expire as they are served, so an SDK asks each time and sees a later Attach.
 func (m *Metadata) Attach(account *Account, instance Instance) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -67,7 +67,7 @@ func (m *Metadata) Paths() []string {
 func (m *Metadata) Close() { _ = m.http.Close() }
 
 func (m *Metadata) handle(w http.ResponseWriter, r *http.Request) {
-	const token, tokenTTL = "simulated-metadata-token", "X-Aws-Ec2-Metadata-Token-Ttl-Seconds" //nolint:gosec // It guards nothing.
+	const token, tokenTTL = "simulated-metadata-token", "X-Aws-Ec2-Metadata-Token-Ttl-Seconds"
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.paths = append(m.paths, r.URL.Path)
@@ -97,7 +97,7 @@ func (m *Metadata) content(path string) (string, bool) {
 		"/latest/meta-data/iam/security-credentials/":   "host",
 		"/latest/meta-data/iam/security-credentials/host": fmt.Sprintf(
 			`{"Code":"Success","AccessKeyId":%q,"SecretAccessKey":%q,"Token":"simulated-token","Expiration":%q}`,
-			a.AccessKey, a.SecretKey, time.Now().Add(time.Minute).UTC().Format(time.RFC3339)),
+			a.AccessKey, a.SecretKey, time.Now().UTC().Format(time.RFC3339)),
 		"/latest/dynamic/instance-identity/document": fmt.Sprintf(
 			`{"accountId":%q,"region":%q,"availabilityZone":%q,"instanceId":%q}`, a.Account, a.Region, m.instance.Zone, m.instance.ID),
 	}[path]

@@ -13,7 +13,7 @@ import (
 )
 
 // ErrNoScope means that nothing has yet shown which account the credentials are for.
-var ErrNoScope = errors.New("the AWS account is unknown: STS does not answer, and EC2 shows no instance")
+var ErrNoScope = errors.New("the AWS account is unknown: STS has not answered, and EC2 has shown no instance")
 
 // Clients can change the cloud. They keep the credentials that their scope was
 // admitted for, which may expire in five minutes: take new ones for each sync.

@@ -31,7 +31,7 @@ func newRetryer() aws.Retryer {
 		// The retry quota is shared by all actions, so one could spend the others'.
 		o.RateLimiter = ratelimit.None
 		o.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) {
-			return rand.N(retryDelay << attempt), nil //nolint:gosec // Jitter need not be unpredictable.
+			return rand.N(retryDelay << attempt), nil
 		})
 	})
 }

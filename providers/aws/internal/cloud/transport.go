@@ -40,7 +40,7 @@ func (t *transport) connect(sdk aws.Config, opts providers.Options) error {
 	}
 	t.pool = resolved.GetTransport()
 	t.pool.MaxIdleConnsPerHost = idleConnections
-	t.handler = smithyhttp.NewClientHandler(&http.Client{
+	t.handler = smithyhttp.NewClientHandlerWithOptions(&http.Client{
 		Transport: opts.Guard(t.pool, classify),
 		Timeout:   requestTimeout,
 		// A signed request is good for one host only.

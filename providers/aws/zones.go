@@ -1,0 +1,78 @@
+package aws
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
+)
+
+const zoneIDLabel = "topology.k8s.aws/zone-id"
+
+// zones caches the IDs of one scope's zones. They never change, but zones are added.
+type zones struct {
+	loading cloud.Gate
+	known   atomic.Pointer[zoneTable]
+}
+
+type zoneTable struct {
+	scope string
+	ids   map[string]string
+}
+
+// label sets the zone ID of the hits that lack it, with at most one call.
+func (z *zones) label(ctx context.Context, session *cloud.Session, scope string, hits []hit) {
+	var err error
+	if !z.cover(scope, hits) {
+		err = z.load(ctx, session, scope, hits)
+	}
+	for i := range hits {
+		h := &hits[i]
+		if !h.lacks(zoneIDLabel) {
+			continue
+		}
+		machine := &h.result.Machine
+		switch id := z.id(scope, machine.Zone); {
+		case id != "":
+			h.setLabel(zoneIDLabel, id)
+		case err != nil:
+			machine.Incomplete = fmt.Errorf("look up the ID of zone %s: %w", machine.Zone, err)
+		default:
+			machine.Incomplete = fmt.Errorf("DescribeAvailabilityZones does not list zone %s", machine.Zone)
+		}
+	}
+}
+
+func (z *zones) load(ctx context.Context, session *cloud.Session, scope string, hits []hit) error {
+	ctx, cancel := context.WithTimeout(ctx, labelTimeout)
+	defer cancel()
+	if err := z.loading.Enter(ctx); err != nil {
+		return err
+	}
+	defer z.loading.Leave()
+	if z.cover(scope, hits) {
+		return nil
+	}
+	ids, err := session.ZoneIDs(ctx)
+	if len(ids) > 0 {
+		z.known.Store(&zoneTable{scope: scope, ids: ids})
+	}
+	return err
+}
+
+func (z *zones) cover(scope string, hits []hit) bool {
+	return !slices.ContainsFunc(hits, func(h hit) bool { return z.misses(scope, &h) })
+}
+
+func (z *zones) misses(scope string, h *hit) bool {
+	return h.lacks(zoneIDLabel) && z.id(scope, h.result.Machine.Zone) == ""
+}
+
+func (z *zones) id(scope, zone string) string {
+	if table := z.known.Load(); table != nil && table.scope == scope {
+		return table.ids[zone]
+	}
+	return ""
+}
