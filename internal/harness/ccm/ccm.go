@@ -22,6 +22,8 @@ import (
 type Options struct {
 	// StockAWS runs the stock AWS CCM, with --cloud-provider=aws, instead.
 	StockAWS bool
+	// Program is the path of a build with other backends, to run in multiccm's place.
+	Program string
 	// User is the replica's name in the audit log: by default "multiccm", or
 	// "stock-aws".
 	User string
@@ -106,8 +108,10 @@ func newCommand(opts Options) (process.Options, error) {
 		command.Name, command.Path = cmp.Or(opts.User, "stock-aws"), "aws-cloud-controller-manager"
 		command.Args = append([]string{"--cloud-provider=aws", "--webhook-secure-port=0"}, opts.Args...)
 	} else {
-		command.Name = cmp.Or(opts.User, "multiccm")
-		command.Path, err = Binary()
+		command.Name, command.Path = cmp.Or(opts.User, "multiccm"), opts.Program
+		if command.Path == "" {
+			command.Path, err = Binary()
+		}
 	}
 	return command, err
 }
