@@ -155,25 +155,45 @@ func TestThrottlingIsRetriedBrieflyAndThroughTheGuard(t *testing.T) {
 	expectEqual(t, "guarded calls", want, f.shard.Calls())
 }
 
-type panickingTransport struct{ http.RoundTripper }
+// watchedTransport shows each request to a test before it is sent.
+type watchedTransport struct {
+	http.RoundTripper
+	see func(*http.Request, providers.Call)
 
-func (p panickingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	body, _ := io.ReadAll(request.Body)
-	if bytes.Contains(body, []byte("DescribeNetworkInterfaces")) {
-		panic("boom")
+	classify func(*http.Request) providers.Call
+}
+
+func (w watchedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	w.see(request, w.classify(request))
+	return w.RoundTripper.RoundTrip(request)
+}
+
+func (f *fixture) watch(see func(*http.Request, providers.Call)) {
+	f.shard.Options.Guard = func(next http.RoundTripper, classify func(*http.Request) providers.Call) http.RoundTripper {
+		return watchedTransport{next, see, classify}
 	}
-	request.Body = io.NopCloser(bytes.NewReader(body))
-	return p.RoundTripper.RoundTrip(request)
+	f.backend = f.shard.Open(Type())
 }
 
 func TestAPanicFailsOnlyItsChunk(t *testing.T) {
-	f := newFixture(t)
-	f.shard.Options.Guard = func(next http.RoundTripper, _ func(*http.Request) providers.Call) http.RoundTripper {
-		return panickingTransport{next}
-	}
-	f.backend = f.shard.Open(Type())
 	klog.SetLogger(klog.Logger{})
 	t.Cleanup(klog.ClearLogger)
+	f := newFixture(t)
+	f.watch(func(_ *http.Request, call providers.Call) {
+		if call.Operation == "DescribeNetworkInterfaces" {
+			panic("boom")
+		}
+	})
 	queries := append(known(f.Launch(ec2double.Instance{})), queryID("fargate-10.0.0.1"))
 	expectError(t, f.expect(queries, providers.Running, providers.Unknown)[1].Err, "boom")
+}
+
+// On a busy machine net/http does this late, and an error makes it drop the connection.
+func TestARequestBodyCanBeDrainedAfterItsAnswer(t *testing.T) {
+	f := newFixture(t)
+	var body io.Reader
+	f.watch(func(request *http.Request, _ providers.Call) { body = request.Body })
+	must(t, f.probe().Err)
+	_, err := io.Copy(io.Discard, body)
+	must(t, err)
 }

@@ -3,6 +3,7 @@ package cloud
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -40,13 +41,26 @@ func (t *transport) connect(sdk aws.Config, opts providers.Options) error {
 	}
 	t.pool = resolved.GetTransport()
 	t.pool.MaxIdleConnsPerHost = idleConnections
-	t.handler = smithyhttp.NewClientHandlerWithOptions(&http.Client{
+	client := &http.Client{
 		Transport: opts.Guard(t.pool, classify),
 		Timeout:   requestTimeout,
 		// A signed request is good for one host only.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	})
+	}
+	t.handler = smithyhttp.NewClientHandlerWithOptions(smithyhttp.ClientDoFunc(func(request *http.Request) (*http.Response, error) {
+		hideWriteTo(request)
+		return client.Do(request)
+	}))
 	return nil
+}
+
+// hideWriteTo avoids a race. The SDK closes a request's body once the answer's
+// headers are in, and from then on its WriteTo fails. If net/http is still checking
+// for the body's end, it drops the connection, and the SDK repeats a call that worked.
+func hideWriteTo(request *http.Request) {
+	if request.ContentLength > 0 {
+		request.Body = struct{ io.ReadCloser }{request.Body}
+	}
 }
 
 // install adds to the Deserialize step, which runs once per attempt. Its first
