@@ -65,9 +65,7 @@ func newCommand(types []providers.Type) (*cobra.Command, error) {
 	}
 	command.SetGlobalNormalizationFunc(cliflag.WordSepNormalizeFunc)
 	command.SetVersionTemplate("multiccm {{.Version}}\n")
-	for _, name := range opts.sections.Order {
-		command.Flags().AddFlagSet(opts.sections.FlagSets[name])
-	}
+	opts.addTo(command.Flags())
 	cliflag.SetUsageAndHelpFunc(command, opts.sections, 100)
 	return command, nil
 }

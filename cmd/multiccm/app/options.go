@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -31,13 +32,20 @@ type options struct {
 	stock    *stockoptions.CloudControllerManagerOptions
 	logging  *logsapi.LoggingConfiguration
 
-	// sections groups every flag for the help text.
-	sections cliflag.NamedFlagSets
+	// sections groups the flags for the help text, which leaves out those without effect.
+	sections      cliflag.NamedFlagSets
+	withoutEffect pflag.FlagSet
 }
 
 func controllerNames() []string {
 	return []string{names.CloudNodeController, names.CloudNodeLifecycleController, names.NodeRouteController, names.ServiceLBController}
 }
+
+// registerFeatureGates makes the libraries' one set of gates accept what a stock CCM's does.
+var registerFeatureGates = sync.OnceValue(func() error {
+	gates := utilfeature.DefaultMutableFeatureGate
+	return errors.Join(logsapi.AddFeatureGates(gates), controllerfeatures.SetupCurrentKubernetesSpecificFeatureGates(gates))
+})
 
 func newOptions(types []providers.Type) (*options, error) {
 	stock, err := stockoptions.NewCloudControllerManagerOptions()
@@ -52,8 +60,7 @@ func newOptions(types []providers.Type) (*options, error) {
 	if o.types, err = indexTypes(types); err != nil {
 		return nil, err
 	}
-	gates := utilfeature.DefaultMutableFeatureGate
-	if err := errors.Join(logsapi.AddFeatureGates(gates), controllerfeatures.SetupCurrentKubernetesSpecificFeatureGates(gates)); err != nil {
+	if err := registerFeatureGates(); err != nil {
 		return nil, fmt.Errorf("preparing the feature gates: %w", err)
 	}
 	o.setFastDefaults()
@@ -68,6 +75,13 @@ func newOptions(types []providers.Type) (*options, error) {
 	o.addStockFlags()
 	logsapi.AddFlags(o.logging, o.sections.FlagSet("logging"))
 	return o, nil
+}
+
+func (o *options) addTo(fs *pflag.FlagSet) {
+	for _, name := range o.sections.Order {
+		fs.AddFlagSet(o.sections.FlagSets[name])
+	}
+	fs.AddFlagSet(&o.withoutEffect)
 }
 
 // setFastDefaults leaves throttling to the API server, which knows its own load.
@@ -95,14 +109,15 @@ func (o *options) addStockFlags() {
 	usage := stockUsage()
 	for _, section := range stock.Order {
 		stock.FlagSets[section].VisitAll(func(flag *pflag.Flag) {
-			target := section
 			if text, differs := usage[flag.Name]; differs {
 				flag.Usage = text
 			}
 			if hasNoEffect(flag.Name) {
-				target, flag.Hidden, flag.Deprecated = compatibilitySection, true, ""
+				flag.Hidden, flag.Deprecated = true, ""
+				o.withoutEffect.AddFlag(flag)
+				return
 			}
-			o.sections.FlagSet(target).AddFlag(flag)
+			o.sections.FlagSet(section).AddFlag(flag)
 		})
 	}
 }
@@ -122,8 +137,6 @@ func stockUsage() map[string]string {
 	}
 }
 
-const compatibilitySection = "compatibility"
-
 // hasNoEffect reports whether a stock flag is accepted only so that a stock
 // manifest's arguments start the process.
 func hasNoEffect(name string) bool {
@@ -136,7 +149,7 @@ func hasNoEffect(name string) bool {
 
 func (o *options) flagsWithoutEffect() []string {
 	var given []string
-	o.sections.FlagSet(compatibilitySection).VisitAll(func(flag *pflag.Flag) {
+	o.withoutEffect.VisitAll(func(flag *pflag.Flag) {
 		if flag.Changed {
 			given = append(given, "--"+flag.Name)
 		}

@@ -10,6 +10,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/util/retry"
@@ -152,28 +153,31 @@ func (c *Campaign) startElector(ctx context.Context, l *lock) (stop func(), err 
 	ctx, cancel := context.WithCancel(klog.NewContext(context.WithoutCancel(ctx), klog.FromContext(ctx).V(3)))
 	var running sync.WaitGroup
 	running.Go(func() { elector.Run(ctx) })
-	running.Go(func() { c.watchForRival(ctx, l.seat.Lease, l.term) })
+	running.Go(func() { c.watchForRival(ctx, l) })
 	return func() {
 		cancel()
 		running.Wait()
 	}, nil
 }
 
-// watchForRival ends a term as soon as the Directory, having shown this process
-// as the holder, shows another. The next renewal would notice too, but later.
-func (c *Campaign) watchForRival(ctx context.Context, name string, term *Term) {
-	before, confirmed := c.Directory.sighting(name), false
+// watchForRival ends a term as soon as the Directory shows a later version of
+// the Lease with another holder. The next renewal would notice too, but later.
+func (c *Campaign) watchForRival(ctx context.Context, l *lock) {
+	select {
+	case <-l.term.started:
+	case <-ctx.Done():
+		return
+	}
 	displaced := c.Directory.changed.Await(ctx, func() bool {
-		seen := c.Directory.sighting(name)
-		if seen == before || seen.lease == nil || !term.hasStarted() {
+		lease := c.Directory.Get(l.seat.Lease)
+		if lease == nil || holderOf(lease) == c.Identity {
 			return false
 		}
-		ours := holderOf(seen.lease) == c.Identity
-		confirmed = confirmed || ours
-		return confirmed && !ours
+		order, err := resourceversion.CompareResourceVersion(lease.ResourceVersion, l.acquiredVersion)
+		return err == nil && order > 0
 	})
 	if displaced {
-		term.end(errOtherHolder)
+		l.term.end(errOtherHolder)
 	}
 }
 

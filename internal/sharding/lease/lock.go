@@ -19,6 +19,9 @@ type lock struct {
 	seat     Seat
 	term     *Term
 	lease    *coordinationv1.Lease // as last read or written
+
+	// acquiredVersion is set before the term starts, and never again.
+	acquiredVersion string
 }
 
 var _ resourcelock.Interface = (*lock)(nil)
@@ -90,6 +93,9 @@ func (l *lock) write(ctx context.Context, lease *coordinationv1.Lease, record re
 		return err
 	}
 	l.lease = written
+	if l.acquiredVersion == "" {
+		l.acquiredVersion = written.ResourceVersion
+	}
 	l.term.renew(sent)
 	return nil
 }
