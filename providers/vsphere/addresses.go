@@ -1,0 +1,117 @@
+package vsphere
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/vmware/govmomi/vim25/types"
+	v1 "k8s.io/api/core/v1"
+)
+
+// guestOnlyDevice marks an interface that has no virtual NIC, such as a CNI's.
+const guestOnlyDevice = -1
+
+// addressRule picks the internal or the external address.
+type addressRule struct {
+	subnets, excludes []netip.Prefix
+	network           string
+}
+
+type guestAddress struct {
+	ip            netip.Addr
+	text, network string
+}
+
+// nodeAddresses follows the stock CPI to the letter, as a Node whose address
+// changes with its controller loses its logs, its exec and its certificates.
+func nodeAddresses(g guest, families []v1.IPFamily, internal, external addressRule) ([]v1.NodeAddress, error) {
+	if g.hostName == "" || len(g.nics) == 0 {
+		return nil, errors.New("the guest reports no host name or no network interface; it needs VMware Tools running")
+	}
+	nics := slices.DeleteFunc(slices.Clone(g.nics), func(nic types.GuestNicInfo) bool { return nic.DeviceConfigId == guestOnlyDevice })
+	onNamedNetwork := func(nic types.GuestNicInfo) bool {
+		return strings.EqualFold(nic.Network, internal.network) || strings.EqualFold(nic.Network, external.network)
+	}
+	if internal.network != "" && external.network != "" && !slices.ContainsFunc(nics, onNamedNetwork) {
+		return nil, fmt.Errorf("the guest is on neither network %q nor %q", internal.network, external.network)
+	}
+	usable := usableAddresses(nics)
+	if len(usable) > 1 {
+		staticFirst(usable, staticAddresses(g.metadata, g.metadataEncoding))
+	}
+
+	addresses := []v1.NodeAddress{{Type: v1.NodeHostName, Address: g.hostName}}
+	for _, family := range families {
+		inside, outside := internal.allowed(usable, family), external.allowed(usable, family)
+		internalIP, externalIP := internal.choose(inside), external.choose(outside)
+		if internalIP == "" && externalIP == "" {
+			internalIP, externalIP = first(inside), first(outside)
+		}
+		if internalIP == "" && externalIP == "" {
+			return nil, fmt.Errorf("the guest reports no usable %s address", family)
+		}
+		addresses = append(addresses,
+			v1.NodeAddress{Type: v1.NodeInternalIP, Address: internalIP}, v1.NodeAddress{Type: v1.NodeExternalIP, Address: externalIP})
+	}
+	return slices.DeleteFunc(addresses, func(a v1.NodeAddress) bool { return a.Address == "" }), nil
+}
+
+func usableAddresses(nics []types.GuestNicInfo) []guestAddress {
+	var usable []guestAddress
+	for _, nic := range nics {
+		for _, text := range nic.IpAddress {
+			ip, err := netip.ParseAddr(text)
+			ip = ip.Unmap()
+			local := ip.IsUnspecified() || ip.IsLoopback() || ip.IsLinkLocalUnicast() || ip.IsLinkLocalMulticast()
+			if err == nil && ip.Zone() == "" && !local {
+				usable = append(usable, guestAddress{ip: ip, text: text, network: nic.Network})
+			}
+		}
+	}
+	return usable
+}
+
+func staticFirst(addresses []guestAddress, static []netip.Addr) {
+	order := func(a guestAddress) int {
+		if i := slices.Index(static, a.ip); i >= 0 {
+			return i
+		}
+		return len(static)
+	}
+	slices.SortStableFunc(addresses, func(a, b guestAddress) int { return cmp.Compare(order(a), order(b)) })
+}
+
+func (r addressRule) allowed(addresses []guestAddress, family v1.IPFamily) []guestAddress {
+	return slices.DeleteFunc(slices.Clone(addresses), func(a guestAddress) bool {
+		excluded := slices.ContainsFunc(r.excludes, func(subnet netip.Prefix) bool { return subnet.Contains(a.ip) })
+		return excluded || a.ip.Is4() != (family == v1.IPv4Protocol)
+	})
+}
+
+// choose returns "" if the rule matches no address.
+func (r addressRule) choose(addresses []guestAddress) string {
+	for _, subnet := range r.subnets {
+		for _, a := range addresses {
+			if subnet.Contains(a.ip) {
+				return a.text
+			}
+		}
+	}
+	for _, a := range addresses {
+		if r.network != "" && strings.EqualFold(a.network, r.network) {
+			return a.text
+		}
+	}
+	return ""
+}
+
+func first(addresses []guestAddress) string {
+	if len(addresses) == 0 {
+		return ""
+	}
+	return addresses[0].text
+}

@@ -1,0 +1,96 @@
+package vsphere
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/multiccm/multiccm/providers"
+)
+
+// limits bound the waits for a vCenter. Like any context's deadline, they run
+// on real time.
+type limits struct {
+	// call bounds one request, and login a whole login.
+	call, login time.Duration
+	// probe is how long a vCenter may stay silent before it counts as down.
+	probe time.Duration
+	// farewell bounds the cleaning up that is done for a caller who has left.
+	farewell time.Duration
+	// twin is how long a match waits for other vCenters to show a rival.
+	twin time.Duration
+}
+
+func defaultLimits() limits {
+	return limits{
+		call:     30 * time.Second,
+		login:    30 * time.Second,
+		probe:    10 * time.Second,
+		farewell: 3 * time.Second,
+		twin:     time.Second,
+	}
+}
+
+type backend struct {
+	vcenters  []*vcenter
+	limits    limits
+	keepNodes bool
+}
+
+var _ providers.ChangeFeed = (*backend)(nil)
+
+func newBackend(settings settings, opts providers.Options, limits limits) *backend {
+	b := &backend{limits: limits, keepNodes: settings.keepNodes}
+	for _, each := range settings.vcenters {
+		b.vcenters = append(b.vcenters, newVCenter(each, settings.nodes, opts, limits))
+	}
+	return b
+}
+
+func (b *backend) Endpoints() []string {
+	names := make([]string, len(b.vcenters))
+	for i, v := range b.vcenters {
+		names[i] = v.name
+	}
+	return names
+}
+
+func (b *backend) Probe(ctx context.Context, report func(providers.Endpoint)) {
+	b.each(func(_ int, v *vcenter) { report(v.probe(ctx)) })
+}
+
+func (b *backend) WatchMachines(ctx context.Context, changed func(id string)) {
+	b.each(func(_ int, v *vcenter) { v.watch(ctx, func(id uuid) { changed(id.String()) }) })
+}
+
+func (b *backend) Close(ctx context.Context) error {
+	errs := make([]error, len(b.vcenters))
+	b.each(func(i int, v *vcenter) { errs[i] = v.close(ctx) })
+	return errors.Join(errs...)
+}
+
+// each runs f for all vCenters at once, and waits.
+func (b *backend) each(f func(int, *vcenter)) {
+	var group sync.WaitGroup
+	for i, v := range b.vcenters {
+		group.Go(func() { f(i, v) })
+	}
+	group.Wait()
+}
+
+// contained turns a panic into an error. Answers are decoded on goroutines of
+// this package, where no caller could recover.
+func contained(ctx context.Context, f func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+			klog.FromContext(ctx).Error(err, "The vSphere backend panicked", "stack", string(debug.Stack()))
+		}
+	}()
+	return f()
+}

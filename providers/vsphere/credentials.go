@@ -1,0 +1,183 @@
+package vsphere
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io/fs"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+const (
+	defaultSecretsDirectory = "/etc/cloud/secrets"
+	serviceAccountToken     = "/var/run/secrets/kubernetes.io/serviceaccount/token"
+)
+
+// credentials are one of three ways to log in: a session manager, a
+// certificate, or else a password.
+type credentials struct {
+	user, password string
+
+	certificate *tls.Certificate
+
+	// Without a managerToken, the one in managerTokenFile is sent.
+	managerURL, managerToken, managerTokenFile string
+}
+
+// credentialSource is a Secret, or a directory that one is mounted on.
+type credentialSource struct {
+	name   string
+	byHost map[string]credentials
+	// unreadable means that a fault has been reported already.
+	unreadable bool
+}
+
+// credentialSources reads each source once, and only if an entry uses it.
+type credentialSources struct {
+	*loader
+	read map[string]*credentialSource
+}
+
+func newCredentialSources(l *loader) *credentialSources {
+	return &credentialSources{loader: l, read: map[string]*credentialSource{}}
+}
+
+func (c *credentialSources) forEntry(ctx context.Context, entry namedEntry, host string) credentials {
+	inline := credentials{user: entry.User, password: entry.Password}
+	source := c.secret(ctx, entry)
+	if source == nil {
+		source = c.directory()
+	}
+	if source == nil {
+		source = c.secret(ctx, namedEntry{vcenterEntry: c.file.Global.vcenterEntry, section: c.section("Global")})
+	}
+	if source == nil {
+		return c.check(entry, inline, "set user and password, or name a Secret or an existing secrets directory")
+	}
+	stored, found := source.byHost[strings.ToLower(host)]
+	if source.unreadable {
+		return credentials{}
+	} else if !found {
+		stored = inline
+	}
+	return c.check(entry, stored, source.name+" needs both "+host+".username and "+host+".password, or one of the other forms")
+}
+
+// check completes credentials, or reports why they cannot work.
+func (c *credentialSources) check(entry namedEntry, login credentials, remedy string) credentials {
+	switch {
+	case login.managerURL != "":
+		login.managerTokenFile = serviceAccountToken
+		if u, err := url.Parse(login.managerURL); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
+			c.report.Faultf(entry.section, "its vc-session-manager-url is not an HTTP or HTTPS URL")
+		}
+	case login.user == "" || login.password == "":
+		c.report.Faultf(entry.section, "has no complete credentials: %s", remedy)
+	case strings.Contains(login.user, "-----BEGIN "):
+		certificate, err := tls.X509KeyPair([]byte(login.user), []byte(login.password))
+		if err != nil { // Its text may quote the key.
+			c.report.Faultf(entry.section, "its user is a PEM block, but user and password are not a certificate and its key")
+		}
+		return credentials{certificate: &certificate}
+	}
+	return login
+}
+
+// secret returns nil if the entry names none.
+func (c *credentialSources) secret(ctx context.Context, entry namedEntry) *credentialSource {
+	namespace, name := strings.TrimSpace(entry.SecretNamespace), strings.TrimSpace(entry.SecretName)
+	key := c.entryKey(entry, "SecretName")
+	if namespace == "" || name == "" {
+		if namespace != name {
+			c.report.Warnf(key, "the Secret is not used, because it needs both a name and a namespace")
+		}
+		return nil
+	}
+	return c.load(key, "Secret "+namespace+"/"+name, func() (map[string][]byte, error) {
+		return c.inputs.Secret(ctx, namespace, name)
+	})
+}
+
+// errNoSource marks a source whose absence is no fault.
+var errNoSource = errors.New("no such source")
+
+// directory returns nil if it does not exist.
+func (c *credentialSources) directory() *credentialSource {
+	named := strings.TrimSpace(c.file.Global.SecretsDirectory)
+	path := cmp.Or(named, defaultSecretsDirectory)
+	key := c.section("Global") + "." + spelling[globalSection](c.ini, "SecretsDirectory")
+	return c.load(key, "directory "+path, func() (map[string][]byte, error) {
+		files, err := c.inputs.Directory(path)
+		if !errors.Is(err, fs.ErrNotExist) {
+			return files, err
+		}
+		if named != "" {
+			c.report.Warnf(key, "%s does not exist, so it is not used", path)
+		}
+		return nil, errNoSource
+	})
+}
+
+func (c *credentialSources) load(key, name string, read func() (map[string][]byte, error)) *credentialSource {
+	if source, done := c.read[name]; done {
+		return source
+	}
+	var source *credentialSource
+	if data, err := read(); err == nil {
+		byHost, unknown := parseSecret(data)
+		source = &credentialSource{name: name, byHost: byHost}
+		for _, stray := range unknown {
+			c.report.Warnf(key, "the key %q of %s belongs to no server, and is ignored", stray, name)
+		}
+	} else if !errors.Is(err, errNoSource) {
+		source = &credentialSource{name: name, unreadable: true}
+		c.report.Faultf(key, "read %s: %w", name, err)
+	}
+	c.read[name] = source
+	return source
+}
+
+// parseSecret returns the credentials in a Secret by lower-case host, and the
+// keys that it could not use.
+func parseSecret(data map[string][]byte) (byHost map[string]credentials, unknown []string) {
+	byHost = map[string]credentials{}
+	for _, key := range slices.Sorted(maps.Keys(data)) {
+		host, part, value := readSecretKey(data, key)
+		host = strings.ToLower(hostOf(host))
+		login := byHost[host]
+		switch part {
+		case "username":
+			login.user = strings.TrimSpace(value)
+		case "password":
+			login.password = value
+		case "vc-session-manager-url":
+			login.managerURL = strings.TrimSpace(value)
+		case "vc-session-manager-token":
+			login.managerToken = strings.TrimSpace(value)
+		case "server":
+		default:
+			unknown = append(unknown, key)
+			continue
+		}
+		byHost[host] = login
+	}
+	return byHost, unknown
+}
+
+// readSecretKey takes apart "password_X", whose host is the value of
+// "server_X", or else "HOST.password". Only the second form trims a newline.
+func readSecretKey(data map[string][]byte, key string) (host, part, value string) {
+	part, suffix, _ := strings.Cut(key, "_")
+	if server, ok := data["server_"+suffix]; ok && suffix != "" {
+		return string(server), part, string(data[key])
+	}
+	dot := strings.LastIndex(key, ".")
+	if dot < 0 {
+		return "", "", ""
+	}
+	return key[:dot], key[dot+1:], strings.TrimSuffix(string(data[key]), "\n")
+}

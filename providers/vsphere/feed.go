@@ -1,0 +1,152 @@
+package vsphere
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/vmware/govmomi/vim25/methods"
+	"github.com/vmware/govmomi/vim25/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+)
+
+const (
+	// longPoll is how long vCenter holds a wait in which nothing changes.
+	longPoll = time.Minute
+
+	// announceWithin is how soon a working watch shows a new VM.
+	announceWithin = time.Second
+
+	firstFeedRetry, lastFeedRetry = 250 * time.Millisecond, 10 * time.Second
+)
+
+// watch keeps the index current and reports changes to followed VMs, until ctx ends.
+func (v *vcenter) watch(ctx context.Context, changed func(uuid)) {
+	for delay := firstFeedRetry; ; delay = min(2*delay, lastFeedRetry) {
+		began := time.Now()
+		err := v.withSession(ctx, func(s *session) error { return s.watch(ctx, changed) })
+		if ctx.Err() != nil {
+			return
+		}
+		// Probes report the outage. To the feed it is only a delay.
+		klog.FromContext(ctx).V(2).Info("The watch on VMs has ended, and will be started again", "vcenter", v.name, "err", err)
+		if time.Since(began) > lastFeedRetry {
+			delay = firstFeedRetry
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(wait.Jitter(delay, 0.2)):
+		}
+	}
+}
+
+// watch sets up a collector of its own, as each can have only one waiter.
+func (s *session) watch(ctx context.Context, changed func(uuid)) error {
+	view, err := s.createView(ctx)
+	if err != nil {
+		return err
+	}
+	defer s.tidy(ctx, func(ctx context.Context) { _, _ = methods.DestroyView(ctx, s.soap, &types.DestroyView{This: *view}) })
+
+	created, err := methods.CreatePropertyCollector(ctx, s.soap, &types.CreatePropertyCollector{This: s.content.PropertyCollector})
+	if err != nil {
+		return err
+	}
+	collector := created.Returnval
+	defer s.tidy(ctx, func(ctx context.Context) {
+		_, _ = methods.CancelWaitForUpdates(ctx, s.soap, &types.CancelWaitForUpdates{This: collector})
+		_, _ = methods.DestroyPropertyCollector(ctx, s.soap, &types.DestroyPropertyCollector{This: collector})
+	})
+
+	// These properties change seldom, even across a large inventory.
+	spec := viewSpec(*view, pathUUID, pathPower, pathConnection, "guest.ipAddress")
+	if _, err := methods.CreateFilter(ctx, s.soap, &types.CreateFilter{This: collector, Spec: spec}); err != nil {
+		return err
+	}
+	return (&feed{session: s, collector: collector}).run(ctx, changed)
+}
+
+// feed is the stream of one collector's updates.
+type feed struct {
+	*session
+	collector moref
+	version   string
+}
+
+func (f *feed) run(ctx context.Context, changed func(uuid)) error {
+	index := f.vcenter.index
+	finish := index.beginPass()
+	for more := true; more; {
+		var err error
+		if more, err = f.next(ctx, changed, false); err != nil {
+			return err
+		}
+	}
+	finish()
+	index.addFeed(1)
+	defer index.addFeed(-1)
+
+	// Anything may have happened while nobody watched.
+	for _, id := range index.followed() {
+		changed(id)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var reminders sync.WaitGroup
+	defer reminders.Wait()
+	defer cancel()
+	reminders.Go(func() {
+		wait.Until(func() {
+			for _, id := range index.overdue() {
+				changed(id)
+			}
+		}, announceWithin, ctx.Done())
+	})
+	for {
+		if _, err := f.next(ctx, changed, true); err != nil {
+			return err
+		}
+	}
+}
+
+// next waits for updates and applies them. It reports whether vCenter has held
+// some back. Until the feed has caught up, a VM that enters is no news.
+func (f *feed) next(ctx context.Context, changed func(uuid), caughtUp bool) (more bool, err error) {
+	answer, err := methods.WaitForUpdatesEx(ctx, f.soap, &types.WaitForUpdatesEx{
+		This:    f.collector,
+		Version: f.version,
+		Options: &types.WaitOptions{MaxWaitSeconds: new(int32(longPoll / time.Second)), MaxObjectUpdates: pageSize},
+	})
+	if err != nil {
+		return false, err
+	}
+	if err := f.vcenter.admit(f.vcenter.name, f.scope); err != nil || answer.Returnval == nil {
+		return false, err
+	}
+	updates := answer.Returnval
+	f.version = updates.Version
+	for _, filter := range updates.FilterSet {
+		for _, update := range filter.ObjectSet {
+			id, followed := f.apply(update)
+			if followed && !id.isZero() && (caughtUp || update.Kind != types.ObjectUpdateKindEnter) {
+				changed(id)
+			}
+		}
+	}
+	return updates.Truncated != nil && *updates.Truncated, nil
+}
+
+// apply updates the index, and returns the UUID that the VM had.
+func (f *feed) apply(update types.ObjectUpdate) (before uuid, followed bool) {
+	if update.Kind == types.ObjectUpdateKindLeave {
+		return f.vcenter.index.remove(update.Obj.Value)
+	}
+	var id uuid
+	for _, change := range update.ChangeSet {
+		if text, ok := change.Val.(string); ok && change.Name == pathUUID {
+			id = parseUUID(text)
+		}
+	}
+	return f.vcenter.index.announce(update.Obj.Value, id)
+}

@@ -1,0 +1,61 @@
+package vsphere
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+)
+
+// cloneTicket asks a shared session manager for a ticket to clone its session with.
+func (v *vcenter) cloneTicket(ctx context.Context) (ticket string, err error) {
+	bearer := v.credentials.managerToken
+	if bearer == "" {
+		// The kubelet rotates this token, so it is read at each login.
+		raw, err := os.ReadFile(v.credentials.managerTokenFile)
+		if err != nil {
+			return "", fmt.Errorf("read the token for the session manager: %w", err)
+		}
+		bearer = strings.TrimSpace(string(raw))
+	}
+	err = call(ctx, "SessionManagerTicket", v.limits.probe, func(ctx context.Context) (err error) {
+		ticket, err = fetchTicket(ctx, &http.Client{Transport: v.managerTransport}, v.credentials.managerURL, bearer)
+		if withURL, ok := errors.AsType[*url.Error](err); ok {
+			return withURL.Err // The URL comes from a Secret.
+		}
+		return err
+	})
+	return ticket, err
+}
+
+func fetchTicket(ctx context.Context, client *http.Client, address, bearer string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, http.NoBody)
+	if err != nil {
+		return "", err
+	}
+	request.Header.Set("Authorization", "Bearer "+bearer)
+	response, err := client.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	if status := response.StatusCode; status != http.StatusOK {
+		err := fmt.Errorf("the session manager answered with status %d", status)
+		if status == http.StatusUnauthorized || status == http.StatusForbidden {
+			err = rejected(err)
+		}
+		return "", err
+	}
+	var answer struct {
+		Token string `json:"token"`
+	}
+	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&answer) != nil || answer.Token == "" {
+		return "", errors.New("the session manager's answer holds no token")
+	}
+	return answer.Token, nil
+}

@@ -1,0 +1,42 @@
+// Package vsphere is the backend for virtual machines in one or more vCenters.
+// It reads the configuration of the stock vSphere CPI, and writes nothing to vCenter.
+//
+// A lookup (lookup.go) sends each query to the vCenters that may have its VM.
+// Each of those surveys its share (survey.go), and verdict.go turns what they
+// found into a state. An index of UUIDs says where to look first, but every
+// answer comes from a fresh read, and every miss from a fresh search.
+package vsphere
+
+import (
+	"context"
+	"maps"
+	"os"
+
+	"github.com/spf13/pflag"
+	cliflag "k8s.io/component-base/cli/flag"
+
+	"github.com/multiccm/multiccm/providers"
+)
+
+const scheme = "vsphere"
+
+// Type returns the vSphere provider.
+func Type() providers.Type {
+	var labels map[string]string
+	return providers.Type{
+		Name:    "vsphere",
+		Schemes: []string{scheme},
+		ParseID: parseProviderID,
+		AddFlags: func(flags *pflag.FlagSet) {
+			flags.Var(cliflag.NewMapStringString(&labels), "node-labels",
+				"Labels for every vSphere node, set when it is initialised, as key=value,key2=.")
+		},
+		New: func(ctx context.Context, opts providers.Options) (providers.Backend, error) {
+			settings, err := loadSettings(ctx, opts, newEnvironment(os.Environ()), maps.Clone(labels))
+			if err != nil {
+				return nil, err
+			}
+			return newBackend(settings, opts, defaultLimits()), nil
+		},
+	}
+}

@@ -1,0 +1,95 @@
+package vsphere
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/multiccm/multiccm/internal/harness/faultproxy"
+	sim "github.com/multiccm/multiccm/internal/harness/vcenter"
+	"github.com/multiccm/multiccm/providers"
+)
+
+type placed = map[sim.Level]string
+
+func TestZoneRules(t *testing.T) {
+	for name, tc := range map[string]struct {
+		zones, regions placed
+		want           string
+	}{
+		"zone on the cluster, region on the datacenter": {placed{sim.OnCluster: "a"}, placed{sim.OnDatacenter: "r"}, "r/a"},
+		"a higher tag wins until both are known":        {placed{sim.OnHost: "a", sim.OnCluster: "b"}, placed{sim.OnDatacenter: "r"}, "r/b"},
+		"the walk stops once both are known":            {placed{sim.OnHost: "a", sim.OnCluster: "b"}, placed{sim.OnHost: "r"}, "r/a"},
+		"the host's chain beats the pool's and the VM's": {
+			placed{sim.OnHost: "a", sim.OnPool: "b", sim.OnVM: "c"}, placed{sim.OnDatacenter: "r"}, "r/a",
+		},
+		"the pool's chain beats the VM's": {placed{sim.OnPool: "b", sim.OnVM: "c"}, placed{sim.OnDatacenter: "r"}, "r/b"},
+		"the VM and its folder":           {placed{sim.OnVM: "c"}, placed{sim.OnFolder: "r"}, "r/c"},
+		"chains are not merged":           {placed{sim.OnHost: "a"}, placed{sim.OnVM: "r"}, "tags of both categories"},
+		"a category is missing":           {placed{sim.OnHost: "a"}, nil, `"k8s-region" does not exist`},
+		"a tag is no label value":         {placed{sim.OnHost: "Zone A"}, placed{sim.OnHost: "r"}, `"Zone A" cannot be a label value`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := sim.NewForTest(t)
+			vm := create(t, server, sim.VM{})
+			check(t, server.Tag(vm, sim.OnHost, "backup", "daily"))
+			for category, tags := range map[string]placed{sim.ZoneCategory: tc.zones, sim.RegionCategory: tc.regions} {
+				for level, tag := range tags {
+					check(t, server.Tag(vm, level, category, tag))
+				}
+			}
+			got := newRig(t, sim.ConfigWithZones(server)).expect(providers.Running, byID(vm)).Machine
+			if !strings.HasPrefix(tc.want, "r/") {
+				expectText(t, got.Incomplete, tc.want)
+			} else if place := got.Region + "/" + got.Zone; place != tc.want || got.Incomplete != nil {
+				t.Errorf("placed in %s (%v), want %s", place, got.Incomplete, tc.want)
+			}
+		})
+	}
+}
+
+func TestNewTagsArePickedUp(t *testing.T) {
+	server := sim.NewForTest(t)
+	vm, r := create(t, server, sim.VM{}), newRig(t, sim.ConfigWithZones(server))
+	expectZone := func(want string) {
+		t.Helper()
+		if got := r.expect(providers.Running, byID(vm)).Machine; got.Zone != want || (got.Incomplete == nil) != (want != "") {
+			t.Fatalf("zone = %q (%v), want %q", got.Zone, got.Incomplete, want)
+		}
+	}
+	expectZone("")
+	create(t, server, sim.VM{Zone: "elsewhere"})
+	expectZone("")
+	check(t, server.Tag(vm, sim.OnVM, sim.ZoneCategory, "a"))
+	check(t, server.Tag(vm, sim.OnDatacenter, sim.RegionCategory, "r"))
+	expectZone("a")
+	check(t, server.Tag(vm, sim.OnHost, sim.ZoneCategory, "b"))
+	r.clock.Step(taggingLasts)
+	expectZone("b")
+
+	// A tag that is deleted between two calls makes the reading start over.
+	server.Proxy.Add(faultproxy.Rule{Match: isREST, Count: 1, Fault: faultproxy.Reply(http.StatusNotFound, "application/json", "{}")})
+	r.clock.Step(time.Hour)
+	expectZone("b")
+}
+
+func isREST(call faultproxy.Call) bool { return strings.HasPrefix(call.Path, "/rest/") }
+
+func TestAHungTagServiceDelaysOnlyNewNodes(t *testing.T) {
+	server := sim.NewForTest(t)
+	vms, r := seed(t, server, 2, sim.VM{Zone: "a"}), newRig(t, sim.ConfigWithZones(server))
+	hang := server.Proxy.Add(faultproxy.Rule{Match: isREST, Fault: faultproxy.Hang()})
+	r.expect(providers.Running, stamped(server, vms[1]))
+	if hang.Hits() > 0 {
+		t.Error("tags were read for a Node that is initialised")
+	}
+	zones := ""
+	r.Lookup(t.Context(), []providers.Query{byID(vms[0]), stamped(server, vms[1])}, func(_ int, result providers.Result) {
+		zones += "[" + result.Machine.Zone + "]"
+		hang.Remove()
+	})
+	if zones != "[][a]" {
+		t.Errorf("zones came as %s, want the initialised Node first", zones)
+	}
+}
