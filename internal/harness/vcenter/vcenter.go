@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/vmware/govmomi/simulator"
+	"github.com/vmware/govmomi/sts"
 	stssim "github.com/vmware/govmomi/sts/simulator"
 	vapisim "github.com/vmware/govmomi/vapi/simulator"
 	"github.com/vmware/govmomi/vim25/types"
@@ -99,7 +100,8 @@ func (s *Server) start() (err error) {
 	service := s.model.Service
 	service.Listen = &url.URL{Scheme: "https", Host: "127.0.0.1", User: url.User(User)}
 	service.RegisterSDK(s.registry)
-	service.Handle(stssim.New(service.Listen, s.registry.OptionManager().Setting))
+	_, tokens := stssim.New(service.Listen, s.registry.OptionManager().Setting)
+	service.Handle(sts.Path, tokens)
 	_, s.rest = vapisim.New(service.Listen, s.registry)
 	service.Handle("/rest/", s.logins.trackREST(s.rest))
 
