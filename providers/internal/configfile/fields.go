@@ -58,7 +58,7 @@ func unknownName(kind, name string, fields []field, key func(field) string) stri
 
 // closest returns the key that name most resembles in either format's spelling.
 func closest(name string, fields []field, key func(field) string) string {
-	const maxTypos = 2
+	const maxTypos = 3 // As many as turn "family" into "families".
 	name = letters(name)
 	best, fewest := "", maxTypos+1
 	for _, f := range fields {
