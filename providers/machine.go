@@ -72,7 +72,8 @@ type Result struct {
 	// Machine is set for Running and Stopped. Terminated sets its Scope alone.
 	Machine Machine
 
-	// Searched lists the scopes that were asked, for Vanished and NotFound.
+	// Searched lists the scopes that were asked, for Vanished and NotFound. It is
+	// empty only while the backend cannot tell its scope, and the miss then deletes nothing.
 	Searched []string
 
 	// Err says why the state is Unknown.
