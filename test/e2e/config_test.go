@@ -45,7 +45,7 @@ func TestABadFileDisablesOnlyItsOwnShard(t *testing.T) {
 
 	w.addNode(aws)
 	for _, file := range bad {
-		report := append(file.want, w.configPath(file.shard))
+		report := append([]string{w.configPath(file.shard)}, file.want...)
 		w.awaitEvent("Lease", "multiccm-"+file.shard, "ConfigInvalid", report...)
 		w.awaitMetric(replica, "multiccm_shard_config_valid", file.shard, 0)
 		if !containsAll(replica.Output(), report...) {
