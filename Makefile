@@ -8,15 +8,17 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 BINARY := $(CURDIR)/bin/multiccm
 
 PKGS ?= ./...
-RACE_PKGS := ./internal/sharding/... ./internal/controllers/...
+RACE_PKGS := ./internal/sharding/... ./internal/controllers/... ./internal/manager/...
 # Tests mostly wait on other processes, but each parallel one has an API server.
 TESTFLAGS ?= -p 2 -parallel 4 -timeout 40m
 # A count, as a fuzzer that is given a duration can fail on its own deadline under load.
 FUZZTIME ?= 50000x
+SEED ?= 1
+DURATION ?= 5m
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build tools lint test test-race fuzz demo clean
+.PHONY: help build tools lint test test-race chaos fuzz demo clean
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -35,6 +37,9 @@ test: tools build test-race ## Run all tests. PKGS and TESTFLAGS narrow the main
 
 test-race: tools ## Run the concurrent core's tests under the race detector.
 	CGO_ENABLED=1 go test -race -count=1 $(TESTFLAGS) $(RACE_PKGS)
+
+chaos: tools build ## Run the chaos test with the schedule of SEED, for DURATION.
+	MULTICCM_BINARY='$(BINARY)' go test -count=1 -timeout 0 -v -run '^TestChaos$$' ./test/chaos -seed '$(SEED)' -duration '$(DURATION)'
 
 fuzz: ## Run each fuzz target for FUZZTIME: a count such as 50000x, or a duration.
 	@hack/fuzz.sh '$(FUZZTIME)' $(PKGS)

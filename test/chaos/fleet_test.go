@@ -1,0 +1,155 @@
+package chaos
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/multiccm/multiccm/internal/harness/cluster"
+	"github.com/multiccm/multiccm/internal/harness/ec2double"
+	"github.com/multiccm/multiccm/internal/sharding"
+)
+
+// fleet runs the machines and their kubelets, and keeps the truth about them.
+type fleet struct {
+	cluster *cluster.Cluster
+	clouds  []*cloud
+
+	mu    sync.Mutex
+	hosts []*host
+}
+
+// populate adds the Nodes that no step touches. All are not Ready, and so are
+// what a careless controller would delete.
+func (f *fleet) populate(ctx context.Context, served, unserved *ec2double.Account) error {
+	optedOut := launchInstance(served, "")
+	optedOut.spec.Labels = map[string]string{sharding.IgnoreLabel: "true"}
+	optedOut.state, optedOut.died = terminated, time.Now()
+	if err := optedOut.can[terminate](); err != nil {
+		return err
+	}
+
+	hosts := []*host{optedOut, launchInstance(unserved, "")}
+	for _, spec := range []cluster.NodeSpec{
+		{Name: "other-provider", ProviderID: "gce://project/zone/vm", Uninitialized: true},
+		{Name: "other-region", ProviderID: "aws:///eu-west-1a/i-0123456789abcdef0", Uninitialized: true},
+		{Name: "other-vcenter", ProviderID: "vsphere://4237aaaa-bbbb-cccc-dddd-eeeeffff0000", Uninitialized: true},
+		{Name: "unclaimed", Uninitialized: true},
+		{Name: "bare-metal"},
+	} {
+		hosts = append(hosts, &host{machine: machine{state: running}, spec: spec})
+	}
+	// A live machine whose Node is never Ready also keeps its shard calling the cloud.
+	for _, c := range f.clouds {
+		h, err := c.launch()
+		if err != nil {
+			return err
+		}
+		hosts = append(hosts, h)
+	}
+	for _, h := range hosts {
+		h.spec.NotReady, h.can = true, nil
+		if err := f.register(ctx, h); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *fleet) register(ctx context.Context, h *host) error {
+	h.ready = !h.spec.NotReady
+	f.hosts = append(f.hosts, h)
+	_, err := f.cluster.RegisterNode(ctx, h.spec)
+	return err
+}
+
+func (f *fleet) join(ctx context.Context, c *cloud, withID bool) error {
+	h, err := c.launch()
+	if err != nil {
+		return err
+	}
+	if !withID {
+		h.spec.ProviderID = ""
+	}
+	return f.register(ctx, h)
+}
+
+// burst adds two Nodes to every shard, one of them without a providerID.
+func (f *fleet) burst(ctx context.Context) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for i, c := range slices.Concat(f.clouds, f.clouds) {
+		if err := f.join(ctx, c, i < len(f.clouds)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// apply carries out a step, on a new Node if none suits it.
+func (f *fleet) apply(ctx context.Context, s step) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if s.kind == join || s.kind == joinWithoutID {
+		return f.join(ctx, f.clouds[s.pick%len(f.clouds)], s.kind == join)
+	}
+	for i := s.pick; ; i++ {
+		suitable := slices.DeleteFunc(slices.Clone(f.hosts), func(h *host) bool { return !h.suits(s.kind) })
+		if len(suitable) > 0 {
+			return f.change(ctx, suitable[s.pick%len(suitable)], s.kind)
+		}
+		err := f.join(ctx, f.clouds[i%len(f.clouds)], true)
+		if err == nil && s.kind == revive {
+			err = f.change(ctx, f.hosts[len(f.hosts)-1], flap)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (h *host) suits(k kind) bool {
+	switch {
+	case h.can == nil || !h.died.IsZero():
+		return false
+	case k == flap:
+		return h.ready
+	case k == stop:
+		return h.state == running
+	case k == revive:
+		return !h.ready
+	}
+	return h.can[k] != nil
+}
+
+// change acts on the machine first, and its Node follows.
+func (f *fleet) change(ctx context.Context, h *host, k kind) error {
+	next := map[kind]state{flap: running, revive: running, stop: stopped, terminate: terminated, purge: vanished, destroy: vanished}[k]
+	if next == terminated || next == vanished {
+		h.died = time.Now()
+	}
+	if next != h.state {
+		if err := h.can[k](); err != nil {
+			return err
+		}
+	}
+	h.state, h.ready = next, k == revive
+	// Whether a Node that is gone already was rightly deleted is for the checker to say.
+	if err := f.cluster.SetReady(ctx, h.spec.Name, h.ready); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
+}
+
+func (f *fleet) truth() map[string]machine {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	machines := map[string]machine{}
+	for _, h := range f.hosts {
+		machines[h.spec.Name] = h.machine
+	}
+	return machines
+}
