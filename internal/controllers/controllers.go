@@ -3,6 +3,7 @@ package controllers
 
 import (
 	"context"
+	"net/netip"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -11,12 +12,16 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/record"
+	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"github.com/multiccm/multiccm/internal/controllers/lifecycle"
 	"github.com/multiccm/multiccm/internal/controllers/machines"
 	"github.com/multiccm/multiccm/internal/controllers/node"
 	"github.com/multiccm/multiccm/internal/controllers/nodes"
+	"github.com/multiccm/multiccm/internal/controllers/route"
+	"github.com/multiccm/multiccm/internal/controllers/service"
+	"github.com/multiccm/multiccm/internal/controllers/work"
 	"github.com/multiccm/multiccm/internal/metrics"
 	"github.com/multiccm/multiccm/internal/sharding"
 	"github.com/multiccm/multiccm/providers"
@@ -24,15 +29,33 @@ import (
 
 // Settings are the flags that reach a shard's controllers.
 type Settings struct {
-	// Node and Lifecycle say which controllers are enabled.
-	Node, Lifecycle bool
+	// These say which controllers are enabled.
+	Node, Lifecycle, Route, Service bool
 
-	NodeWorkers, LifecycleWorkers int
-	PollPeriod, RefreshPeriod     time.Duration
-	Deletion                      lifecycle.Policy
+	NodeWorkers, LifecycleWorkers, ServiceWorkers int
+	PollPeriod, RefreshPeriod                     time.Duration
+	RouteResync, ServiceResync                    time.Duration
+	Deletion                                      lifecycle.Policy
+	ClusterCIDRs                                  []netip.Prefix
 
 	// LocalSibling is true if this process runs another shard of the same type.
 	LocalSibling bool
+}
+
+// Routes returns the backend's routes, if it offers them and they are enabled.
+func (s Settings) Routes(backend providers.Backend) (providers.Routes, bool) {
+	if provider, ok := backend.(providers.RouteProvider); ok && s.Route {
+		return provider.Routes()
+	}
+	return nil, false
+}
+
+// LoadBalancers returns the backend's load balancers, if it offers them and they are enabled.
+func (s Settings) LoadBalancers(backend providers.Backend) (providers.LoadBalancers, bool) {
+	if provider, ok := backend.(providers.LoadBalancerProvider); ok && s.Service {
+		return provider.LoadBalancers()
+	}
+	return nil, false
 }
 
 // Config is what the controllers need.
@@ -45,56 +68,116 @@ type Config struct {
 	BackendFailed func()
 
 	// Client is fenced: its writes fail once the term is over.
-	Client  kubernetes.Interface
-	Nodes   *nodes.Cache
-	Metrics *metrics.Shard
-	Clock   clock.WithTicker
+	Client   kubernetes.Interface
+	Nodes    *nodes.Cache
+	Services *service.Cache
+	Default  service.Default
+	Metrics  *metrics.Shard
+	Clock    clock.WithTicker
+}
+
+// term is what the controllers of one Run share.
+type term struct {
+	Config
+	group    *errgroup.Group
+	events   record.EventBroadcaster
+	observer *machines.Observer
+	applier  *work.Applier
 }
 
 // Run works until ctx ends, and returns after everything that it started has.
 func Run(ctx context.Context, config Config) error {
-	group, ctx := errgroup.WithContext(ctx)
-	start := func(run func(context.Context)) {
-		group.Go(func() error {
-			run(ctx)
-			return nil
-		})
-	}
-
-	events := record.NewBroadcaster(record.WithContext(ctx))
-	defer events.Shutdown()
-	events.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: config.Client.CoreV1().Events("")})
-	recorder := func(component string) record.EventRecorder {
-		return events.NewRecorder(scheme.Scheme, v1.EventSource{Component: component})
-	}
-
-	observer := machines.NewObserver(machines.Config{
-		Backend:       config.Backend,
-		Nodes:         nodes.NewStore(config.Nodes, config.Client.CoreV1().Nodes()),
-		Clock:         config.Clock,
-		View:          config.View,
-		Failed:        config.BackendFailed,
-		PollPeriod:    config.PollPeriod,
-		RefreshPeriod: config.RefreshPeriod,
+	t := &term{Config: config, applier: &work.Applier{}}
+	t.group, ctx = errgroup.WithContext(ctx)
+	t.events = record.NewBroadcaster(record.WithContext(ctx))
+	defer t.events.Shutdown()
+	t.events.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: t.Client.CoreV1().Events("")})
+	t.observer = machines.NewObserver(machines.Config{
+		Backend:       t.Backend,
+		Nodes:         nodes.NewStore(t.Nodes, t.Client.CoreV1().Nodes()),
+		Clock:         t.Clock,
+		View:          t.View,
+		Failed:        t.BackendFailed,
+		PollPeriod:    t.PollPeriod,
+		RefreshPeriod: t.RefreshPeriod,
 	})
-	start(node.New(node.Config{
-		Observer:  observer,
-		Reporter:  nodes.NewReporter(recorder("cloud-node-controller")),
-		Metrics:   config.Metrics,
-		Workers:   config.NodeWorkers,
-		StampOnly: !config.Node,
+
+	t.startNodes(ctx)
+	t.startRoutes(ctx)
+	t.startServices(ctx)
+	t.group.Go(func() error { return t.observer.Run(ctx) })
+	return t.group.Wait()
+}
+
+func (t *term) start(ctx context.Context, run func(context.Context)) {
+	t.group.Go(func() error {
+		run(ctx)
+		return nil
+	})
+}
+
+// recorder takes the name of a stock controller, which dashboards may filter by.
+func (t *term) recorder(component string) record.EventRecorder {
+	return t.events.NewRecorder(scheme.Scheme, v1.EventSource{Component: component})
+}
+
+func (t *term) startNodes(ctx context.Context) {
+	t.start(ctx, node.New(node.Config{
+		Observer:  t.observer,
+		Reporter:  nodes.NewReporter(t.recorder("cloud-node-controller")),
+		Metrics:   t.Metrics,
+		Workers:   t.NodeWorkers,
+		StampOnly: !t.Node,
 	}).Run)
-	if config.Lifecycle {
-		start(lifecycle.New(lifecycle.Config{
-			Observer:     observer,
-			Reporter:     nodes.NewReporter(recorder("cloud-node-lifecycle-controller")),
-			Metrics:      config.Metrics,
-			Workers:      config.LifecycleWorkers,
-			Policy:       config.Deletion,
-			LocalSibling: config.LocalSibling,
+	if t.Lifecycle {
+		t.start(ctx, lifecycle.New(lifecycle.Config{
+			Observer:     t.observer,
+			Reporter:     nodes.NewReporter(t.recorder("cloud-node-lifecycle-controller")),
+			Metrics:      t.Metrics,
+			Workers:      t.LifecycleWorkers,
+			Policy:       t.Deletion,
+			LocalSibling: t.LocalSibling,
 		}).Run)
 	}
-	start(func(ctx context.Context) { keepGauges(ctx, observer, config.Deletion, config.Metrics) })
-	group.Go(func() error { return observer.Run(ctx) })
-	return group.Wait()
+	t.start(ctx, func(ctx context.Context) { keepGauges(ctx, t.observer, t.Deletion, t.Metrics) })
+}
+
+func (t *term) startRoutes(ctx context.Context) {
+	routes, offered := t.Routes(t.Backend)
+	if !offered {
+		return
+	}
+	if len(t.ClusterCIDRs) == 0 {
+		klog.FromContext(ctx).Info("Routes are left alone, as --cluster-cidr is not set")
+		return
+	}
+	t.start(ctx, route.New(route.Config{
+		Routes:       routes,
+		Observer:     t.observer,
+		Reporter:     nodes.NewReporter(t.recorder("route_controller")),
+		Applier:      t.applier,
+		Metrics:      t.Metrics,
+		ClusterCIDRs: t.ClusterCIDRs,
+		ResyncPeriod: t.RouteResync,
+	}).Run)
+}
+
+func (t *term) startServices(ctx context.Context) {
+	loadBalancers, offered := t.LoadBalancers(t.Backend)
+	if !offered {
+		return
+	}
+	controller := service.New(service.Config{
+		LoadBalancers: loadBalancers,
+		Observer:      t.observer,
+		Services:      t.Services,
+		Client:        t.Client.CoreV1(),
+		Recorder:      t.recorder("service-controller"),
+		Applier:       t.applier,
+		Metrics:       t.Metrics,
+		Default:       t.Default,
+		Workers:       t.ServiceWorkers,
+		ResyncPeriod:  t.ServiceResync,
+	})
+	t.group.Go(func() error { return controller.Run(ctx) })
 }

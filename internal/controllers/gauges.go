@@ -28,7 +28,9 @@ func keepGauges(ctx context.Context, observer *machines.Observer, policy lifecyc
 		statuses := observer.Statuses()
 		counts := map[string]int{stateRunning: 0, stateStopped: 0, stateMissing: 0, stateWaiting: 0, stateUndecided: 0}
 		for _, status := range statuses {
-			counts[stateOf(status)]++
+			if status.Relation != sharding.Foreign {
+				counts[stateOf(status)]++
+			}
 		}
 		for state, count := range counts {
 			m.Nodes.WithLabelValues(state).Set(float64(count))

@@ -66,6 +66,9 @@ func (s *shard) load(ctx context.Context) error {
 		s.metrics.FeatureDisabled.WithLabelValues(feature).Set(1)
 		s.warn(ctx, reasonFeatureDisabled, fmt.Sprintf("%s is turned off: %s", feature, cause))
 	}
+	if _, offered := s.Controllers.LoadBalancers(b.Backend); offered {
+		s.manager.watchServices()
+	}
 	s.metrics.EndpointUp.Reset()
 	b.users.Go(func() { s.keepProbing(b.life, b) })
 	s.changed.Raise()

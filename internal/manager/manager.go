@@ -25,6 +25,7 @@ import (
 
 	"github.com/multiccm/multiccm/internal/controllers"
 	"github.com/multiccm/multiccm/internal/controllers/nodes"
+	"github.com/multiccm/multiccm/internal/controllers/service"
 	"github.com/multiccm/multiccm/internal/sharding"
 	"github.com/multiccm/multiccm/internal/sharding/lease"
 	"github.com/multiccm/multiccm/providers"
@@ -60,6 +61,9 @@ type Config struct {
 	Registry    prometheus.Registerer
 	Clock       clock.WithTicker
 
+	// DefaultLoadBalancer is empty unless the flag was given.
+	DefaultLoadBalancer sharding.Name
+
 	// ReloadPeriod is how often files and Secrets are compared with what was loaded.
 	ReloadPeriod time.Duration
 }
@@ -73,6 +77,11 @@ type Manager struct {
 	recorder record.EventRecorder
 	shards   []*shard
 	synced   atomic.Bool
+
+	// services is watched only once a shard has load balancers, so that a process
+	// without any needs no right to Services.
+	services      *service.Cache
+	watchServices func()
 }
 
 // New wires a Manager. It does no I/O.
@@ -97,6 +106,9 @@ func New(config Config) (*Manager, error) {
 		m.shards, types = append(m.shards, s), append(types, s.Type)
 	}
 	if m.nodes, err = nodes.NewCache(m.client, types); err != nil {
+		return nil, err
+	}
+	if m.services, err = service.NewCache(m.client); err != nil {
 		return nil, err
 	}
 	return m, nil
@@ -132,6 +144,7 @@ func (m *Manager) Run(ctx context.Context) error {
 	m.recorder = events.NewRecorder(scheme.Scheme, v1.EventSource{Component: "multiccm", Host: m.Election.Identity})
 
 	watches.Go(func() { m.nodes.Run(background) })
+	m.watchServices = sync.OnceFunc(func() { watches.Go(func() { m.services.Run(background) }) })
 	if m.campaign != nil {
 		watches.Go(func() { m.campaign.Directory.Run(background) })
 	}

@@ -8,6 +8,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/multiccm/multiccm/internal/controllers"
+	"github.com/multiccm/multiccm/internal/controllers/service"
 	"github.com/multiccm/multiccm/internal/metrics"
 	"github.com/multiccm/multiccm/internal/notify"
 	"github.com/multiccm/multiccm/internal/sharding"
@@ -91,10 +92,16 @@ func (s *shard) setActing(acting bool) {
 func (s *shard) runControllers(ctx context.Context) error {
 	b, done := s.useBackend()
 	defer done()
+	var recording sync.WaitGroup
+	defer recording.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(b.life, cancel)()
 
+	becameDefault := notify.NewNudge()
+	if s.manager.campaign != nil {
+		recording.Go(func() { s.keepDefault(ctx, b, becameDefault) })
+	}
 	return controllers.Run(ctx, controllers.Config{
 		Settings: s.Controllers,
 		Backend:  b.Backend,
@@ -106,6 +113,8 @@ func (s *shard) runControllers(ctx context.Context) error {
 		BackendFailed: b.reprobe.Send,
 		Client:        s.client,
 		Nodes:         s.manager.nodes,
+		Services:      s.manager.services,
+		Default:       service.Default{Is: func() bool { return s.isDefault(b) }, Changed: becameDefault},
 		Metrics:       s.metrics,
 		Clock:         s.manager.Clock,
 	})

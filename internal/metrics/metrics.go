@@ -26,6 +26,12 @@ type Shard struct {
 	Brake             prometheus.Gauge
 	TaintRemovalDelay prometheus.Observer
 	InitialSyncDelay  prometheus.Observer
+
+	RouteSyncs          *prometheus.CounterVec
+	LoadBalancerSyncs   prometheus.Counter
+	LoadBalancerErrors  prometheus.Counter
+	TargetUpdateErrors  prometheus.Counter
+	TargetUpdateLatency prometheus.Observer
 }
 
 // NewShard registers the metrics of the named shard.
@@ -67,6 +73,17 @@ func declare(b *builder) *Shard {
 			"Time from a Node's creation until its uninitialized taint was lifted.", nodeDelays).WithLabelValues(),
 		InitialSyncDelay: b.histogram("node_controller_initial_node_sync_delay_seconds",
 			"Time from a Node's creation until it was fully initialised.", nodeDelays).WithLabelValues(),
+
+		RouteSyncs: b.counter("route_controller_route_sync_total",
+			"Passes over the routes. The trigger is periodic or node_change, and the outcome is noop, changed or error.", "trigger", "outcome"),
+		LoadBalancerSyncs: b.counter("service_controller_loadbalancer_sync_total",
+			"Times that a load balancer was compared with its Service or its Nodes.").WithLabelValues(),
+		LoadBalancerErrors: b.counter("multiccm_load_balancer_errors_total",
+			"Attempts to find, configure or delete a load balancer that failed.").WithLabelValues(),
+		TargetUpdateErrors: b.counter("service_controller_nodesync_error_total",
+			"Updates of a load balancer's targets that failed.").WithLabelValues(),
+		TargetUpdateLatency: b.histogram("service_controller_update_loadbalancer_host_latency_seconds",
+			"Time to update one load balancer's targets.", prometheus.ExponentialBuckets(1, 2, 15)).WithLabelValues(),
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -24,6 +25,12 @@ func Handler[T metav1.Object](changed func(old, current T)) cache.ResourceEventH
 			}
 		},
 	}
+}
+
+// Newer reports whether resourceVersion a is known to come after b.
+func Newer(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err == nil && order > 0
 }
 
 // Watch passes an informer's events to changed until ctx ends. It returns after

@@ -61,3 +61,13 @@ func (n Nudge) Send() {
 	default:
 	}
 }
+
+// Take reports whether a request was pending, and clears it.
+func (n Nudge) Take() bool {
+	select {
+	case <-n:
+		return true
+	default:
+		return false
+	}
+}

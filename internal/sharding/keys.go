@@ -19,6 +19,15 @@ const (
 	// NeverDeleteLabel, set to "true" by an operator, spares a Node from deletion.
 	NeverDeleteLabel = "multiccm.io/never-delete"
 
+	// DefaultLoadBalancerLease records, under ShardKey, who serves new Services
+	// that have no class. The dot keeps it apart from every shard's Lease.
+	DefaultLoadBalancerLease = "multiccm.default-load-balancer"
+	// NoShard is recorded there if nobody does.
+	NoShard Name = "none"
+
+	classPrefix     = "multiccm.io/"
+	finalizerPrefix = "multiccm.io/lb-"
+
 	// SchemesAnnotation lists a shard's providerID schemes, separated by commas.
 	SchemesAnnotation = "multiccm.io/schemes"
 	// ScopesAnnotation is a JSON object from a shard's endpoints to their scopes.

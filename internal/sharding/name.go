@@ -33,3 +33,9 @@ func (n Name) Type() string {
 
 // Lease returns the name of the shard's Lease.
 func (n Name) Lease() string { return leasePrefix + string(n) }
+
+// Class returns the loadBalancerClass that picks the shard.
+func (n Name) Class() string { return classPrefix + string(n) }
+
+// Finalizer returns the finalizer of Services of the shard's Class.
+func (n Name) Finalizer() string { return finalizerPrefix + string(n) }

@@ -3,8 +3,10 @@ package app
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/uuid"
@@ -19,6 +21,7 @@ import (
 
 	"github.com/multiccm/multiccm/internal/controllers"
 	"github.com/multiccm/multiccm/internal/manager"
+	"github.com/multiccm/multiccm/internal/sharding"
 	"github.com/multiccm/multiccm/internal/sharding/lease"
 	"github.com/multiccm/multiccm/internal/version"
 )
@@ -32,7 +35,7 @@ func (o *options) managerConfig() (manager.Config, error) {
 	}
 	shards, err := o.shardConfigs()
 	election, electionErr := o.election()
-	if err := errors.Join(err, electionErr, o.validate()); err != nil {
+	if err := errors.Join(err, electionErr, o.validate(), o.validateDefaultLoadBalancer()); err != nil {
 		return manager.Config{}, err
 	}
 	kube, err := o.kubeConfig()
@@ -44,6 +47,8 @@ func (o *options) managerConfig() (manager.Config, error) {
 		Registry:     legacyregistry.Registerer(),
 		Clock:        clock.RealClock{},
 		ReloadPeriod: reloadPeriod,
+
+		DefaultLoadBalancer: sharding.Name(o.defaultLoadBalancer),
 	}, err
 }
 
@@ -62,6 +67,8 @@ func (o *options) validate() error {
 		{"not-found-grace", o.deletion.Grace > 0},
 		{"node-monitor-period", stock.NodeLifecycleController.NodeMonitorPeriod.Duration > 0},
 		{"node-status-update-frequency", stock.NodeStatusUpdateFrequency.Duration > 0},
+		{"route-reconciliation-period", stock.KubeCloudShared.RouteReconciliationPeriod.Duration > 0},
+		{"service-resync-period", o.serviceResync > 0},
 		{"concurrent-node-syncs", stock.NodeController.ConcurrentNodeSyncs > 0},
 		{"concurrent-node-lifecycle-syncs", stock.NodeLifecycleController.ConcurrentNodeLifecycleSyncs > 0},
 		{"concurrent-service-syncs", stock.ServiceController.ConcurrentServiceSyncs > 0},
@@ -74,6 +81,30 @@ func (o *options) validate() error {
 		faults = append(faults, errors.New("--replace-lease cannot keep a stock CCM out with --leader-elect=false"))
 	}
 	return errors.Join(faults...)
+}
+
+// validateDefaultLoadBalancer accepts a shard that is not enabled: another installation may run it.
+func (o *options) validateDefaultLoadBalancer() error {
+	name, err := sharding.ParseName(o.defaultLoadBalancer)
+	if _, known := o.types[name.Type()]; o.defaultLoadBalancer == "" || name == sharding.NoShard || err == nil && known {
+		return nil
+	}
+	return fmt.Errorf("--default-load-balancer: %q is neither none nor a shard of the types %s", o.defaultLoadBalancer, o.typeNames())
+}
+
+func parseClusterCIDRs(text string) ([]netip.Prefix, error) {
+	var cidrs []netip.Prefix
+	for _, field := range strings.Fields(strings.ReplaceAll(text, ",", " ")) {
+		cidr, err := netip.ParsePrefix(field)
+		if err != nil {
+			return nil, fmt.Errorf("--cluster-cidr: %q is no CIDR", field)
+		}
+		if slices.ContainsFunc(cidrs, func(other netip.Prefix) bool { return other.Addr().Is4() == cidr.Addr().Is4() }) {
+			return nil, errors.New("--cluster-cidr: give at most one range for each IP family")
+		}
+		cidrs = append(cidrs, cidr.Masked())
+	}
+	return cidrs, nil
 }
 
 func (o *options) shardConfigs() ([]manager.ShardConfig, error) {
@@ -90,6 +121,10 @@ func (o *options) shardConfigs() ([]manager.ShardConfig, error) {
 	if err := o.stock.Generic.ApplyTo(&generic, controllerNames(), nil, names.CCMControllerAliases()); err != nil {
 		return nil, err
 	}
+	clusterCIDRs, err := parseClusterCIDRs(o.stock.KubeCloudShared.ClusterCIDR)
+	if err != nil {
+		return nil, err
+	}
 	enabled := func(name string) bool { return controllerapp.IsControllerEnabled(name, nil, generic.Controllers) }
 	for i := range shards {
 		own, deletion := shards[i].Controllers, o.deletion
@@ -97,10 +132,16 @@ func (o *options) shardConfigs() ([]manager.ShardConfig, error) {
 		shards[i].Controllers = controllers.Settings{
 			Node:             enabled(names.CloudNodeController),
 			Lifecycle:        enabled(names.CloudNodeLifecycleController),
+			Route:            enabled(names.NodeRouteController) && o.stock.KubeCloudShared.ConfigureCloudRoutes,
+			Service:          enabled(names.ServiceLBController),
 			NodeWorkers:      int(o.stock.NodeController.ConcurrentNodeSyncs),
 			LifecycleWorkers: int(o.stock.NodeLifecycleController.ConcurrentNodeLifecycleSyncs),
+			ServiceWorkers:   int(o.stock.ServiceController.ConcurrentServiceSyncs),
 			PollPeriod:       o.stock.NodeLifecycleController.NodeMonitorPeriod.Duration,
 			RefreshPeriod:    o.stock.NodeStatusUpdateFrequency.Duration,
+			RouteResync:      o.stock.KubeCloudShared.RouteReconciliationPeriod.Duration,
+			ServiceResync:    o.serviceResync,
+			ClusterCIDRs:     clusterCIDRs,
 			Deletion:         deletion,
 			LocalSibling:     own.LocalSibling,
 		}

@@ -29,8 +29,12 @@ const defaultSecurePort = 10268
 type options struct {
 	shardFlags
 	deletion lifecycle.Policy
-	stock    *stockoptions.CloudControllerManagerOptions
-	logging  *logsapi.LoggingConfiguration
+
+	defaultLoadBalancer string
+	serviceResync       time.Duration
+
+	stock   *stockoptions.CloudControllerManagerOptions
+	logging *logsapi.LoggingConfiguration
 
 	// sections groups the flags for the help text, which leaves out those without effect.
 	sections      cliflag.NamedFlagSets
@@ -67,6 +71,7 @@ func newOptions(types []providers.Type) (*options, error) {
 
 	o.addShardFlags(o.sections.FlagSet("shards"))
 	o.addDeletionFlags(o.sections.FlagSet("deletion"))
+	o.addLoadBalancerFlags(o.sections.FlagSet("load balancer"))
 	for _, t := range types {
 		if t.AddFlags != nil {
 			t.AddFlags(o.sections.FlagSet(t.Name))
@@ -92,6 +97,7 @@ func (o *options) setFastDefaults() {
 	o.stock.NodeLifecycleController.ConcurrentNodeLifecycleSyncs = 32
 	o.stock.NodeLifecycleController.NodeMonitorPeriod.Duration = 4 * time.Second
 	o.stock.ServiceController.ConcurrentServiceSyncs = 8
+	o.stock.KubeCloudShared.RouteReconciliationPeriod.Duration = 5 * time.Minute
 	o.stock.SecureServing.BindPort = defaultSecurePort
 }
 
@@ -102,6 +108,14 @@ func (o *options) addDeletionFlags(fs *pflag.FlagSet) {
 		"How long a Node must be both not Ready and missing from its cloud before it is deleted.")
 	fs.Var(&o.deletion.Limit, "not-found-limit",
 		"While more than this many of a scope's Nodes are missing, none is deleted as not found. A count, or a percentage, which always tolerates 3.")
+}
+
+func (o *options) addLoadBalancerFlags(fs *pflag.FlagSet) {
+	fs.StringVar(&o.defaultLoadBalancer, "default-load-balancer", "",
+		"The `SHARD` that serves new Services without a class, or none. It replaces the choice recorded for the cluster. "+
+			"Where none is recorded, a shard that is the only one enabled, or that replaces a stock CCM, records itself.")
+	fs.DurationVar(&o.serviceResync, "service-resync-period", 10*time.Minute,
+		"How often to check every load balancer for drift. Changes of Services and Nodes are acted on as they come.")
 }
 
 func (o *options) addStockFlags() {
@@ -130,6 +144,8 @@ func stockUsage() map[string]string {
 		"secure-port":    "The port of /metrics, /healthz and /readyz, or 0 for none. With --cloud-provider it defaults to the stock 10258.",
 		"node-monitor-period": "How often to read the machines of Nodes that are not Ready, not initialised or missing. " +
 			"A Node that turns not Ready is read at once.",
+		"cluster-cidr":                    "The range of all podCIDRs, or one for each IP family. Routes are managed only if it is set, and only inside it.",
+		"route-reconciliation-period":     "How often to check the routes for drift. Changes of Nodes are acted on as they come.",
 		"feature-gates":                   "The feature gates of the Kubernetes libraries, as NAME=true or NAME=false. multiccm has none of its own.",
 		"leader-elect":                    "Act for a shard only while holding its Lease. If false, every shard runs at once, unfenced.",
 		"leader-elect-resource-name":      "The stock CCM's Lease, held with --cloud-provider. A shard's own Lease is multiccm-SHARD.",
@@ -141,7 +157,7 @@ func stockUsage() map[string]string {
 // manifest's arguments start the process.
 func hasNoEffect(name string) bool {
 	return strings.HasPrefix(name, "webhook") || slices.Contains([]string{
-		"allow-untagged-cloud", "cidr-allocator-type", "concurrent-node-status-updates", "controller-start-interval",
+		"allocate-node-cidrs", "allow-untagged-cloud", "cidr-allocator-type", "concurrent-node-status-updates", "controller-start-interval",
 		"enable-leader-migration", "external-cloud-volume-plugin", "leader-migration-config", "min-resync-period",
 		"node-sync-period", "use-service-account-credentials",
 	}, name)

@@ -52,7 +52,7 @@ func New(config Config) *Controller {
 	name := "lifecycle_" + string(config.Observer.View().Name)
 	c := &Controller{
 		Config:   config,
-		queue:    work.NewQueue[string](name, "node", work.Backoff{First: 5 * time.Millisecond, Longest: 30 * time.Second}),
+		queue:    work.NewQueue[string](name, "node", work.Prompt()),
 		surveyor: &surveyor{observer: config.Observer, policy: config.Policy},
 	}
 	config.Observer.Subscribe(c.queue.Add)

@@ -68,10 +68,7 @@ func (o *Observer) takePending(ctx context.Context, b *batch) {
 	view := o.View()
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	select {
-	case <-o.wanted: // Sent for what is taken below.
-	default:
-	}
+	o.wanted.Take() // It was sent for what is taken below.
 	for name, e := range o.pending {
 		status := o.statusLocked(view, name)
 		if status.Relation == sharding.Foreign {
@@ -111,4 +108,5 @@ func (o *Observer) record(name string, e *entry, reading Reading) {
 	// The Node may have changed while the question was in flight.
 	o.review(name, func(Status, *entry) bool { return again })
 	o.publish(name)
+	o.updateDigests(name)
 }

@@ -42,6 +42,7 @@ type Config struct {
 type Observer struct {
 	Config
 	subscribers []func(name string)
+	digests     []*digest
 	wanted      notify.Nudge
 
 	mu      sync.Mutex
@@ -77,14 +78,14 @@ func (o *Observer) Status(name string) Status {
 	return o.statusLocked(view, name)
 }
 
-// Statuses returns what is known about every Node that is not Foreign.
+// Statuses returns what is known about every Node, in no order.
 func (o *Observer) Statuses() []Status {
 	view, all := o.View(), o.Nodes.List()
 	statuses := make([]Status, 0, len(all))
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for _, node := range all {
-		if status := o.statusLocked(view, node.Name); status.Relation != sharding.Foreign {
+		if status := o.statusLocked(view, node.Name); status.Node != nil {
 			statuses = append(statuses, status)
 		}
 	}
@@ -159,10 +160,11 @@ func (o *Observer) Run(ctx context.Context) error {
 
 	logger := klog.FromContext(ctx)
 	return o.Nodes.Watch(ctx, func(old, current *v1.Node) {
+		name := cmp.Or(current, old).Name
+		o.updateDigests(name)
 		if !nodes.Differs(old, current) {
 			return
 		}
-		name := cmp.Or(current, old).Name
 		if o.review(name, notDue) {
 			o.publish(name)
 		} else if verbose := logger.V(4); verbose.Enabled() && current != nil {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"golang.org/x/time/rate"
 	v1 "k8s.io/api/core/v1"
@@ -59,7 +58,7 @@ func New(config Config) *Controller {
 	c := &Controller{
 		Config:       config,
 		shard:        shard,
-		queue:        work.NewQueue[string]("node_"+string(shard.Name), "node", work.Backoff{First: 5 * time.Millisecond, Longest: 30 * time.Second}),
+		queue:        work.NewQueue[string]("node_"+string(shard.Name), "node", work.Prompt()),
 		claims:       newClaims(config.Observer.Nodes),
 		syncedEvents: rate.NewLimiter(2, 25),
 	}

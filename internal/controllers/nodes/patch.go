@@ -25,7 +25,8 @@ type specPatch struct {
 }
 
 type statusPatch struct {
-	Addresses []v1.NodeAddress `json:"addresses,omitempty"`
+	Addresses  []v1.NodeAddress   `json:"addresses,omitempty"`
+	Conditions []v1.NodeCondition `json:"conditions,omitempty"`
 }
 
 func (p mergePatch) empty() bool {

@@ -4,13 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/resourceversion"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/multiccm/multiccm/internal/notify"
 )
 
 // Store is the Cache plus the writes of one term. Every write names the version
@@ -36,17 +38,12 @@ func (s *Store) Get(name string) *v1.Node {
 	defer s.mu.Unlock()
 	cached := s.Cache.Get(name)
 	if written := s.ahead[name]; written != nil {
-		if cached != nil && newer(written, cached) {
+		if cached != nil && notify.Newer(written.ResourceVersion, cached.ResourceVersion) {
 			return written
 		}
 		delete(s.ahead, name)
 	}
 	return cached
-}
-
-func newer(a, b *v1.Node) bool {
-	order, err := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
-	return err == nil && order > 0
 }
 
 // Update gives judged the labels, annotations, providerID and taints of desired,
@@ -64,6 +61,18 @@ func (s *Store) SetAddresses(ctx context.Context, judged *v1.Node, addresses []v
 	return s.patch(ctx, judged, mergePatch{Status: &statusPatch{Addresses: addresses}}, "status")
 }
 
+// SetCondition replaces or adds one condition of judged.
+func (s *Store) SetCondition(ctx context.Context, judged *v1.Node, condition v1.NodeCondition) error {
+	conditions := slices.Clone(judged.Status.Conditions)
+	if i := slices.IndexFunc(conditions, func(c v1.NodeCondition) bool { return c.Type == condition.Type }); i >= 0 {
+		conditions[i] = condition
+	} else {
+		conditions = append(conditions, condition)
+	}
+	_, err := s.patch(ctx, judged, mergePatch{Status: &statusPatch{Conditions: conditions}}, "status")
+	return err
+}
+
 func (s *Store) patch(ctx context.Context, judged *v1.Node, change mergePatch, subresource ...string) (*v1.Node, error) {
 	change.Metadata.ResourceVersion = judged.ResourceVersion
 	body, err := json.Marshal(change)
@@ -78,7 +87,7 @@ func (s *Store) patch(ctx context.Context, judged *v1.Node, change mergePatch, s
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if cached := s.Cache.Get(written.Name); cached != nil && newer(written, cached) {
+	if cached := s.Cache.Get(written.Name); cached != nil && notify.Newer(written.ResourceVersion, cached.ResourceVersion) {
 		s.ahead[written.Name] = written
 	}
 	return written, nil

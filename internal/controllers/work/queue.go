@@ -3,6 +3,7 @@ package work
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"sync"
@@ -10,11 +11,15 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
+	cloudapi "k8s.io/cloud-provider/api"
 	"k8s.io/klog/v2"
 )
 
 // Backoff bounds the delay before a failed key is tried again.
 type Backoff struct{ First, Longest time.Duration }
+
+// Prompt is the Backoff for work that involves the API server alone.
+func Prompt() Backoff { return Backoff{First: 5 * time.Millisecond, Longest: 30 * time.Second} }
 
 // Queue hands each key to one worker at a time.
 type Queue[K comparable] struct {
@@ -60,12 +65,17 @@ func (q *Queue[K]) next(ctx context.Context, process func(context.Context, K) er
 
 	logger := klog.FromContext(ctx).WithValues(q.kind, key)
 	err := Contain(func() error { return process(klog.NewContext(ctx, logger), key) })
+	var patience *cloudapi.RetryError
 	switch {
 	case err == nil:
 		q.Forget(key)
 		return true
 	case ctx.Err() != nil:
 		return false
+	case errors.As(err, &patience):
+		logger.Info("Waiting for the cloud", "cause", err, "delay", patience.RetryAfter())
+		q.AddAfter(key, patience.RetryAfter())
+		return true
 	case apierrors.IsConflict(err):
 		logger.V(4).Info("Changed since it was judged, judging again")
 	default:

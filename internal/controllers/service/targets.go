@@ -1,0 +1,63 @@
+package service
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strconv"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/multiccm/multiccm/internal/controllers/machines"
+	"github.com/multiccm/multiccm/internal/sharding"
+	"github.com/multiccm/multiccm/providers"
+)
+
+const autoscalerTaint = "ToBeDeletedByClusterAutoscaler"
+
+// excluded reports whether a Node must get no traffic. One that is not Ready or
+// is cordoned stays: the load balancer's own health check decides about it.
+func excluded(node *v1.Node) bool {
+	value, labelled := node.Labels[v1.LabelNodeExcludeBalancers]
+	exclude, err := strconv.ParseBool(value)
+	return node.DeletionTimestamp != nil || labelled && (exclude || err != nil)
+}
+
+// digest is what a load balancer may depend on in a Node. It leaves out the
+// autoscaler's taint, which comes and goes too often to be worth an update of its own.
+func digest(s machines.Status) string {
+	if s.Relation == sharding.Foreign || excluded(s.Node) {
+		return ""
+	}
+	sum := sha256.Sum256(fmt.Append(nil, s.Node.Name, s.Relation == sharding.Owned, s.ID, s.Node.Labels, s.Node.Status.Addresses,
+		s.Reading.State == providers.Stopped))
+	return string(sum[:16])
+}
+
+// roster is the targets of one moment. Equal versions mean equal targets.
+type roster struct {
+	providers.Targets
+	version [sha256.Size]byte
+}
+
+func rosterOf(statuses []machines.Status) roster {
+	slices.SortFunc(statuses, func(a, b machines.Status) int { return cmp.Compare(a.Node.Name, b.Node.Name) })
+	var r roster
+	var digests []byte
+	for _, status := range statuses {
+		summary := digest(status)
+		if summary == "" || sharding.HasTaint(status.Node, autoscalerTaint) {
+			continue
+		}
+		digests = append(digests, summary...)
+		target := providers.Target{Node: status.Node, ID: status.ID}
+		if status.Relation == sharding.Owned {
+			r.Owned = append(r.Owned, target)
+		} else {
+			r.Undecided = append(r.Undecided, target)
+		}
+	}
+	r.version = sha256.Sum256(digests)
+	return r
+}
