@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"sync"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/transport"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
@@ -47,6 +49,7 @@ type replica struct {
 type replicaOptions struct {
 	timing Timing
 	via    string
+	wrap   transport.WrapperFunc
 
 	// windDown runs as the last part of each term's work.
 	windDown func(*Term)
@@ -58,6 +61,7 @@ func startReplica(t *testing.T, c *cluster.Cluster, name string, opts replicaOpt
 	if err != nil {
 		t.Fatal(err)
 	}
+	config.Wrap(opts.wrap)
 	client := kubernetes.NewForConfigOrDie(config)
 	directory, err := NewDirectory(client, namespace)
 	if err != nil {
@@ -220,6 +224,45 @@ func TestWorkThatWillNotStopLosesTheLeaseByExpiry(t *testing.T) {
 	receive(t, "the standby's term", standby.terms)
 	if term.Check() == nil {
 		t.Error("two terms overlap")
+	}
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
+
+func TestTheLoserOfARaceTakesOverWhenTheWinnerReleases(t *testing.T) {
+	for name, exists := range map[string]bool{"for a new Lease": false, "for a released Lease": true} {
+		t.Run(name, func(t *testing.T) {
+			c := pool.Get(t)
+			if exists {
+				first := startReplica(t, c, "first", replicaOptions{timing: glacial})
+				receive(t, "the first term", first.terms)
+				first.stop()
+			}
+			writing, overtaken := make(chan struct{}, 100), make(chan struct{})
+			holdWrites := func(next http.RoundTripper) http.RoundTripper {
+				return roundTripper(func(req *http.Request) (*http.Response, error) {
+					if req.Method == http.MethodGet {
+						return next.RoundTrip(req)
+					}
+					writing <- struct{}{}
+					select {
+					case <-overtaken:
+					case <-req.Context().Done():
+					}
+					return next.RoundTrip(req)
+				})
+			}
+			loser := startReplica(t, c, "loser", replicaOptions{timing: glacial, wrap: holdWrites})
+			receive(t, "the loser's write", writing)
+			winner := startReplica(t, c, "winner", replicaOptions{timing: glacial})
+			receive(t, "the winner's term", winner.terms)
+			close(overtaken)
+
+			winner.stop()
+			receive(t, "the loser's term", loser.terms)
+		})
 	}
 }
 

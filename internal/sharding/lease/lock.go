@@ -90,6 +90,11 @@ func (l *lock) write(ctx context.Context, lease *coordinationv1.Lease, record re
 	sent := l.term.now()
 	written, err := send(ctx)
 	if err != nil {
+		// The loser of a race goes back to the watch. The elector would sleep
+		// through a release by the winner.
+		if !l.term.hasStarted() && (apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)) {
+			l.term.end(errOtherHolder)
+		}
 		return err
 	}
 	l.lease = written
