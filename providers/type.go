@@ -34,6 +34,10 @@ type Type struct {
 	// AddFlags, if set, registers flags that apply to every shard of this Type.
 	AddFlags func(*pflag.FlagSet)
 
+	// CheckTagging is set if the backend is a TagProvider. Where tagging is asked
+	// for, it returns every fault in the flags, and the process does not start.
+	CheckTagging func() error
+
 	// New reads the shard's configuration and returns its backend. It must not
 	// call the cloud: an error means bad configuration, and lists every fault.
 	// New is called again whenever anything read through Options.Inputs changes.

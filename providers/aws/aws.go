@@ -10,16 +10,23 @@ import (
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 	"github.com/multiccm/multiccm/providers/aws/internal/config"
 	"github.com/multiccm/multiccm/providers/aws/internal/providerid"
+	"github.com/multiccm/multiccm/providers/aws/internal/routes"
+	"github.com/multiccm/multiccm/providers/aws/internal/tagging"
 )
 
 // Type returns the provider type "aws".
 func Type() providers.Type {
+	tags := tagging.NewFlags()
 	return providers.Type{
-		Name:    "aws",
-		Schemes: []string{providerid.Scheme},
-		ParseID: parseID,
-		InScope: inScope,
-		New:     newBackend,
+		Name:         "aws",
+		Schemes:      []string{providerid.Scheme},
+		ParseID:      parseID,
+		InScope:      inScope,
+		AddFlags:     tags.AddTo,
+		CheckTagging: tags.Check,
+		New: func(ctx context.Context, opts providers.Options) (providers.Backend, error) {
+			return newBackend(ctx, opts, tags)
+		},
 	}
 }
 
@@ -40,6 +47,8 @@ type backend struct {
 
 	zones    zones
 	topology topology
+	routes   *routes.Routes
+	tagger   *tagging.Tagger
 
 	// zoneOutage is set while instances are looked up zone by zone.
 	zoneOutage expiry
@@ -47,7 +56,7 @@ type backend struct {
 	vpcUnknown expiry
 }
 
-func newBackend(ctx context.Context, opts providers.Options) (providers.Backend, error) {
+func newBackend(ctx context.Context, opts providers.Options, tags *tagging.Flags) (providers.Backend, error) {
 	cfg, err := config.Load(opts)
 	if err != nil {
 		return nil, err
@@ -60,6 +69,8 @@ func newBackend(ctx context.Context, opts providers.Options) (providers.Backend,
 		config:     cfg,
 		cloud:      connection,
 		topology:   topology{required: cfg.TopologyTypes, clock: opts.Clock, skipType: map[string]time.Time{}},
+		routes:     routes.New(connection, cfg),
+		tagger:     tagging.New(connection, tags),
 		zoneOutage: expiry{clock: opts.Clock},
 		vpcUnknown: expiry{clock: opts.Clock},
 	}, nil

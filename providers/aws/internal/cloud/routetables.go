@@ -1,0 +1,69 @@
+package cloud
+
+import (
+	"context"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+)
+
+const maxRouteTablesInPage = 100
+
+// NamedRouteTable reads one route table.
+func (s *Session) NamedRouteTable(ctx context.Context, id string) (types.RouteTable, error) {
+	tables, err := s.routeTables(ctx, ec2.DescribeRouteTablesInput{RouteTableIds: []string{id}})
+	if err != nil {
+		return types.RouteTable{}, err
+	}
+	if len(tables) != 1 || *tables[0].RouteTableId != id {
+		return types.RouteTable{}, garbled("DescribeRouteTables", "it is not about "+id)
+	}
+	return tables[0], nil
+}
+
+// ClusterRouteTables lists the route tables of every VPC that have the cluster's tag.
+func (s *Session) ClusterRouteTables(ctx context.Context, cluster Cluster) ([]types.RouteTable, error) {
+	candidates, err := s.routeTables(ctx, ec2.DescribeRouteTablesInput{
+		Filters:    []types.Filter{{Name: aws.String("tag-key"), Values: []string{ClusterTagPrefix + cluster.ID, legacyClusterTag}}},
+		MaxResults: aws.Int32(maxRouteTablesInPage),
+	})
+	if err != nil {
+		return nil, err
+	}
+	var tagged []types.RouteTable
+	for _, table := range candidates {
+		if cluster.Tagged(table.Tags) {
+			tagged = append(tagged, table)
+		}
+	}
+	return tagged, nil
+}
+
+func (s *Session) routeTables(ctx context.Context, input ec2.DescribeRouteTablesInput) ([]types.RouteTable, error) {
+	const action = "DescribeRouteTables"
+	var found []types.RouteTable
+	seen := map[string]bool{}
+	err := eachPage(action, func(token *string) (*string, error) {
+		input.NextToken = token
+		page, err := s.ec2.DescribeRouteTables(ctx, &input)
+		if err != nil {
+			return nil, Explain(err)
+		}
+		if page.RouteTables == nil {
+			return nil, garbled(action, "no list of tables")
+		}
+		for _, table := range page.RouteTables {
+			id := aws.ToString(table.RouteTableId)
+			if id == "" {
+				return nil, garbled(action, "a table without an ID")
+			}
+			if !seen[id] {
+				seen[id] = true
+				found = append(found, table)
+			}
+		}
+		return page.NextToken, nil
+	})
+	return found, err
+}

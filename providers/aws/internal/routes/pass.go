@@ -1,0 +1,46 @@
+package routes
+
+import (
+	"context"
+	"sync"
+
+	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
+)
+
+// pass lasts from one listing of the tables to the next. It lets the routes of
+// one instance, in every table and family, share the work that prepares it.
+type pass struct {
+	// vpc is that of the tables.
+	vpc string
+
+	mu    sync.Mutex
+	steps map[string]*step
+}
+
+type step struct {
+	gate cloud.Gate
+	done bool
+}
+
+func newPass(vpc string) *pass { return &pass{vpc: vpc, steps: map[string]*step{}} }
+
+// once calls prepare unless it has succeeded for the instance in this pass.
+func (p *pass) once(ctx context.Context, instance string, prepare func() error) error {
+	p.mu.Lock()
+	if p.steps[instance] == nil {
+		p.steps[instance] = &step{}
+	}
+	s := p.steps[instance]
+	p.mu.Unlock()
+
+	if err := s.gate.Enter(ctx); err != nil {
+		return err
+	}
+	defer s.gate.Leave()
+	if s.done {
+		return nil
+	}
+	err := prepare()
+	s.done = err == nil
+	return err
+}

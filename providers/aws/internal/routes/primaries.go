@@ -1,0 +1,86 @@
+package routes
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
+)
+
+// codeNeedsInterface is how EC2 refuses the ID of an instance with several interfaces.
+const codeNeedsInterface = "InvalidInstanceID"
+
+// hop names an instance to EC2: by eni if that is set, or else by its own ID.
+type hop struct{ instance, eni string }
+
+// primaries knows the primary interface of instances that have several. That
+// never changes, so an entry cannot go stale.
+type primaries struct {
+	listing cloud.Gate
+
+	mu         sync.Mutex
+	byInstance map[string]string
+}
+
+// through makes a call with the instance's ID, as the stock CCM does, and so
+// needs no lookup and no further right. If EC2 wants an interface, it gets one.
+func (p *primaries) through(ctx context.Context, clients *cloud.Clients, vpc, instance string, call func(hop) error) error {
+	known := p.get(instance)
+	refusal := call(hop{instance: instance, eni: known})
+	if known != "" || cloud.Code(refusal) != codeNeedsInterface {
+		return refusal
+	}
+	eni, err := p.find(ctx, clients, vpc, instance)
+	switch {
+	case err != nil:
+		return fmt.Errorf("find the primary network interface of %s: %w", instance, err)
+	case eni == "":
+		return refusal
+	}
+	return call(hop{instance: instance, eni: eni})
+}
+
+func (p *primaries) get(instance string) string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.byInstance[instance]
+}
+
+// find lists the whole VPC, so that one call serves all the Nodes that join together.
+func (p *primaries) find(ctx context.Context, clients *cloud.Clients, vpc, instance string) (string, error) {
+	if err := p.listing.Enter(ctx); err != nil {
+		return "", err
+	}
+	defer p.listing.Leave()
+	if eni := p.get(instance); eni != "" {
+		return eni, nil
+	}
+	instances, err := clients.FilterInstances(ctx, "vpc-id", []string{vpc})
+	if err != nil {
+		return "", err
+	}
+	found := map[string]string{}
+	for _, i := range instances {
+		if len(i.NetworkInterfaces) > 1 {
+			found[*i.InstanceId] = primaryOf(i.NetworkInterfaces)
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.byInstance = found
+	return found[instance], nil
+}
+
+// primaryOf goes by the attachment, since EC2 lists interfaces in any order.
+func primaryOf(interfaces []types.InstanceNetworkInterface) string {
+	for _, eni := range interfaces {
+		if a := eni.Attachment; a != nil && aws.ToInt32(a.DeviceIndex) == 0 && aws.ToInt32(a.NetworkCardIndex) == 0 {
+			return aws.ToString(eni.NetworkInterfaceId)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,121 @@
+// Package routes keeps the routes to Nodes' pods in VPC route tables.
+package routes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
+	"github.com/multiccm/multiccm/providers/aws/internal/config"
+	"github.com/multiccm/multiccm/providers/aws/internal/providerid"
+)
+
+// Routes implements providers.Routes.
+type Routes struct {
+	cloud     *cloud.Cloud
+	config    config.Config
+	primaries primaries
+	pass      atomic.Pointer[pass]
+}
+
+// New returns the routes of one shard.
+func New(connection *cloud.Cloud, cfg config.Config) *Routes {
+	r := &Routes{cloud: connection, config: cfg}
+	r.pass.Store(newPass(""))
+	return r
+}
+
+// Create turns off the instance's source/destination check, and then adds the route.
+func (r *Routes) Create(ctx context.Context, table string, destination netip.Prefix, target providers.Target, apply providers.Apply) error {
+	instance := target.ID
+	if !providerid.IsInstance(instance) {
+		return fmt.Errorf("a route can lead only to an EC2 instance, which %q is not", instance)
+	}
+	clients, err := r.cloud.Clients(ctx)
+	if err != nil {
+		return err
+	}
+	pass := r.pass.Load()
+	through := func(call func(hop) error) func() error {
+		return func() error { return r.primaries.through(ctx, clients, pass.vpc, instance, call) }
+	}
+
+	err = pass.once(ctx, instance, func() error {
+		return apply("turn off the source/destination check of "+instance,
+			through(func(h hop) error { return allowForwarding(ctx, clients, h) }))
+	})
+	if err != nil {
+		return err
+	}
+	return apply(fmt.Sprintf("create route %s to %s in %s", destination, instance, table),
+		through(func(h hop) error { return createRoute(ctx, clients, table, destination, h) }))
+}
+
+func allowForwarding(ctx context.Context, clients *cloud.Clients, h hop) (err error) {
+	off := &types.AttributeBooleanValue{Value: aws.Bool(false)}
+	if h.eni == "" {
+		_, err = clients.EC2.ModifyInstanceAttribute(ctx, &ec2.ModifyInstanceAttributeInput{InstanceId: &h.instance, SourceDestCheck: off})
+	} else {
+		_, err = clients.EC2.ModifyNetworkInterfaceAttribute(ctx, &ec2.ModifyNetworkInterfaceAttributeInput{NetworkInterfaceId: &h.eni, SourceDestCheck: off})
+	}
+	return cloud.Explain(err)
+}
+
+func createRoute(ctx context.Context, clients *cloud.Clients, table string, destination netip.Prefix, h hop) error {
+	input := &ec2.CreateRouteInput{RouteTableId: &table}
+	input.DestinationCidrBlock, input.DestinationIpv6CidrBlock = byFamily(destination)
+	if h.eni == "" {
+		input.InstanceId = &h.instance
+	} else {
+		input.NetworkInterfaceId = &h.eni
+	}
+	_, err := clients.EC2.CreateRoute(ctx, input)
+	switch cloud.Code(err) {
+	case "RouteLimitExceeded":
+		return fmt.Errorf(`%w: remove unused routes from %s, or raise the VPC quota "Routes per route table" in Service Quotas`, providers.ErrTableFull, table)
+	case "RouteAlreadyExists":
+		// An answer was lost, or the listing lagged behind an earlier call.
+		existing, readErr := clients.NamedRouteTable(ctx, table)
+		if slices.ContainsFunc(routesOf(existing), func(route providers.Route) bool {
+			return route.Destination == destination && route.Machine == h.instance && !route.Blackhole
+		}) {
+			return nil
+		}
+		return errors.Join(cloud.Explain(err), readErr)
+	}
+	return cloud.Explain(err)
+}
+
+// Delete removes a route by its destination, which is all that EC2 knows it by.
+func (r *Routes) Delete(ctx context.Context, table string, route providers.Route, apply providers.Apply) error {
+	clients, err := r.cloud.Clients(ctx)
+	if err != nil {
+		return err
+	}
+	return apply(fmt.Sprintf("delete route %s from %s", route.Destination, table), func() error {
+		input := &ec2.DeleteRouteInput{RouteTableId: &table}
+		input.DestinationCidrBlock, input.DestinationIpv6CidrBlock = byFamily(route.Destination)
+		_, err := clients.EC2.DeleteRoute(ctx, input)
+		if code := cloud.Code(err); code == "InvalidRoute.NotFound" || code == "InvalidRouteTableID.NotFound" {
+			return nil
+		}
+		return cloud.Explain(err)
+	})
+}
+
+func byFamily(destination netip.Prefix) (ipv4, ipv6 *string) {
+	text := destination.String()
+	if destination.Addr().Is4() {
+		return &text, nil
+	}
+	return nil, &text
+}
