@@ -21,6 +21,7 @@ import (
 	"github.com/multiccm/multiccm/internal/controllers/nodes"
 	"github.com/multiccm/multiccm/internal/controllers/route"
 	"github.com/multiccm/multiccm/internal/controllers/service"
+	"github.com/multiccm/multiccm/internal/controllers/tagging"
 	"github.com/multiccm/multiccm/internal/controllers/work"
 	"github.com/multiccm/multiccm/internal/metrics"
 	"github.com/multiccm/multiccm/internal/sharding"
@@ -30,7 +31,7 @@ import (
 // Settings are the flags that reach a shard's controllers.
 type Settings struct {
 	// These say which controllers are enabled.
-	Node, Lifecycle, Route, Service bool
+	Node, Lifecycle, Route, Service, Tagging bool
 
 	NodeWorkers, LifecycleWorkers, ServiceWorkers int
 	PollPeriod, RefreshPeriod                     time.Duration
@@ -54,6 +55,14 @@ func (s Settings) Routes(backend providers.Backend) (providers.Routes, bool) {
 func (s Settings) LoadBalancers(backend providers.Backend) (providers.LoadBalancers, bool) {
 	if provider, ok := backend.(providers.LoadBalancerProvider); ok && s.Service {
 		return provider.LoadBalancers()
+	}
+	return nil, false
+}
+
+// Tagger returns the backend's Tagger, if it offers one and tagging is enabled.
+func (s Settings) Tagger(backend providers.Backend) (providers.Tagger, bool) {
+	if provider, ok := backend.(providers.TagProvider); ok && s.Tagging {
+		return provider.Tagger()
 	}
 	return nil, false
 }
@@ -105,6 +114,7 @@ func Run(ctx context.Context, config Config) error {
 	t.startNodes(ctx)
 	t.startRoutes(ctx)
 	t.startServices(ctx)
+	t.startTagging(ctx)
 	t.group.Go(func() error { return t.observer.Run(ctx) })
 	return t.group.Wait()
 }
@@ -180,4 +190,12 @@ func (t *term) startServices(ctx context.Context) {
 		ResyncPeriod:  t.ServiceResync,
 	})
 	t.group.Go(func() error { return controller.Run(ctx) })
+}
+
+func (t *term) startTagging(ctx context.Context) {
+	if tagger, offered := t.Tagger(t.Backend); offered {
+		reporter := nodes.NewReporter(t.recorder("tagging-controller"))
+		controller := tagging.New(tagging.Config{Tagger: tagger, Observer: t.observer, Reporter: reporter, Applier: t.applier})
+		t.group.Go(func() error { return controller.Run(ctx) })
+	}
 }

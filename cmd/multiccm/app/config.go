@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -55,7 +56,7 @@ func (o *options) managerConfig() (manager.Config, error) {
 func (o *options) validate() error {
 	stock := o.stock
 	faults := slices.Concat(
-		stock.Generic.Validate(controllerNames(), nil, names.CCMControllerAliases()),
+		stock.Generic.Validate(controllerNames(), offByDefault(), names.CCMControllerAliases()),
 		stock.SecureServing.Validate(),
 		stock.Authentication.Validate(),
 		stock.Authorization.Validate(),
@@ -118,14 +119,21 @@ func (o *options) shardConfigs() ([]manager.ShardConfig, error) {
 		return nil, err
 	}
 	var generic controllerconfig.GenericControllerManagerConfiguration
-	if err := o.stock.Generic.ApplyTo(&generic, controllerNames(), nil, names.CCMControllerAliases()); err != nil {
+	if err := o.stock.Generic.ApplyTo(&generic, controllerNames(), offByDefault(), names.CCMControllerAliases()); err != nil {
 		return nil, err
 	}
 	clusterCIDRs, err := parseClusterCIDRs(o.stock.KubeCloudShared.ClusterCIDR)
 	if err != nil {
 		return nil, err
 	}
-	enabled := func(name string) bool { return controllerapp.IsControllerEnabled(name, nil, generic.Controllers) }
+	enabled := func(name string) bool {
+		return controllerapp.IsControllerEnabled(name, sets.NewString(offByDefault()...), generic.Controllers)
+	}
+	if enabled(taggingController) {
+		if err := checkTagging(shards); err != nil {
+			return nil, err
+		}
+	}
 	for i := range shards {
 		own, deletion := shards[i].Controllers, o.deletion
 		deletion.SoleOwner = own.Deletion.SoleOwner
@@ -134,6 +142,7 @@ func (o *options) shardConfigs() ([]manager.ShardConfig, error) {
 			Lifecycle:        enabled(names.CloudNodeLifecycleController),
 			Route:            enabled(names.NodeRouteController) && o.stock.KubeCloudShared.ConfigureCloudRoutes,
 			Service:          enabled(names.ServiceLBController),
+			Tagging:          enabled(taggingController),
 			NodeWorkers:      int(o.stock.NodeController.ConcurrentNodeSyncs),
 			LifecycleWorkers: int(o.stock.NodeLifecycleController.ConcurrentNodeLifecycleSyncs),
 			ServiceWorkers:   int(o.stock.ServiceController.ConcurrentServiceSyncs),
@@ -147,6 +156,22 @@ func (o *options) shardConfigs() ([]manager.ShardConfig, error) {
 		}
 	}
 	return shards, nil
+}
+
+// checkTagging asks each type once, as its flags serve all of its shards.
+func checkTagging(shards []manager.ShardConfig) error {
+	var faults []error
+	asked := map[string]bool{}
+	for _, shard := range shards {
+		if t := shard.Type; t.CheckTagging != nil && !asked[t.Name] {
+			asked[t.Name] = true
+			faults = append(faults, t.CheckTagging())
+		}
+	}
+	if len(asked) == 0 {
+		return errors.New("--controllers names tagging, which none of the enabled providers offers")
+	}
+	return errors.Join(faults...)
 }
 
 func (o *options) election() (manager.Election, error) {

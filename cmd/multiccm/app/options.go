@@ -41,8 +41,13 @@ type options struct {
 	withoutEffect pflag.FlagSet
 }
 
+// taggingController is the name that the stock AWS CCM uses.
+const taggingController = "tagging"
+
+func offByDefault() []string { return []string{taggingController} }
+
 func controllerNames() []string {
-	return []string{names.CloudNodeController, names.CloudNodeLifecycleController, names.NodeRouteController, names.ServiceLBController}
+	return []string{names.CloudNodeController, names.CloudNodeLifecycleController, names.NodeRouteController, names.ServiceLBController, taggingController}
 }
 
 // registerFeatureGates makes the libraries' one set of gates accept what a stock CCM's does.
@@ -119,7 +124,7 @@ func (o *options) addLoadBalancerFlags(fs *pflag.FlagSet) {
 }
 
 func (o *options) addStockFlags() {
-	stock := o.stock.Flags(controllerNames(), nil, names.CCMControllerAliases(), nil, nil)
+	stock := o.stock.Flags(controllerNames(), offByDefault(), names.CCMControllerAliases(), nil, nil)
 	usage := stockUsage()
 	for _, section := range stock.Order {
 		stock.FlagSets[section].VisitAll(func(flag *pflag.Flag) {
