@@ -9,6 +9,7 @@ import (
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 	"github.com/multiccm/multiccm/providers/aws/internal/config"
+	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer"
 	"github.com/multiccm/multiccm/providers/aws/internal/providerid"
 	"github.com/multiccm/multiccm/providers/aws/internal/routes"
 	"github.com/multiccm/multiccm/providers/aws/internal/tagging"
@@ -47,8 +48,10 @@ type backend struct {
 
 	zones    zones
 	topology topology
-	routes   *routes.Routes
-	tagger   *tagging.Tagger
+
+	loadBalancers providers.LoadBalancers
+	routes        *routes.Routes
+	tagger        *tagging.Tagger
 
 	// zoneOutage is set while instances are looked up zone by zone.
 	zoneOutage expiry
@@ -73,6 +76,8 @@ func newBackend(ctx context.Context, opts providers.Options, tags *tagging.Flags
 		tagger:     tagging.New(connection, tags),
 		zoneOutage: expiry{clock: opts.Clock},
 		vpcUnknown: expiry{clock: opts.Clock},
+
+		loadBalancers: loadbalancer.New(connection, cfg.LoadBalancers, opts),
 	}, nil
 }
 

@@ -1,0 +1,82 @@
+package classic
+
+import (
+	"context"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
+	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
+	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/model"
+	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/reconcile"
+	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/targets"
+)
+
+func (b *Balancer) syncAttributes(ctx context.Context) error {
+	want := b.run.Want.Attributes
+	if b.exists {
+		out, err := b.run.ELB.DescribeLoadBalancerAttributes(ctx, &elb.DescribeLoadBalancerAttributesInput{LoadBalancerName: b.name})
+		if err != nil || attributesMatch(out.LoadBalancerAttributes, want) {
+			return cloud.Explain(err)
+		}
+	}
+	attributes := &types.LoadBalancerAttributes{
+		AccessLog:              &types.AccessLog{Enabled: want.Log, EmitInterval: want.LogInterval},
+		ConnectionDraining:     &types.ConnectionDraining{Enabled: want.Draining, Timeout: want.DrainingTimeout},
+		ConnectionSettings:     &types.ConnectionSettings{IdleTimeout: &want.IdleTimeout},
+		CrossZoneLoadBalancing: &types.CrossZoneLoadBalancing{Enabled: want.CrossZone},
+	}
+	if want.Log {
+		attributes.AccessLog.S3BucketName, attributes.AccessLog.S3BucketPrefix = &want.LogBucket, &want.LogPrefix
+	}
+	return b.run.Change("set the attributes of "+b.title, func() error {
+		_, err := b.run.ELB.ModifyLoadBalancerAttributes(ctx, &elb.ModifyLoadBalancerAttributesInput{LoadBalancerName: b.name, LoadBalancerAttributes: attributes})
+		return err
+	})
+}
+
+func (b *Balancer) syncHealthCheck(ctx context.Context) error {
+	want := b.run.Want.Health
+	if healthMatches(b.actual.HealthCheck, want) {
+		return nil
+	}
+	target := healthTarget(want)
+	return b.run.Change("set the health check of "+b.title+" to "+target, func() error {
+		_, err := b.run.ELB.ConfigureHealthCheck(ctx, &elb.ConfigureHealthCheckInput{LoadBalancerName: b.name, HealthCheck: &types.HealthCheck{
+			Target: &target, Interval: &want.Interval, Timeout: &want.Timeout, HealthyThreshold: &want.Healthy, UnhealthyThreshold: &want.Unhealthy,
+		}})
+		return err
+	})
+}
+
+// syncInstances adds before it removes, so that the pool never shrinks needlessly.
+func (b *Balancer) syncInstances(ctx context.Context, pool *targets.Pool) targets.Reach {
+	present := sets.New[string]()
+	for _, instance := range b.actual.Instances {
+		present.Insert(aws.ToString(instance.InstanceId))
+	}
+	add, remove := pool.Diff(model.Classic, present, nil)
+	b.run.Postpone(targets.Register(b.run, b.title, add, func(ids []string) error {
+		_, err := b.run.ELB.RegisterInstancesWithLoadBalancer(ctx, &elb.RegisterInstancesWithLoadBalancerInput{LoadBalancerName: b.name, Instances: sdkInstances(ids)})
+		return err
+	}))
+	for batch := range slices.Chunk(remove, targets.BatchSize) {
+		b.run.Postpone(b.run.Change("deregister "+reconcile.Some(batch)+" from "+b.title, func() error {
+			_, err := b.run.ELB.DeregisterInstancesFromLoadBalancer(ctx, &elb.DeregisterInstancesFromLoadBalancerInput{LoadBalancerName: b.name, Instances: sdkInstances(batch)})
+			return err
+		}))
+	}
+	b.run.Postpone(pool.Awaited(model.Classic, present))
+	return pool.Reach(present)
+}
+
+func sdkInstances(ids []string) []types.Instance {
+	instances := make([]types.Instance, len(ids))
+	for i := range ids {
+		instances[i].InstanceId = &ids[i]
+	}
+	return instances
+}

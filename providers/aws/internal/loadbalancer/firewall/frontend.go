@@ -1,0 +1,215 @@
+package firewall
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/model"
+	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/reconcile"
+)
+
+// ownerTag names the load balancer of a group that was named under another
+// --cluster-name. It is added just before the two part, to find the group again.
+const ownerTag = "multiccm.io/load-balancer"
+
+// Frontend is the security groups of one load balancer, for the length of a Run.
+// They stay as they are unless Ensure or Delete is called.
+type Frontend struct {
+	*Firewall
+	run *reconcile.Run
+	// classic is the kind that exists, whichever the Service asks for.
+	classic bool
+
+	// before and after are the IDs of the groups that are attached, and that should be.
+	before, after []string
+	// own are the groups that were made for the Service, and retired those to delete.
+	own, retired []group
+}
+
+// Attached returns the Frontend of a load balancer whose groups stay as they are.
+func (f *Firewall) Attached(run *reconcile.Run, kind model.Kind, attached []string) *Frontend {
+	return &Frontend{Firewall: f, run: run, classic: kind == model.Classic, before: attached, after: attached}
+}
+
+// Read is Attached, and also finds the groups that were made for the Service.
+func (f *Firewall) Read(ctx context.Context, run *reconcile.Run, kind model.Kind, attached []string) (*Frontend, error) {
+	front := f.Attached(run, kind, attached)
+	classicName, _ := run.Want.SecurityGroup(model.Classic)
+	named, err := listGroups(ctx, run, slices.Concat(reconcile.Filter("vpc-id", run.VPC), reconcile.Filter("group-name", classicName, run.Want.NamePrefix()+"*")))
+	front.own = slices.DeleteFunc(named, func(g group) bool { return !front.madeForService(g) })
+	return front, err
+}
+
+func (f *Frontend) madeForService(g group) bool {
+	if f.findable(g) {
+		return true
+	}
+	_, description := f.run.Want.SecurityGroup(model.Network)
+	return slices.Contains(f.before, g.id) && g.description == description && f.run.Cluster.Owns(g.tags)
+}
+
+// findable reports whether a group is known as the Service's without its load balancer.
+func (f *Frontend) findable(g group) bool {
+	classicName, _ := f.run.Want.SecurityGroup(model.Classic)
+	networkName, _ := f.run.Want.SecurityGroup(model.Network)
+	return g.name == classicName || g.name == networkName || tagMap(g.tags)[ownerTag] == f.run.Want.Name
+}
+
+// label names the Service's own groups by name, since a dry run has no ID for a new one.
+func (f *Frontend) label(id string) string {
+	if i := slices.IndexFunc(f.own, func(g group) bool { return g.id == id }); i >= 0 {
+		return f.own[i].name
+	}
+	return id
+}
+
+// IDs returns the groups that should be attached.
+func (f *Frontend) IDs() []string { return f.after }
+
+// Changed reports whether they differ from those that are.
+func (f *Frontend) Changed() bool { return !sets.New(f.before...).Equal(sets.New(f.after...)) }
+
+// String names the groups that should be attached.
+func (f *Frontend) String() string {
+	var labels []string
+	for _, id := range f.after {
+		labels = append(labels, f.label(id))
+	}
+	return strings.Join(labels, ", ")
+}
+
+// Ensure decides which groups to attach, and makes the load balancer's own one
+// match the Service. Its Refusal comes before any change.
+func (f *Frontend) Ensure(ctx context.Context, exists bool) error {
+	want := f.run.Want.SecurityGroups
+	// AWS lets no Network load balancer gain its first group.
+	if want.Managed && (!exists || len(f.before) > 0 || f.classic) {
+		if err := f.checkNamed(ctx); err != nil {
+			return err
+		}
+		first := want.Given
+		if len(first) == 0 {
+			id, err := f.ensureOwn(ctx)
+			if err != nil {
+				return err
+			}
+			first = []string{id}
+		}
+		f.after = nil
+		for _, id := range slices.Concat(first, want.Extra) {
+			if !slices.Contains(f.after, id) {
+				f.after = append(f.after, id)
+			}
+		}
+	}
+	return f.retire(ctx)
+}
+
+func (f *Frontend) checkNamed(ctx context.Context) error {
+	want := f.run.Want.SecurityGroups
+	unknown := sets.New(want.Given...).Insert(want.Extra...).Delete(f.before...)
+	if len(unknown) == 0 {
+		return nil
+	}
+	found, err := listGroups(ctx, f.run, reconcile.Filter("group-id", sets.List(unknown)...))
+	for _, g := range found {
+		unknown.Delete(g.id)
+	}
+	if err != nil || len(unknown) == 0 {
+		return err
+	}
+	return reconcile.Refusef("there is no security group %.200s: want IDs of existing groups in annotations %[2]ssecurity-groups and %[2]sextra-security-groups, and in ElbSecurityGroup",
+		reconcile.Some(sets.List(unknown)), model.Prefix)
+}
+
+func (f *Frontend) ensureOwn(ctx context.Context) (string, error) {
+	name, description := f.run.Want.SecurityGroup(f.run.Want.Kind)
+	i := slices.IndexFunc(f.own, func(g group) bool { return g.description == description && slices.Contains(f.before, g.id) })
+	if i < 0 {
+		i = slices.IndexFunc(f.own, func(g group) bool { return g.name == name })
+	}
+	if i < 0 {
+		if err := f.create(ctx, name, description); err != nil {
+			return "", err
+		}
+		i = len(f.own) - 1
+	}
+
+	own := f.own[i]
+	tags := f.run.Cluster.Tags()
+	for key := range tagMap(own.tags) {
+		delete(tags, key)
+	}
+	if err := f.tag(ctx, own, tags); err != nil {
+		return "", err
+	}
+	e := ownRules(own, f.run.Want)
+	if err := f.grant(ctx, &e); err != nil {
+		return "", err
+	}
+	return own.id, f.revoke(ctx, &e)
+}
+
+// ownRules leaves a load balancer's own group with the Service's rules and no other.
+func ownRules(g group, want *model.LoadBalancer) edit {
+	var wanted group
+	for _, cidr := range want.SourceRanges {
+		for _, port := range want.OpenPorts {
+			wanted.rules = append(wanted.rules, rule{permit: portPermit(transport(want.UDP), port, cidr)})
+		}
+		wanted.rules = append(wanted.rules, rule{permit: mtuPermit(cidr)})
+	}
+	return edit{group: g.id, grant: g.lacking(wanted.rules), revoke: wanted.lacking(g.rules)}
+}
+
+func transport(isUDP bool) string {
+	if isUDP {
+		return udp
+	}
+	return tcp
+}
+
+func (f *Frontend) create(ctx context.Context, name, description string) error {
+	// In a dry run the name stands in for the ID.
+	g := group{id: name, name: name, tags: ec2Tags(f.run.Want.GroupTags(f.run.Cluster.Tags()))}
+	err := f.run.Change("create security group "+name, func() error {
+		out, err := f.run.EC2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
+			VpcId: &f.run.VPC, GroupName: &name, Description: &description,
+			TagSpecifications: []types.TagSpecification{{ResourceType: types.ResourceTypeSecurityGroup, Tags: g.tags}},
+		})
+		if err == nil {
+			g.id = aws.ToString(out.GroupId)
+		}
+		return err
+	})
+	f.own = append(f.own, g)
+	return err
+}
+
+func (f *Frontend) tag(ctx context.Context, g group, tags map[string]string) error {
+	if len(tags) == 0 {
+		return nil
+	}
+	return f.run.Change("tag security group "+g.name, func() error {
+		_, err := f.run.EC2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{g.id}, Tags: ec2Tags(tags)})
+		return err
+	})
+}
+
+func ec2Tags(tags map[string]string) []types.Tag {
+	return reconcile.Pairs(tags, func(key, value *string) types.Tag { return types.Tag{Key: key, Value: value} })
+}
+
+func tagMap(tags []types.Tag) map[string]string {
+	byKey := map[string]string{}
+	for _, tag := range tags {
+		byKey[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+	}
+	return byKey
+}

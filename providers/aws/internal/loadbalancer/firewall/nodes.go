@@ -1,0 +1,139 @@
+package firewall
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/multiccm/multiccm/providers/aws/internal/config"
+	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/reconcile"
+	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/targets"
+)
+
+// Weights that make a semaphore a read-write lock whose wait can be cancelled.
+const (
+	shared    = 1
+	exclusive = math.MaxInt32
+)
+
+// Firewall is shared by the load balancers of a shard.
+type Firewall struct {
+	instances   *targets.Cache
+	handsOff    bool
+	sharedGroup string
+
+	// lock covers the Nodes' groups from reading a rule to changing it. A load
+	// balancer registers its targets before it takes the lock, and goes while it
+	// holds it. So whoever revokes a shared rule sees all who rely on it.
+	lock *semaphore.Weighted
+}
+
+// New returns a Firewall.
+func New(cfg config.LoadBalancers, instances *targets.Cache) *Firewall {
+	return &Firewall{instances: instances, handsOff: cfg.DisableSecurityGroupIngress, sharedGroup: cfg.ElbSecurityGroup, lock: semaphore.NewWeighted(exclusive)}
+}
+
+// Access is what a load balancer needs of the Nodes' groups.
+type Access struct {
+	Reach targets.Reach
+
+	// Network is nil for a Classic load balancer, which is let in by its security group.
+	Network *Traffic
+
+	// Switch, if set, attaches the new groups. It runs while the old and the new are both let in.
+	Switch func() error
+}
+
+// Admit makes the Nodes' groups let the load balancer in where it has targets, and nowhere else.
+func (f *Frontend) Admit(ctx context.Context, access Access) error {
+	if access.Switch == nil {
+		// Most syncs change nothing, and need not wait for each other.
+		var idle bool
+		err := f.locked(ctx, shared, access, func(p plan) error {
+			if idle = len(p.edits) == 0; idle {
+				f.run.Postpone(p.problem)
+			}
+			return nil
+		})
+		if err != nil || idle {
+			return err
+		}
+	}
+	return f.locked(ctx, exclusive, access, func(p plan) error {
+		f.run.Postpone(p.problem)
+		return f.carryOut(ctx, p.edits, access.Switch)
+	})
+}
+
+// Delete revokes the load balancer's rules, calls remove to delete it, and deletes
+// its own groups. In that order a failure leaves it there to tell which of the
+// shared rules it used. healthPorts are those of a Network load balancer.
+func (f *Frontend) Delete(ctx context.Context, healthPorts []int32, remove func() error) error {
+	f.after = nil
+	if err := f.retire(ctx); err != nil {
+		return err
+	}
+	access := Access{Network: &Traffic{FormerHealthPorts: healthPorts, gone: len(healthPorts) > 0}}
+	err := f.locked(ctx, exclusive, access, func(p plan) error {
+		if err := f.carryOut(ctx, p.edits, nil); err != nil {
+			return err
+		}
+		return remove()
+	})
+	if err == nil {
+		f.DeleteRetired(ctx)
+	}
+	return err
+}
+
+func (f *Frontend) locked(ctx context.Context, weight int64, access Access, use func(plan) error) error {
+	if f.handsOff {
+		return use(plan{})
+	}
+	if err := f.lock.Acquire(ctx, weight); err != nil {
+		return err
+	}
+	defer f.lock.Release(weight)
+
+	groups, err := listGroups(ctx, f.run, reconcile.Filter("vpc-id", f.run.VPC))
+	if err != nil {
+		return err
+	}
+	p := f.planner(groups, access).plan()
+	others := f.neighbours(ctx)
+	for i := range p.edits {
+		if err := others.spare(ctx, &p.edits[i], f.retired); err != nil {
+			return err
+		}
+	}
+	p.edits = slices.DeleteFunc(p.edits, func(e edit) bool { return len(e.grant)+len(e.revoke) == 0 })
+	return use(p)
+}
+
+func (f *Frontend) planner(groups []group, access Access) *planner {
+	return &planner{
+		want: f.run.Want, groups: groups, own: f.own, retired: f.retired,
+		before: f.before, after: f.after, reach: access.Reach, network: access.Network, classic: f.classic,
+	}
+}
+
+func (f *Frontend) carryOut(ctx context.Context, edits []edit, between func() error) error {
+	for i := range edits {
+		if err := f.grant(ctx, &edits[i]); err != nil {
+			return err
+		}
+	}
+	if between != nil {
+		if err := between(); err != nil {
+			return err
+		}
+	}
+	for i := range edits {
+		if err := f.revoke(ctx, &edits[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}

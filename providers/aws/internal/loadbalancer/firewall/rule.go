@@ -1,0 +1,170 @@
+// Package firewall keeps a load balancer's own security group, and the rules on
+// the Nodes' groups that let it in.
+package firewall
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/reconcile"
+)
+
+const (
+	allProtocols = "-1"
+	tcp          = "tcp"
+	udp          = "udp"
+	icmp         = "icmp"
+
+	prefixListPrefix = "pl-"
+)
+
+// permit is the identity of an ingress rule in EC2.
+type permit struct {
+	protocol string
+	from, to int32
+	// Exactly one of cidr, which may also be a prefix list, and group is set.
+	cidr, group string
+}
+
+type rule struct {
+	permit
+	description string
+	// account owns the source group.
+	account string
+}
+
+func portPermit(protocol string, port int32, cidr string) permit {
+	return permit{protocol: protocol, from: port, to: port, cidr: cidr}
+}
+
+// mtuPermit admits "fragmentation needed": ICMP type 3, code 4.
+func mtuPermit(cidr string) permit { return permit{protocol: icmp, from: 3, to: 4, cidr: cidr} }
+
+func groupPermit(id string) permit { return permit{protocol: allProtocols, group: id} }
+
+// group is a security group with one rule for each source.
+type group struct {
+	id, name, description string
+	tags                  []types.Tag
+	clusterTagged         bool
+	rules                 []rule
+}
+
+func (g group) has(p permit) bool {
+	return slices.ContainsFunc(g.rules, func(r rule) bool { return r.permit == p })
+}
+
+// lacking returns the wanted rules that the group has under no description.
+func (g group) lacking(wanted []rule) []rule {
+	var lacking group
+	for _, r := range wanted {
+		if !g.has(r.permit) && !lacking.has(r.permit) {
+			lacking.rules = append(lacking.rules, r)
+		}
+	}
+	return lacking.rules
+}
+
+func listGroups(ctx context.Context, run *reconcile.Run, filters []types.Filter) ([]group, error) {
+	found, err := reconcile.List(func(token *string) ([]types.SecurityGroup, *string, error) {
+		out, err := run.EC2.DescribeSecurityGroups(ctx, &ec2.DescribeSecurityGroupsInput{Filters: filters, MaxResults: aws.Int32(1000), NextToken: token})
+		if err != nil {
+			return nil, nil, err
+		}
+		return out.SecurityGroups, out.NextToken, nil
+	})
+	var groups []group
+	for _, g := range found {
+		groups = append(groups, group{
+			id: aws.ToString(g.GroupId), name: aws.ToString(g.GroupName), description: aws.ToString(g.Description),
+			tags: g.Tags, clusterTagged: run.Cluster.Tagged(g.Tags), rules: flatten(g.IpPermissions),
+		})
+	}
+	slices.SortFunc(groups, func(a, b group) int { return cmp.Compare(a.id, b.id) })
+	return groups, err
+}
+
+func flatten(permissions []types.IpPermission) []rule {
+	var rules []rule
+	for _, p := range permissions {
+		add := func(cidr, group, account, description *string) {
+			r := rule{description: aws.ToString(description), account: aws.ToString(account)}
+			r.permit = permit{protocol: aws.ToString(p.IpProtocol), cidr: aws.ToString(cidr), group: aws.ToString(group)}
+			if r.protocol != allProtocols {
+				r.from, r.to = aws.ToInt32(p.FromPort), aws.ToInt32(p.ToPort)
+			}
+			rules = append(rules, r)
+		}
+		for _, source := range p.IpRanges {
+			add(source.CidrIp, nil, nil, source.Description)
+		}
+		for _, source := range p.Ipv6Ranges {
+			add(source.CidrIpv6, nil, nil, source.Description)
+		}
+		for _, source := range p.PrefixListIds {
+			add(source.PrefixListId, nil, nil, source.Description)
+		}
+		for _, source := range p.UserIdGroupPairs {
+			add(nil, source.GroupId, source.UserId, source.Description)
+		}
+	}
+	return rules
+}
+
+func permissions(rules []rule) []types.IpPermission {
+	optional := func(s string) *string {
+		if s == "" {
+			return nil
+		}
+		return &s
+	}
+	var list []types.IpPermission
+	for _, r := range rules {
+		p, description := types.IpPermission{IpProtocol: &r.protocol}, optional(r.description)
+		if r.protocol != allProtocols {
+			p.FromPort, p.ToPort = &r.from, &r.to
+		}
+		switch {
+		case r.group != "":
+			p.UserIdGroupPairs = []types.UserIdGroupPair{{GroupId: &r.group, UserId: optional(r.account), Description: description}}
+		case strings.HasPrefix(r.cidr, prefixListPrefix):
+			p.PrefixListIds = []types.PrefixListId{{PrefixListId: &r.cidr, Description: description}}
+		case strings.Contains(r.cidr, ":"):
+			p.Ipv6Ranges = []types.Ipv6Range{{CidrIpv6: &r.cidr, Description: description}}
+		default:
+			p.IpRanges = []types.IpRange{{CidrIp: &r.cidr, Description: description}}
+		}
+		list = append(list, p)
+	}
+	return list
+}
+
+// describe names each source group by label.
+func describe(rules []rule, label func(id string) string) string {
+	var texts []string
+	for _, r := range rules {
+		traffic := fmt.Sprintf("%s %d", r.protocol, r.from)
+		switch {
+		case r.protocol == allProtocols:
+			traffic = "all traffic"
+		case r.protocol == icmp:
+			traffic += fmt.Sprintf("/%d", r.to)
+		case r.to != r.from:
+			traffic += fmt.Sprintf("-%d", r.to)
+		}
+		source := r.cidr
+		if r.group != "" {
+			source = label(r.group)
+		}
+		texts = append(texts, traffic+" from "+source)
+	}
+	slices.Sort(texts)
+	return reconcile.Some(texts)
+}

@@ -1,0 +1,88 @@
+package model
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+)
+
+func (r *reader) listeners(ports []v1.ServicePort) []Listener {
+	var listeners []Listener
+	for _, port := range ports {
+		protocol := protocolOf(port)
+		switch {
+		case protocol != TCP && (protocol != UDP || r.kind == Classic):
+			r.faultf("spec.ports: port %d is %s: want TCP, or UDP with annotation %s set to nlb", port.Port, protocol, AnnotationType)
+		case protocol != protocolOf(ports[0]):
+			r.faultf("spec.ports mixes protocols: want the same for every port")
+		}
+		if port.NodePort != 0 {
+			listeners = append(listeners, r.listener(port))
+		}
+	}
+	switch {
+	case len(ports) == 0:
+		r.faultf("spec.ports is empty: want at least one port")
+	case len(listeners) == 0 && r.kind == Classic:
+		r.faultf("spec.ports has no nodePort: want at least one, as with spec.allocateLoadBalancerNodePorts set to true")
+	}
+	return listeners
+}
+
+func protocolOf(port v1.ServicePort) string { return cmp.Or(string(port.Protocol), TCP) }
+
+func (r *reader) listener(port v1.ServicePort) Listener {
+	l := Listener{Port: port.Port, NodePort: port.NodePort, Protocol: protocolOf(port), NodeProtocol: protocolOf(port)}
+	backend := r.values[keyBackendProtocol]
+	if l.Protocol != TCP || !r.terminatesTLS(port) {
+		if r.kind == Classic && backend == "http" {
+			l.Protocol, l.NodeProtocol = HTTP, HTTP
+		}
+		return l
+	}
+
+	l.Certificate = r.values[keyCertificate]
+	switch {
+	case r.kind == Network && backend == "ssl":
+		l.Protocol, l.NodeProtocol = TLS, TLS
+	case r.kind == Network:
+		l.Protocol = TLS
+	case backend == "" || backend == "tcp":
+		l.Protocol = SSL
+	case backend == "ssl":
+		l.Protocol, l.NodeProtocol = SSL, SSL
+	case backend == "http" || backend == "https":
+		l.Protocol, l.NodeProtocol = HTTPS, strings.ToUpper(backend)
+	default:
+		r.refuse(keyBackendProtocol)
+	}
+	return l
+}
+
+// terminatesTLS trims no spaces, or adoption would turn plain ports into TLS ones.
+func (r *reader) terminatesTLS(port v1.ServicePort) bool {
+	if r.values[keyCertificate] == "" {
+		return false
+	}
+	selection := cmp.Or(r.values[keyTLSPorts], "*")
+	return selection == "*" || slices.ContainsFunc(strings.Split(selection, ","), func(entry string) bool {
+		if number, err := strconv.Atoi(entry); err == nil {
+			return number == int(port.Port)
+		}
+		return entry == port.Name
+	})
+}
+
+// openPorts of a Classic load balancer include those that have no listener.
+func (r *reader) openPorts(ports []v1.ServicePort) []int32 {
+	var open []int32
+	for _, port := range ports {
+		if port.NodePort != 0 || r.kind == Classic {
+			open = append(open, port.Port)
+		}
+	}
+	return open
+}

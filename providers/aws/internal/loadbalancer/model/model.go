@@ -1,0 +1,135 @@
+// Package model turns a Service into the load balancer that it asks for. It is
+// pure. Its names and defaults are stored in live accounts, and equal those of
+// the stock CCM: a change to one replaces resources that carry traffic.
+package model
+
+import (
+	"maps"
+	"slices"
+)
+
+// Kind is a kind of load balancer.
+type Kind string
+
+// The kinds.
+const (
+	Classic Kind = "Classic"
+	Network Kind = "Network"
+)
+
+// Protocols of listeners, targets and health checks.
+const (
+	TCP   = "TCP"
+	UDP   = "UDP"
+	TLS   = "TLS"
+	SSL   = "SSL"
+	HTTP  = "HTTP"
+	HTTPS = "HTTPS"
+)
+
+const (
+	// TrafficPort stands for each target group's own port in a health check.
+	TrafficPort = "traffic-port"
+	// Anywhere is the default source range.
+	Anywhere = "0.0.0.0/0"
+	// ServiceTag is the key of the tag that names a resource's Service.
+	ServiceTag = "kubernetes.io/service-name"
+)
+
+// LoadBalancer is what a Service asks for.
+type LoadBalancer struct {
+	Identity
+
+	// Valid is false if the Service has a fault. Then only Identity, Kind,
+	// NodeLabels, SecurityGroups and SourceRanges can be relied on.
+	Valid bool
+
+	Kind     Kind
+	Internal bool
+
+	// Subnets holds IDs and names, and is empty for discovery.
+	Subnets                []string
+	ElasticIPs, PrivateIPs []string
+
+	ExtraTags  map[string]string
+	NodeLabels map[string]string
+
+	SecurityGroups SecurityGroups
+	// SourceRanges are sorted IPv4 CIDRs, and empty if they cannot be read.
+	SourceRanges []string
+	// OpenPorts are the ports that its own security group opens.
+	OpenPorts []int32
+	// UDP is true if the ports are UDP. A Service has one protocol.
+	UDP bool
+
+	Listeners     []Listener
+	TLSPolicy     string
+	ProxyProtocol bool
+	Health        HealthCheck
+	Attributes    Attributes
+
+	TargetGroupAttributes map[string]string
+}
+
+// SecurityGroups says which groups to attach.
+type SecurityGroups struct {
+	// Managed is false if whatever is attached stays, unedited.
+	Managed bool
+	// Given replaces the load balancer's own group, and Extra comes on top of either.
+	Given, Extra []string
+}
+
+// Names reports whether the Service or the configuration names a group.
+func (s SecurityGroups) Names(id string) bool {
+	return slices.Contains(s.Given, id) || slices.Contains(s.Extra, id)
+}
+
+// Listener forwards one port to a node port.
+type Listener struct {
+	Port, NodePort         int32
+	Protocol, NodeProtocol string
+	Certificate            string
+}
+
+// HealthCheck has no Timeout on a Network load balancer, and no TrafficPort on a Classic one.
+type HealthCheck struct {
+	Protocol, Port, Path                  string
+	Interval, Timeout, Healthy, Unhealthy int32
+}
+
+// Attributes are a load balancer's settings. A nil one is left as it is.
+type Attributes struct {
+	CrossZone bool
+
+	Log                  bool
+	LogBucket, LogPrefix string
+	LogInterval          *int32
+
+	Draining        bool
+	DrainingTimeout *int32
+	IdleTimeout     int32
+}
+
+// GroupTags returns the tags of a new security group.
+func (lb *LoadBalancer) GroupTags(cluster map[string]string) map[string]string {
+	tags := maps.Clone(lb.ExtraTags)
+	maps.Copy(tags, cluster)
+	return tags
+}
+
+// Tags returns the tags of a new load balancer, listener or target group.
+func (lb *LoadBalancer) Tags(cluster map[string]string) map[string]string {
+	tags := lb.GroupTags(cluster)
+	tags[ServiceTag] = lb.Service.String()
+	return tags
+}
+
+// Selects reports whether a Node with these labels may be a target.
+func (lb *LoadBalancer) Selects(labels map[string]string) bool {
+	for name, want := range lb.NodeLabels {
+		if got, set := labels[name]; !set || want != "" && got != want {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,101 @@
+package model
+
+import (
+	"crypto/sha1"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+const (
+	maxNameLength = 32
+	hashBytes     = 5
+)
+
+var notAlphanumeric = regexp.MustCompile(`[^a-zA-Z0-9]`)
+
+// Identity is all that the names of a Service's resources depend on.
+type Identity struct {
+	// Name is the name of the load balancer, of either kind.
+	Name    string
+	Service types.NamespacedName
+	UID     types.UID
+	// ClusterName is the value of --cluster-name, and not the cluster's ID.
+	ClusterName string
+}
+
+func identify(service *v1.Service, clusterName string) Identity {
+	name := "a" + strings.ReplaceAll(string(service.UID), "-", "")
+	return Identity{
+		Name:        name[:min(len(name), maxNameLength)],
+		Service:     types.NamespacedName{Namespace: service.Namespace, Name: service.Name},
+		UID:         service.UID,
+		ClusterName: clusterName,
+	}
+}
+
+// NamePrefix begins the names of the Service's target groups and of its Network
+// load balancer's security group. Other Services can have the same.
+func (id Identity) NamePrefix() string {
+	return fmt.Sprintf("k8s-%.8s-%.8s-", notAlphanumeric.ReplaceAllString(id.Service.Namespace, ""), notAlphanumeric.ReplaceAllString(id.Service.Name, ""))
+}
+
+// SecurityGroup returns the name and description of a load balancer's own group.
+func (id Identity) SecurityGroup(kind Kind) (name, description string) {
+	if kind == Classic {
+		return "k8s-elb-" + id.Name, fmt.Sprintf("Security group for Kubernetes ELB %s (%s)", id.Name, id.Service)
+	}
+	hash := sha256.Sum256([]byte(id.ClusterName + id.Service.Name + id.Service.Namespace + string(id.UID)))
+	return id.NamePrefix() + hex.EncodeToString(hash[:hashBytes]), "[k8s] Managed SecurityGroup for LoadBalancer"
+}
+
+// Shape holds the settings of a target group that its name depends on. A change
+// to one replaces the group.
+type Shape struct {
+	NodePort                 int32
+	Protocol, HealthProtocol string
+	HealthInterval           int32
+}
+
+// Shape returns the shape of a listener's target group.
+func (lb *LoadBalancer) Shape(l Listener) Shape {
+	return Shape{NodePort: l.NodePort, Protocol: l.NodeProtocol, HealthProtocol: lb.Health.Protocol, HealthInterval: lb.Health.Interval}
+}
+
+// TargetGroupName returns the name of a new target group for a Service port.
+func (id Identity) TargetGroupName(clusterID string, port int32, shape Shape) string {
+	return id.NamePrefix() + id.targetGroupHash(clusterID, shape)(port)
+}
+
+// NamedTargetGroup reports whether a target group was named for this Service.
+// That finds a group which is attached to nothing without the right to read its
+// tags. Of the hash's inputs a group shows all but the Service port, so each is tried.
+func (id Identity) NamedTargetGroup(clusterID, name string, shape Shape) bool {
+	suffix, ok := strings.CutPrefix(name, id.NamePrefix())
+	if !ok || len(suffix) != hex.EncodedLen(hashBytes) {
+		return false
+	}
+	hash := id.targetGroupHash(clusterID, shape)
+	for port := int32(1); port <= math.MaxUint16; port++ {
+		if hash(port) == suffix {
+			return true
+		}
+	}
+	return false
+}
+
+func (id Identity) targetGroupHash(clusterID string, shape Shape) func(port int32) string {
+	before := clusterID + id.Service.Namespace + id.Service.Name
+	after := fmt.Sprintf("%d%sinstance%s%d", shape.NodePort, shape.Protocol, shape.HealthProtocol, shape.HealthInterval)
+	return func(port int32) string {
+		hash := sha1.Sum([]byte(before + strconv.Itoa(int(port)) + after))
+		return hex.EncodeToString(hash[:hashBytes])
+	}
+}

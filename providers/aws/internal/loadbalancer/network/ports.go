@@ -1,0 +1,101 @@
+package network
+
+import (
+	"context"
+	"fmt"
+
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/model"
+	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/targets"
+)
+
+func (b *Balancer) syncPorts(ctx context.Context, p plan, pool *targets.Pool) error {
+	for _, port := range p.ports {
+		if err := b.syncGroup(ctx, port, pool, p.present); err != nil {
+			return err
+		}
+		if err := b.syncListener(ctx, port, p.staleGroups); err != nil {
+			return err
+		}
+	}
+	for _, l := range p.staleListeners {
+		if err := b.deleteListener(ctx, l, p.staleGroups); err != nil {
+			return err
+		}
+	}
+	b.run.Postpone(pool.Awaited(model.Network, p.present))
+	return nil
+}
+
+func (b *Balancer) syncGroup(ctx context.Context, p port, pool *targets.Pool, present sets.Set[string]) error {
+	g := p.group
+	if g.fresh {
+		if err := b.createGroup(ctx, g); err != nil {
+			return err
+		}
+	}
+	if g.attached {
+		b.run.Postpone(b.syncHealthCheck(ctx, g))
+		b.run.Postpone(b.syncGroupAttributes(ctx, g))
+		b.run.Postpone(b.syncTargets(ctx, g, pool, nil))
+		return nil
+	}
+	// No listener is turned to a group that is not complete.
+	if err := b.syncHealthCheck(ctx, g); err != nil {
+		return err
+	}
+	if err := b.syncGroupAttributes(ctx, g); err != nil {
+		return err
+	}
+	return b.syncTargets(ctx, g, pool, present)
+}
+
+func (b *Balancer) syncListener(ctx context.Context, p port, stale []*group) error {
+	want := p.want
+	actions := []types.Action{{Type: types.ActionTypeEnumForward, TargetGroupArn: &p.group.arn}}
+	var certificates []types.Certificate
+	var policy *string
+	if want.Protocol == model.TLS {
+		certificates = []types.Certificate{{CertificateArn: &want.Certificate}}
+		if b.run.Want.TLSPolicy != "" {
+			policy = &b.run.Want.TLSPolicy
+		}
+	}
+	subject := fmt.Sprintf("listener %s %d to %s on %s", want.Protocol, want.Port, p.group, b.title)
+
+	switch p.action(b.run.Want.TLSPolicy) {
+	case keepListener:
+		return nil
+	case modifyListener:
+		return b.run.Change("set "+subject, func() error {
+			b.remember(stale)
+			_, err := b.run.ELBv2.ModifyListener(ctx, &elbv2.ModifyListenerInput{
+				ListenerArn: &p.current.arn, Port: &want.Port, Protocol: types.ProtocolEnum(want.Protocol),
+				DefaultActions: actions, Certificates: certificates, SslPolicy: policy,
+			})
+			return err
+		})
+	case replaceListener:
+		if err := b.deleteListener(ctx, *p.current, stale); err != nil {
+			return err
+		}
+	}
+	return b.run.Change("create "+subject, func() error {
+		_, err := b.run.ELBv2.CreateListener(ctx, &elbv2.CreateListenerInput{
+			LoadBalancerArn: b.actual.LoadBalancerArn, Port: &want.Port, Protocol: types.ProtocolEnum(want.Protocol),
+			DefaultActions: actions, Certificates: certificates, SslPolicy: policy, Tags: b.tags(),
+		})
+		return err
+	})
+}
+
+func (b *Balancer) deleteListener(ctx context.Context, l listener, stale []*group) error {
+	return b.run.Remove(fmt.Sprintf("delete listener %s %d of %s", l.protocol, l.port, b.title), func() error {
+		b.remember(stale)
+		_, err := b.run.ELBv2.DeleteListener(ctx, &elbv2.DeleteListenerInput{ListenerArn: &l.arn})
+		return err
+	})
+}

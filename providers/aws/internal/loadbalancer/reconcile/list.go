@@ -1,0 +1,130 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
+	elbtypes "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
+	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
+	v2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
+
+	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
+)
+
+const (
+	elbPageSize = 400
+	// LoadBalancerNotFound is the code of both ELB APIs for an unknown name.
+	LoadBalancerNotFound = "LoadBalancerNotFound"
+)
+
+// List joins the pages of a listing.
+func List[T any](page func(token *string) (items []T, next *string, err error)) ([]T, error) {
+	var all []T
+	var token *string
+	for seen := map[string]bool{}; ; seen[*token] = true {
+		items, next, err := page(token)
+		if err != nil {
+			return nil, cloud.Explain(err)
+		}
+		all, token = append(all, items...), next
+		if aws.ToString(token) == "" {
+			return all, nil
+		}
+		if seen[*token] {
+			return nil, errors.New("garbled listing: a page token was repeated")
+		}
+	}
+}
+
+// Filter returns the filters of an EC2 call that has one.
+func Filter(name string, values ...string) []ec2types.Filter {
+	return []ec2types.Filter{{Name: &name, Values: values}}
+}
+
+// Pairs converts a map, in order of key, to one of the SDK's types of tag or attribute.
+func Pairs[T any](pairs map[string]string, convert func(key, value *string) T) []T {
+	var list []T
+	for _, key := range slices.Sorted(maps.Keys(pairs)) {
+		list = append(list, convert(&key, aws.String(pairs[key])))
+	}
+	return list
+}
+
+// Missing returns the pairs of want that have lacks or differs in.
+func Missing(want, have map[string]string) map[string]string {
+	missing := maps.Clone(want)
+	maps.DeleteFunc(missing, func(key, value string) bool {
+		got, set := have[key]
+		return set && got == value
+	})
+	return missing
+}
+
+// Classics lists the region's Classic load balancers: those named, or else all.
+func (r *Run) Classics(ctx context.Context, names ...string) ([]elbtypes.LoadBalancerDescription, error) {
+	return List(func(token *string) ([]elbtypes.LoadBalancerDescription, *string, error) {
+		out, err := r.ELB.DescribeLoadBalancers(ctx, &elb.DescribeLoadBalancersInput{LoadBalancerNames: names, Marker: token})
+		if err != nil {
+			return nil, nil, err
+		}
+		return out.LoadBalancerDescriptions, out.NextMarker, nil
+	})
+}
+
+// Networks lists the region's load balancers of the second API: those named, or else all.
+func (r *Run) Networks(ctx context.Context, names ...string) ([]v2types.LoadBalancer, error) {
+	return List(func(token *string) ([]v2types.LoadBalancer, *string, error) {
+		out, err := r.ELBv2.DescribeLoadBalancers(ctx, &elbv2.DescribeLoadBalancersInput{Names: names, Marker: token})
+		if err != nil {
+			return nil, nil, err
+		}
+		return out.LoadBalancers, out.NextMarker, nil
+	})
+}
+
+// Named returns the one load balancer of a listing by name. Only AWS's own word
+// counts as absence, since the SDK makes an empty listing of a garbled answer.
+func Named[T any](list []T, err error) (one T, found bool, _ error) {
+	switch {
+	case cloud.Code(err) == LoadBalancerNotFound:
+		return one, false, nil
+	case err != nil:
+		return one, false, err
+	case len(list) == 0:
+		return one, false, errors.New("DescribeLoadBalancers: garbled answer: neither a load balancer nor an error")
+	}
+	return list[0], true, nil
+}
+
+// TargetGroups lists the target groups of a load balancer or, for nil, of the VPC.
+func (r *Run) TargetGroups(ctx context.Context, loadBalancerARN *string) ([]v2types.TargetGroup, error) {
+	groups, err := List(func(token *string) ([]v2types.TargetGroup, *string, error) {
+		out, err := r.ELBv2.DescribeTargetGroups(ctx, &elbv2.DescribeTargetGroupsInput{LoadBalancerArn: loadBalancerARN, Marker: token, PageSize: aws.Int32(elbPageSize)})
+		if err != nil {
+			return nil, nil, err
+		}
+		return out.TargetGroups, out.NextMarker, nil
+	})
+	return slices.DeleteFunc(groups, func(g v2types.TargetGroup) bool { return aws.ToString(g.VpcId) != r.VPC }), err
+}
+
+// Members lists the targets of a target group, but not those on their way out.
+func (r *Run) Members(ctx context.Context, groupARN *string) ([]v2types.TargetDescription, error) {
+	out, err := r.ELBv2.DescribeTargetHealth(ctx, &elbv2.DescribeTargetHealthInput{TargetGroupArn: groupARN})
+	if err != nil {
+		return nil, cloud.Explain(err)
+	}
+	var members []v2types.TargetDescription
+	for _, t := range out.TargetHealthDescriptions {
+		draining := t.TargetHealth != nil && t.TargetHealth.Reason == v2types.TargetHealthReasonEnumDeregistrationInProgress
+		if t.Target != nil && !draining {
+			members = append(members, *t.Target)
+		}
+	}
+	return members, nil
+}
