@@ -57,9 +57,9 @@ func newEC2Cloud(t *testing.T, shard string, region *ec2double.Server, accountID
 
 func launchInstance(account *ec2double.Account, owner string) *host {
 	instance := account.Launch(ec2double.Instance{})
-	become := func(state string) func() error {
+	become := func(state string, hidden bool) func() error {
 		return func() error {
-			account.SetState(instance.ID, state)
+			account.Edit(instance.ID, func(in *ec2double.Instance) { in.State, in.Hidden = state, hidden })
 			return nil
 		}
 	}
@@ -67,11 +67,10 @@ func launchInstance(account *ec2double.Account, owner string) *host {
 		machine: machine{owner: owner, providerID: instance.ProviderID(), state: running},
 		spec:    cluster.NodeSpec{Name: instance.PrivateDNSName, ProviderID: instance.ProviderID(), Uninitialized: true},
 		can: map[kind]func() error{
-			stop: become(ec2double.Stopped), revive: become(ec2double.Running), terminate: become(ec2double.Terminated),
-			purge: func() error {
-				account.Purge(instance.ID)
-				return nil
-			},
+			stop:      become(ec2double.Stopped, false),
+			revive:    become(ec2double.Running, false),
+			terminate: become(ec2double.Terminated, false),
+			purge:     become(ec2double.Terminated, true),
 		},
 	}
 }

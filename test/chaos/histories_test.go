@@ -110,6 +110,7 @@ func TestCheckerJudgesWrites(t *testing.T) {
 		{"an outdated release ends no term", []request{
 			hold(1, "a", 100), release(2, "a", 100).code(http.StatusGatewayTimeout), hold(3, "b", 101),
 		}, []offence{overlap}},
+		{"a standby's release ends no term", []request{release(1, "b", 100).code(http.StatusGatewayTimeout), hold(2, "b", 100)}, []offence{overlap}},
 		{"a standby writes", []request{patch(1, "b", "live", 1)}, []offence{noTerm}},
 		{"a write names no version", []request{patch(1, "a", "live", 0)}, []offence{unconditional}},
 		{"each worker's write arrives long after a freeze", []request{
