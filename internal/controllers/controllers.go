@@ -78,6 +78,7 @@ type Config struct {
 
 	// Client is fenced: its writes fail once the term is over.
 	Client   kubernetes.Interface
+	Applier  *work.Applier
 	Nodes    *nodes.Cache
 	Services *service.Cache
 	Default  service.Default
@@ -91,19 +92,20 @@ type term struct {
 	group    *errgroup.Group
 	events   record.EventBroadcaster
 	observer *machines.Observer
-	applier  *work.Applier
 }
 
 // Run works until ctx ends, and returns after everything that it started has.
 func Run(ctx context.Context, config Config) error {
-	t := &term{Config: config, applier: &work.Applier{}}
+	t := &term{Config: config}
 	t.group, ctx = errgroup.WithContext(ctx)
 	t.events = record.NewBroadcaster(record.WithContext(ctx))
 	defer t.events.Shutdown()
-	t.events.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: t.Client.CoreV1().Events("")})
+	if !t.Applier.DryRun() {
+		t.events.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: t.Client.CoreV1().Events("")})
+	}
 	t.observer = machines.NewObserver(machines.Config{
 		Backend:       t.Backend,
-		Nodes:         nodes.NewStore(t.Nodes, t.Client.CoreV1().Nodes()),
+		Nodes:         nodes.NewStore(t.Nodes, t.Client.CoreV1().Nodes(), t.Applier),
 		Clock:         t.Clock,
 		View:          t.View,
 		Failed:        t.BackendFailed,
@@ -161,15 +163,19 @@ func (t *term) startRoutes(ctx context.Context) {
 		klog.FromContext(ctx).Info("Routes are left alone, as --cluster-cidr is not set")
 		return
 	}
-	t.start(ctx, route.New(route.Config{
+	controller := route.New(route.Config{
 		Routes:       routes,
 		Observer:     t.observer,
 		Reporter:     nodes.NewReporter(t.recorder("route_controller")),
-		Applier:      t.applier,
+		Applier:      t.Applier,
 		Metrics:      t.Metrics,
 		ClusterCIDRs: t.ClusterCIDRs,
 		ResyncPeriod: t.RouteResync,
-	}).Run)
+	})
+	t.start(ctx, func(ctx context.Context) {
+		t.observer.AwaitFirstLook(ctx)
+		controller.Run(ctx)
+	})
 }
 
 func (t *term) startServices(ctx context.Context) {
@@ -183,19 +189,22 @@ func (t *term) startServices(ctx context.Context) {
 		Services:      t.Services,
 		Client:        t.Client.CoreV1(),
 		Recorder:      t.recorder("service-controller"),
-		Applier:       t.applier,
+		Applier:       t.Applier,
 		Metrics:       t.Metrics,
 		Default:       t.Default,
 		Workers:       t.ServiceWorkers,
 		ResyncPeriod:  t.ServiceResync,
 	})
-	t.group.Go(func() error { return controller.Run(ctx) })
+	t.group.Go(func() error {
+		t.observer.AwaitFirstLook(ctx)
+		return controller.Run(ctx)
+	})
 }
 
 func (t *term) startTagging(ctx context.Context) {
 	if tagger, offered := t.Tagger(t.Backend); offered {
 		reporter := nodes.NewReporter(t.recorder("tagging-controller"))
-		controller := tagging.New(tagging.Config{Tagger: tagger, Observer: t.observer, Reporter: reporter, Applier: t.applier})
+		controller := tagging.New(tagging.Config{Tagger: tagger, Observer: t.observer, Reporter: reporter, Applier: t.Applier})
 		t.group.Go(func() error { return controller.Run(ctx) })
 	}
 }

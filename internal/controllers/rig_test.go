@@ -18,6 +18,7 @@ import (
 
 	"github.com/multiccm/multiccm/internal/controllers/lifecycle"
 	"github.com/multiccm/multiccm/internal/controllers/nodes"
+	"github.com/multiccm/multiccm/internal/controllers/work"
 	"github.com/multiccm/multiccm/internal/harness/cluster"
 	"github.com/multiccm/multiccm/internal/metrics"
 	"github.com/multiccm/multiccm/internal/sharding"
@@ -54,6 +55,7 @@ func newRig(t *testing.T) *rig {
 		BackendFailed: func() {},
 		View:          func() sharding.View { return sharding.View{Shard: shard, Peers: sharding.Peers{}, Now: time.Now()} },
 		Client:        kubernetes.NewForConfigOrDie(kube),
+		Applier:       &work.Applier{},
 		Metrics:       metrics.NewShard(prometheus.NewRegistry(), "sky"),
 		Clock:         clock.RealClock{},
 	}

@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -33,8 +34,11 @@ func (s *shard) isDefault(b *backend) bool {
 	if s.manager.campaign == nil {
 		return s.proposedDefault(b) == s.Name
 	}
-	flag := s.manager.DefaultLoadBalancer
-	return recordedDefault(s.manager.campaign.Directory.Get(sharding.DefaultLoadBalancerLease)) == s.Name && (flag == "" || flag == s.Name)
+	flag, recorded := s.manager.DefaultLoadBalancer, recordedDefault(s.manager.campaign.Directory.Get(sharding.DefaultLoadBalancerLease))
+	if s.applier.DryRun() {
+		recorded = cmp.Or(flag, recorded, s.proposedDefault(b)) // What a real run would record.
+	}
+	return recorded == s.Name && (flag == "" || flag == s.Name)
 }
 
 func recordedDefault(lease *coordinationv1.Lease) sharding.Name {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -64,6 +65,10 @@ type Config struct {
 	// DefaultLoadBalancer is empty unless the flag was given.
 	DefaultLoadBalancer sharding.Name
 
+	// Plan, if set, makes this a dry run: it gets the changes, and none is made.
+	// Leases are read, but not taken.
+	Plan io.Writer
+
 	// ReloadPeriod is how often files and Secrets are compared with what was loaded.
 	ReloadPeriod time.Duration
 }
@@ -86,6 +91,9 @@ type Manager struct {
 
 // New wires a Manager. It does no I/O.
 func New(config Config) (*Manager, error) {
+	if config.Plan != nil {
+		config.Kube = fenced(config.Kube, &lease.Fence{}) // Nothing can open this one.
+	}
 	m := &Manager{Config: config}
 	var err error
 	if m.client, err = kubernetes.NewForConfig(config.Kube); err != nil {
@@ -140,7 +148,9 @@ func (m *Manager) Run(ctx context.Context) error {
 
 	events := record.NewBroadcaster(record.WithContext(background))
 	defer events.Shutdown()
-	events.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: m.client.CoreV1().Events("")})
+	if m.Plan == nil {
+		events.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: m.client.CoreV1().Events("")})
+	}
 	m.recorder = events.NewRecorder(scheme.Scheme, v1.EventSource{Component: "multiccm", Host: m.Election.Identity})
 
 	watches.Go(func() { m.nodes.Run(background) })

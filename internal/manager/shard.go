@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
+	"github.com/multiccm/multiccm/internal/controllers/work"
 	"github.com/multiccm/multiccm/internal/inputs"
 	"github.com/multiccm/multiccm/internal/metrics"
 	"github.com/multiccm/multiccm/internal/notify"
@@ -38,6 +39,7 @@ type shard struct {
 	metrics *metrics.Shard
 	fence   lease.Fence
 	client  kubernetes.Interface
+	applier *work.Applier
 
 	// changed is raised when the backend, its health, a Lease or acting changes.
 	changed notify.Signal
@@ -53,13 +55,21 @@ type shard struct {
 
 func newShard(m *Manager, config ShardConfig) (*shard, error) {
 	s := &shard{ShardConfig: config, manager: m, metrics: metrics.NewShard(m.Registry, string(config.Name))}
+	s.applier = &work.Applier{}
+	if m.Plan != nil {
+		s.applier = work.NewDryRun(string(s.Name), m.Plan)
+	}
 	var err error
 	s.client, err = s.newFencedClient()
 	return s, err
 }
 
 func (s *shard) withLogger(ctx context.Context) context.Context {
-	return klog.NewContext(ctx, klog.FromContext(ctx).WithValues("shard", s.Name))
+	logger := klog.FromContext(ctx).WithValues("shard", s.Name)
+	if s.applier.DryRun() {
+		logger = logger.WithValues("dryRun", true)
+	}
+	return klog.NewContext(ctx, logger)
 }
 
 func (s *shard) run(ctx context.Context) error {

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/klog/v2"
 
 	"github.com/multiccm/multiccm/internal/controllers"
@@ -17,23 +18,20 @@ import (
 
 // compete acts for the shard whenever this replica may, until ctx ends.
 func (s *shard) compete(ctx context.Context) error {
-	if s.manager.campaign == nil {
-		if s.changed.Await(ctx, func() bool { return s.currentBackend() != nil }) {
-			s.act(ctx)
-		}
-		return nil
-	}
-	for s.changed.Await(ctx, s.mayCampaign) {
-		if err := s.campaignUntilShutOut(ctx); err != nil {
-			return err
+	switch {
+	case !s.changed.Await(ctx, func() bool { return s.currentBackend() != nil }):
+	case s.applier.DryRun():
+		s.keepControllersRunning(ctx) // The fence stays closed.
+	case s.manager.campaign == nil:
+		s.act(ctx)
+	default:
+		for s.changed.Await(ctx, func() bool { return s.currentBackend().endpoints.usable() }) {
+			if err := s.campaignUntilShutOut(ctx); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
-}
-
-func (s *shard) mayCampaign() bool {
-	b := s.currentBackend()
-	return b != nil && b.endpoints.usable()
 }
 
 // mustYield makes room for a replica with better credentials, unless that could
@@ -67,14 +65,18 @@ func (s *shard) campaignUntilShutOut(ctx context.Context) error {
 	})
 }
 
-// act runs the controllers until ctx ends. A reload restarts them within the term.
+// act opens the fence, and runs the controllers until ctx ends.
 func (s *shard) act(ctx context.Context, terms ...*lease.Term) {
 	s.fence.Open(terms...)
 	defer s.fence.Close()
 	s.metrics.Terms.Inc()
 	s.setActing(true)
 	defer s.setActing(false)
+	s.keepControllersRunning(ctx)
+}
 
+// keepControllersRunning starts them again after a reload, within the same term.
+func (s *shard) keepControllersRunning(ctx context.Context) {
 	for ctx.Err() == nil {
 		if err := s.runControllers(ctx); err != nil {
 			klog.FromContext(ctx).Error(err, "The controllers stopped, starting them again")
@@ -99,7 +101,10 @@ func (s *shard) runControllers(ctx context.Context) error {
 	defer context.AfterFunc(b.life, cancel)()
 
 	becameDefault := notify.NewNudge()
-	if s.manager.campaign != nil {
+	counted := s.metrics
+	if s.applier.DryRun() {
+		counted = metrics.NewShard(prometheus.NewRegistry(), string(s.Name)) // What did not happen must raise no alert.
+	} else if s.manager.campaign != nil {
 		recording.Go(func() { s.keepDefault(ctx, b, becameDefault) })
 	}
 	return controllers.Run(ctx, controllers.Config{
@@ -115,7 +120,8 @@ func (s *shard) runControllers(ctx context.Context) error {
 		Nodes:         s.manager.nodes,
 		Services:      s.manager.services,
 		Default:       service.Default{Is: func() bool { return s.isDefault(b) }, Changed: becameDefault},
-		Metrics:       s.metrics,
+		Applier:       s.applier,
+		Metrics:       counted,
 		Clock:         s.manager.Clock,
 	})
 }

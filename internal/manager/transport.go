@@ -39,13 +39,18 @@ func newCampaign(kube *rest.Config, election Election) (*lease.Campaign, error) 
 	}, nil
 }
 
+func fenced(kube *rest.Config, fence *lease.Fence) *rest.Config {
+	kube = rest.CopyConfig(kube)
+	kube.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return fence.Transport(next, func(req *http.Request) bool { return req.Method != http.MethodGet })
+	})
+	return kube
+}
+
 // newFencedClient names the shard in its user agent, for audit logs.
 func (s *shard) newFencedClient() (kubernetes.Interface, error) {
-	kube := rest.CopyConfig(s.manager.Kube)
+	kube := fenced(s.manager.Kube, &s.fence)
 	kube.UserAgent += " shard/" + string(s.Name)
-	kube.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return s.fence.Transport(next, func(req *http.Request) bool { return req.Method != http.MethodGet })
-	})
 	client, err := kubernetes.NewForConfig(kube)
 	if err != nil {
 		return nil, fmt.Errorf("creating a Kubernetes client for shard %s: %w", s.Name, err)

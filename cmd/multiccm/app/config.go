@@ -3,6 +3,7 @@ package app
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net/netip"
 	"os"
 	"slices"
@@ -31,13 +32,17 @@ const reloadPeriod = 2 * time.Second
 
 // managerConfig checks the flags and turns them into a Manager's configuration.
 func (o *options) managerConfig() (manager.Config, error) {
-	if o.stock.KubeCloudShared.CloudProvider.Name != "" && !o.changed("secure-port") {
+	if o.stock.KubeCloudShared.CloudProvider.Name != "" && !o.changed("secure-port") && !o.dryRun {
 		o.stock.SecureServing.BindPort = cloudprovider.CloudControllerManagerPort
 	}
 	shards, err := o.shardConfigs()
 	election, electionErr := o.election()
 	if err := errors.Join(err, electionErr, o.validate(), o.validateDefaultLoadBalancer()); err != nil {
 		return manager.Config{}, err
+	}
+	var plan io.Writer
+	if o.dryRun {
+		plan = os.Stdout
 	}
 	kube, err := o.kubeConfig()
 	return manager.Config{
@@ -48,6 +53,7 @@ func (o *options) managerConfig() (manager.Config, error) {
 		Registry:     legacyregistry.Registerer(),
 		Clock:        clock.RealClock{},
 		ReloadPeriod: reloadPeriod,
+		Plan:         plan,
 
 		DefaultLoadBalancer: sharding.Name(o.defaultLoadBalancer),
 	}, err

@@ -30,6 +30,7 @@ type options struct {
 	shardFlags
 	deletion lifecycle.Policy
 
+	dryRun              bool
 	defaultLoadBalancer string
 	serviceResync       time.Duration
 
@@ -75,6 +76,8 @@ func newOptions(types []providers.Type) (*options, error) {
 	o.setFastDefaults()
 
 	o.addShardFlags(o.sections.FlagSet("shards"))
+	o.sections.FlagSet("shards").BoolVar(&o.dryRun, "dry-run", false,
+		"Take no Lease and change nothing, but print each change that would be made to Nodes, routes and load balancers.")
 	o.addDeletionFlags(o.sections.FlagSet("deletion"))
 	o.addLoadBalancerFlags(o.sections.FlagSet("load balancer"))
 	for _, t := range types {

@@ -61,7 +61,13 @@ type entry struct {
 
 // NewObserver returns an Observer that knows nothing yet.
 func NewObserver(config Config) *Observer {
-	return &Observer{Config: config, wanted: notify.NewNudge(), entries: map[string]*entry{}, pending: map[string]*entry{}}
+	o := &Observer{Config: config, wanted: notify.NewNudge(), entries: map[string]*entry{}, pending: map[string]*entry{}}
+	o.Nodes.Pretended = func(name string) {
+		o.review(name, notDue)
+		o.publish(name)
+		o.updateDigests(name)
+	}
+	return o
 }
 
 // Subscribe has changed called, without blocking, for a Node whose Status may

@@ -1,6 +1,8 @@
 package nodes
 
 import (
+	"cmp"
+
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 )
@@ -61,4 +63,35 @@ func diffMap(from, to map[string]string) map[string]*string {
 		}
 	}
 	return changes
+}
+
+// applyTo returns what the API server would make of node.
+func (p mergePatch) applyTo(node *v1.Node) *v1.Node {
+	node = node.DeepCopy()
+	node.Labels, node.Annotations = patchMap(node.Labels, p.Metadata.Labels), patchMap(node.Annotations, p.Metadata.Annotations)
+	node.Spec.ProviderID = cmp.Or(p.Spec.ProviderID, node.Spec.ProviderID)
+	if p.Spec.Taints != nil {
+		node.Spec.Taints = *p.Spec.Taints
+	}
+	if p.Status != nil && p.Status.Addresses != nil {
+		node.Status.Addresses = p.Status.Addresses
+	}
+	if p.Status != nil && p.Status.Conditions != nil {
+		node.Status.Conditions = p.Status.Conditions
+	}
+	return node
+}
+
+func patchMap(values map[string]string, changes map[string]*string) map[string]string {
+	if values == nil {
+		values = map[string]string{}
+	}
+	for key, value := range changes {
+		if value == nil {
+			delete(values, key)
+		} else {
+			values[key] = *value
+		}
+	}
+	return values
 }

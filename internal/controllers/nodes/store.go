@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/multiccm/multiccm/internal/controllers/work"
 	"github.com/multiccm/multiccm/internal/notify"
 )
 
@@ -19,17 +20,35 @@ import (
 // of the Node that was judged, so the API server refuses it if the Node has changed.
 type Store struct {
 	*Cache
-	client coreclient.NodeInterface
+	client  coreclient.NodeInterface
+	applier *work.Applier
 
-	// ahead holds the results of writes that the Cache has not yet seen.
-	// Judging the older version again would only earn a conflict.
+	// Pretended is called after each write of a dry run, of which no event will come.
+	Pretended func(name string)
+
 	mu    sync.Mutex
-	ahead map[string]*v1.Node
+	ahead map[string]overlay
+}
+
+// overlay is the result of a write that the Cache does not show. Judging the
+// older version again would only earn a conflict.
+type overlay struct {
+	node *v1.Node // nil if deleted
+
+	// pretendedOn is set in a dry run, where the overlay lasts until the real Node changes.
+	pretendedOn *v1.Node
+}
+
+func (o overlay) covers(cached *v1.Node) bool {
+	if o.pretendedOn != nil {
+		return o.pretendedOn == cached || !Differs(o.pretendedOn, cached)
+	}
+	return cached != nil && notify.Newer(o.node.ResourceVersion, cached.ResourceVersion)
 }
 
 // NewStore returns a Store that writes through client.
-func NewStore(cache *Cache, client coreclient.NodeInterface) *Store {
-	return &Store{Cache: cache, client: client, ahead: map[string]*v1.Node{}}
+func NewStore(cache *Cache, client coreclient.NodeInterface, applier *work.Applier) *Store {
+	return &Store{Cache: cache, client: client, applier: applier, ahead: map[string]overlay{}}
 }
 
 // Get returns the newest known version of the named Node, or nil.
@@ -37,9 +56,9 @@ func (s *Store) Get(name string) *v1.Node {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	cached := s.Cache.Get(name)
-	if written := s.ahead[name]; written != nil {
-		if cached != nil && notify.Newer(written.ResourceVersion, cached.ResourceVersion) {
-			return written
+	if written, exists := s.ahead[name]; exists {
+		if written.covers(cached) {
+			return written.node
 		}
 		delete(s.ahead, name)
 	}
@@ -79,27 +98,57 @@ func (s *Store) patch(ctx context.Context, judged *v1.Node, change mergePatch, s
 	if err != nil {
 		return nil, fmt.Errorf("encoding a patch of Node %s: %w", judged.Name, err)
 	}
-	written, err := s.client.Patch(ctx, judged.Name, types.MergePatchType, body, metav1.PatchOptions{}, subresource...)
+	var written *v1.Node
+	err = s.applier.Quietly(ctx, "node/"+judged.Name)(change.describe(judged), func() (err error) {
+		written, err = s.client.Patch(ctx, judged.Name, types.MergePatchType, body, metav1.PatchOptions{}, subresource...)
+		return err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("patching Node %s: %w", judged.Name, err)
 	}
-	trim(written)
+	if s.applier.DryRun() {
+		return s.pretend(judged, change.applyTo), nil
+	}
 
+	trim(written)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if cached := s.Cache.Get(written.Name); cached != nil && notify.Newer(written.ResourceVersion, cached.ResourceVersion) {
-		s.ahead[written.Name] = written
+	if result := (overlay{node: written}); result.covers(s.Cache.Get(written.Name)) {
+		s.ahead[written.Name] = result
 	}
 	return written, nil
 }
 
 // Delete deletes judged, but no later version and no successor of the same name.
 func (s *Store) Delete(ctx context.Context, judged *v1.Node) error {
-	err := s.client.Delete(ctx, judged.Name, metav1.DeleteOptions{
-		Preconditions: &metav1.Preconditions{UID: &judged.UID, ResourceVersion: &judged.ResourceVersion},
+	err := s.applier.Quietly(ctx, "node/"+judged.Name)("delete the Node", func() error {
+		return s.client.Delete(ctx, judged.Name, metav1.DeleteOptions{
+			Preconditions: &metav1.Preconditions{UID: &judged.UID, ResourceVersion: &judged.ResourceVersion},
+		})
 	})
 	if err != nil {
 		return fmt.Errorf("deleting Node %s: %w", judged.Name, err)
 	}
+	if s.applier.DryRun() {
+		s.pretend(judged, func(*v1.Node) *v1.Node { return nil })
+	}
 	return nil
+}
+
+// pretend lets the controllers go on from a write that was only printed, so
+// that the plan includes what would follow from it.
+func (s *Store) pretend(judged *v1.Node, edit func(*v1.Node) *v1.Node) *v1.Node {
+	defer s.Pretended(judged.Name)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	current := s.ahead[judged.Name]
+	if cached := s.Cache.Get(judged.Name); current.pretendedOn == nil || !current.covers(cached) {
+		current = overlay{node: cached, pretendedOn: cached}
+	}
+	if current.node == nil || current.node.UID != judged.UID {
+		return edit(judged)
+	}
+	current.node = edit(current.node)
+	s.ahead[judged.Name] = current
+	return current.node
 }

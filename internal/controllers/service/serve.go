@@ -36,7 +36,7 @@ func (t *task) serve(ctx context.Context) error {
 		return nil
 	}
 
-	pinned, err := t.setPin(ctx, t.service, t.shard.Pin)
+	pinned, err := t.setPin(ctx, t.service, "pin the Service to the shard", t.shard.Pin)
 	if err != nil {
 		return err
 	}
@@ -125,7 +125,7 @@ func (t *task) cleanUp(ctx context.Context) error {
 			return err
 		}
 	}
-	_, err := t.setPin(ctx, service, t.shard.Unpin)
+	_, err := t.setPin(ctx, service, "remove the finalizer", t.shard.Unpin)
 	return err
 }
 

@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 	servicehelpers "k8s.io/cloud-provider/service/helpers"
 
 	"github.com/multiccm/multiccm/internal/sharding"
@@ -29,7 +30,7 @@ type mergePatch struct {
 }
 
 // setPin applies Pin or Unpin, and sends nothing if that changes nothing.
-func (c *Controller) setPin(ctx context.Context, judged *v1.Service, edit func(*v1.Service)) (*v1.Service, error) {
+func (c *Controller) setPin(ctx context.Context, judged *v1.Service, description string, edit func(*v1.Service)) (*v1.Service, error) {
 	desired := judged.DeepCopy()
 	edit(desired)
 	var patch mergePatch
@@ -45,11 +46,17 @@ func (c *Controller) setPin(ctx context.Context, judged *v1.Service, edit func(*
 	if patch.Metadata.Finalizers == nil && patch.Metadata.Annotations == nil {
 		return judged, nil
 	}
-	return c.patch(ctx, judged, patch)
+	written := desired
+	err := c.Applier.Quietly(ctx, "service/"+cache.MetaObjectToName(judged).String())(description, func() (err error) {
+		written, err = c.patch(ctx, judged, patch)
+		return err
+	})
+	return written, err
 }
 
+// setStatus is no part of a plan, since only the cloud can say what the address will be.
 func (c *Controller) setStatus(ctx context.Context, judged *v1.Service, status *v1.LoadBalancerStatus) (*v1.Service, error) {
-	if servicehelpers.LoadBalancerStatusEqual(&judged.Status.LoadBalancer, status) {
+	if c.Applier.DryRun() || servicehelpers.LoadBalancerStatusEqual(&judged.Status.LoadBalancer, status) {
 		return judged, nil
 	}
 	var patch mergePatch
