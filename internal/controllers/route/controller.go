@@ -52,6 +52,9 @@ type Controller struct {
 
 	byNodeChange atomic.Bool
 	outcomes     atomic.Pointer[map[string]outcome]
+
+	// doubts holds, by Node, since when a blackhole has led to a machine that was running.
+	doubts map[string]time.Time
 }
 
 // New returns a Controller that is subscribed to the Observer and must be run.
@@ -113,12 +116,14 @@ func (c *Controller) sync(ctx context.Context, _ string) error {
 }
 
 func (c *Controller) reconcile(ctx context.Context, p *pass) error {
+	listed := c.Observer.Clock.Now()
 	// The Nodes are read second, so that they are no older than the routes.
 	tables, err := c.Routes.Tables(ctx)
 	if err != nil {
 		return fmt.Errorf("listing routes: %w", err)
 	}
 	plan := newWorld(c.shard.Type, c.ClusterCIDRs, c.Observer.Statuses()).plan(tables)
+	c.suspendDoubtful(plan.needs, listed)
 	err = p.run(ctx, plan)
 	if ctx.Err() != nil {
 		return err
