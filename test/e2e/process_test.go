@@ -54,6 +54,9 @@ func TestBadArgumentsStopTheStart(t *testing.T) {
 		{"both spellings", "--enabled-providers=aws --cloud-provider=aws", "not both"},
 		{"a file for a shard that is not enabled", "--enabled-providers=aws --provider-config=vsphere=x", `--provider-config for "vsphere"`},
 		{"a bad selector", "--enabled-providers=aws --node-selector=aws=((", `--node-selector for "aws"`},
+		{"tagging without tags", "--enabled-providers=aws --controllers=*,tagging --resources=instance", "tagging needs --tags"},
+		{"tagging of volumes", "--enabled-providers=aws --controllers=*,tagging --tags=a=b --resources=volume", `"volume" cannot be tagged`},
+		{"tagging without AWS", "--enabled-providers=vsphere --controllers=*,tagging", "none of the enabled providers offers"},
 		{"a bad limit", "--enabled-providers=aws --not-found-limit=many", "--not-found-limit"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
