@@ -44,12 +44,12 @@ func TestBadTaggingFlagsGiveNoTagger(t *testing.T) {
 		goodTagFlags + "--tags==b":          `key "" must have`,
 		goodTagFlags + "--tags=aws:a=b":     "AWS reserves",
 
-		goodTagFlags + "--tags=" + strings.Repeat("k", 129) + "=v":           "1 to 128 characters",
-		goodTagFlags + "--tags=k=" + strings.Repeat("v", 257):                "more than 256",
+		goodTagFlags + "--tags=" + strings.Repeat("k", 129) + "=v":               "1 to 128 characters",
+		goodTagFlags + "--tags=k=" + strings.Repeat("v", 257):                    "more than 256",
 		goodTagFlags + "--tags=" + strings.Join(madeUpInstances(50), "=,") + "=": "at most 50",
-		goodTagFlags + "--tagging-controller-rate-limit=-1":                  "rate-limit must not",
-		goodTagFlags + "--tagging-controller-burst-limit=-1":                 "burst-limit must not",
-		goodTagFlags + "--tagging-controller-concurrent-node-syncs=0":        "must be positive",
+		goodTagFlags + "--tagging-controller-rate-limit=-1":                      "rate-limit must not",
+		goodTagFlags + "--tagging-controller-burst-limit=-1":                     "burst-limit must not",
+		goodTagFlags + "--tagging-controller-concurrent-node-syncs=0":            "must be positive",
 	} {
 		expectError(t, typeWithFlags(t, args).CheckTagging(), fault)
 		if _, offered := f.tagger(args); offered {
