@@ -1,0 +1,71 @@
+{{/*
+Gives rights to the pods. Takes root, purpose, namespace (none for the whole cluster),
+and either rules or the name of an existing role.
+*/}}
+{{- define "multiccm.grant" -}}
+{{- $kind := empty .namespace | ternary "ClusterRole" "Role" -}}
+{{- $metadata := dict
+  "name" (print (include "multiccm.globalName" .root) ":" .purpose)
+  "labels" (include "multiccm.labels" .root | fromYaml)
+-}}
+{{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end -}}
+{{- with .rules }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+rules:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ default $metadata.name .role }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "multiccm.fullname" .root }}
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- end -}}
+
+{{- define "multiccm.clusterRules" -}}
+{{- $does := include "multiccm.behaviour" . | fromJson -}}
+- {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+- {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+{{- if $does.services }}
+- {apiGroups: [""], resources: [services], verbs: [get, list, watch]}
+{{- end }}
+{{- if $does.writes }}
+- {apiGroups: [""], resources: [events], verbs: [create, patch]}
+- {apiGroups: [""], resources: [nodes, nodes/status], verbs: [patch]}
+{{- if $does.deletesNodes }}
+- {apiGroups: [""], resources: [nodes], verbs: [delete]}
+{{- end }}
+{{- if $does.services }}
+- {apiGroups: [""], resources: [services, services/status], verbs: [patch]}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{/* Shards learn of each other by watching. RBAC cannot limit "create" by name. */}}
+{{- define "multiccm.leaseRules" -}}
+{{- $does := include "multiccm.behaviour" . | fromJson -}}
+{{- $names := list -}}
+{{- range $name, $shard := include "multiccm.shards" . | fromJson -}}
+  {{- $names = concat $names (compact (list (print "multiccm-" $name) $shard.values.replaceLease)) -}}
+{{- end -}}
+{{- if or $does.services (include "multiccm.flagValues" (list . "default-load-balancer") | fromJsonArray) -}}
+  {{- $names = append $names "multiccm.default-load-balancer" -}}
+{{- end -}}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}
+{{- if $does.writes }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, update], resourceNames: {{ toJson $names }}}
+{{- end }}
+{{- end -}}
