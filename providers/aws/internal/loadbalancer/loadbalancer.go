@@ -158,7 +158,7 @@ func (m *manager) Delete(ctx context.Context, service *v1.Service, apply provide
 		}
 		deleted = true
 	}
-	if err := run.Result(nil); err != nil {
+	if err := run.Result(nil); err != nil || run.Dry() {
 		return err
 	}
 	m.memory.Forget(run.Want.Name)

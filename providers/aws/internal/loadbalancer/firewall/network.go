@@ -26,7 +26,7 @@ type Traffic struct {
 	// FormerHealthPorts are those that it checked before this sync.
 	FormerHealthPorts []int32
 
-	// TargetsOnly revokes nothing from a group that is in use.
+	// TargetsOnly leaves a group as it is if it has rules and is still in use.
 	TargetsOnly bool
 
 	gone bool
@@ -89,12 +89,13 @@ func (p *planner) networkRules(g group, u use) (grant, revoke []rule) {
 
 	var wanted group
 	keepHealth := false
-	if u == used || u == perhapsUsed && slices.ContainsFunc(g.rules, marked) {
+	if admitted := slices.ContainsFunc(g.rules, marked); u == used || u == perhapsUsed && admitted {
+		if t.TargetsOnly && admitted {
+			return nil, nil
+		}
 		ranges := p.sourceRanges()
 		wanted.rules = t.rules(p.want.Name, ranges)
-		if grant = g.lacking(wanted.rules); t.TargetsOnly {
-			return grant, nil
-		}
+		grant = g.lacking(wanted.rules)
 		// The stock CCM leaves needless health rules in place, and adoption changes nothing.
 		keepHealth = !t.checksNeedRules(ranges)
 	}

@@ -48,9 +48,8 @@ func (r *reader) classicCheck(service *v1.Service, firstNodePort int32, settings
 	if r.values[keyHealthPort] != TrafficPort {
 		check.Port = r.healthPort(check.Port)
 	}
-	// The protocol keeps its case, since the stock CCM compares it exactly.
-	check.Protocol = r.text(keyHealthProtocol, check.Protocol)
-	switch strings.ToUpper(check.Protocol) {
+	check.Protocol = strings.ToUpper(r.text(keyHealthProtocol, check.Protocol))
+	switch check.Protocol {
 	case HTTP, HTTPS:
 		check.Path = r.healthPath(check.Path)
 	case TCP, SSL:

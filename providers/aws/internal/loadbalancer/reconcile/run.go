@@ -32,17 +32,24 @@ type Run struct {
 	Apply   providers.Apply
 
 	postponed []error
+	// skipped counts the changes that a dry run did not make.
+	skipped int
 }
 
 // Change makes one change to the cloud, unless this is a dry run.
 func (r *Run) Change(description string, change func() error) error {
+	r.skipped++
 	return r.Apply(description, func() error {
+		r.skipped--
 		if err := change(); err != nil {
 			return fmt.Errorf("%s: %w", description, cloud.Explain(err))
 		}
 		return nil
 	})
 }
+
+// Dry reports whether a change was skipped.
+func (r *Run) Dry() bool { return r.skipped > 0 }
 
 // Remove is Change for a deletion. It succeeds if the resource is gone already, and
 // asks for a retry if it is in use, as it is for a while after its load balancer went.

@@ -1,0 +1,200 @@
+package loadbalancer
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/multiccm/multiccm/internal/harness/faultproxy"
+	"github.com/multiccm/multiccm/internal/harness/moto"
+	"github.com/multiccm/multiccm/providers"
+)
+
+func (f *fixture) newTaggedGroup(name string) string {
+	id := f.newGroup(name)
+	must(f.EC2.CreateTags(f.t.Context(), &ec2.CreateTagsInput{Resources: []string{id}, Tags: []types.Tag{{Key: aws.String(f.ClusterTag()), Value: aws.String("owned")}}}))(f.t)
+	return id
+}
+
+func TestTargetsAndRulesFollowTheNodesOfAFaultyService(t *testing.T) {
+	eachKind(t, func(t *testing.T, kind string) {
+		f := newFixture(t)
+		service := newService(1, "type", kind)
+		service.Spec.LoadBalancerSourceRanges = []string{"10.1.0.0/16"}
+		f.just(f.ensuring(service))
+		rules := map[string][]string{
+			"classic": {"all from k8s-elb-" + nameOf(service)},
+			"nlb": {
+				"tcp 30001-30001 from 10.1.0.0/16 kubernetes.io/rule/nlb/client=" + nameOf(service), "icmp 3-4 from 10.1.0.0/16 kubernetes.io/rule/nlb/mtu",
+				"tcp 30001-30001 from 10.0.128.0/24 kubernetes.io/rule/nlb/health=" + nameOf(service), "tcp 30001-30001 from 10.0.129.0/24 kubernetes.io/rule/nlb/health=" + nameOf(service),
+			},
+		}[kind]
+
+		annotate(service, "healthcheck-interval", "often", "target-node-labels", "pool=web")
+		service.Spec.LoadBalancerSourceRanges, service.Spec.Ports[0].NodePort = nil, 31000
+		joined := f.launch(1, f.newTaggedGroup("web"))
+		untagged := must(f.Launch(t.Context(), moto.InstanceOptions{Untagged: true}))(t)
+		others := []providers.Target{{Node: untagged.Node(), ID: untagged.ID}, {Node: untagged.Node(), ID: "fargate-10.0.0.9"}}
+		for _, node := range slices.Concat(joined, others) {
+			node.Node.Labels = map[string]string{"pool": "web"}
+		}
+		f.nodes.Owned = slices.Concat(f.nodes.Owned, joined, others)
+
+		f.do(f.retargeting(service))
+		f.expectTargets(service, joined...)
+		f.expectRules("security-group/web", rules...)
+		f.expectRules(nodeGroup, operatorRule)
+	})
+}
+
+func TestDoubtRemovesNothing(t *testing.T) {
+	eachKind(t, func(t *testing.T, kind string) {
+		f := newFixture(t)
+		service, nodes := newService(1, "type", kind), f.nodes.Owned
+		f.just(f.ensuring(service))
+
+		f.nodes = providers.Targets{Undecided: slices.Concat(nodes, f.launch(1, f.newTaggedGroup("strangers")))}
+		expect(t, "writes while Nodes are undecided", nil, f.do(f.ensuring(service)))
+		annotate(service, "healthcheck-interval", "20") // Replaces a target group.
+		f.do(f.ensuring(service))
+		f.expectTargets(service, nodes...)
+
+		f.nodes = providers.Targets{Owned: nodes}
+		f.clock.Step(2 * time.Minute)
+		rule := f.Proxy.Add(faultproxy.Rule{Operation: "DescribeInstances", Fault: faultproxy.Reply(http.StatusOK, "text/xml", "<DescribeInstancesResponse><reservationSet/></DescribeInstancesResponse>")})
+		expect(t, "writes while EC2 shows no instance", nil, f.do(f.ensuring(service)))
+		rule.Remove()
+
+		f.clock.Step(2 * time.Minute)
+		f.Proxy.Add(faultproxy.Rule{Operation: "DescribeInstances", Fault: moto.Failure()})
+		expectError(t, f.ensuring(service)(forReal), "InjectedFailure")
+		expectError(t, f.retargeting(service)(forReal), "InjectedFailure")
+		expect(t, "writes while lookups fail", nil, f.written())
+
+		f.nodes.Owned = nodes[:1]
+		expectError(t, f.retargeting(service)(forReal), "InjectedFailure")
+		expect(t, "number of writes for a Node that left", 1, len(f.written()))
+		f.expectTargets(service, nodes[0])
+	})
+}
+
+func TestAnInstanceThatEC2DoesNotShowIsAwaitedForAWhile(t *testing.T) {
+	f := newFixture(t)
+	service, seen := newService(1), f.nodes.Owned
+	f.nodes.Owned = append(slices.Clone(seen), providers.Target{Node: seen[0].Node, ID: "i-0123456789abcdef0"})
+	status, err := f.balancers.Ensure(t.Context(), service, f.nodes, forReal)
+	expectRetry(t, err)
+	expect(t, "ingresses", 1, len(status.Ingress))
+	f.expectTargets(service, seen...)
+	f.clock.Step(6 * time.Minute)
+	f.just(f.ensuring(service))
+}
+
+func TestInstancesAreLookedUpByIDInBatches(t *testing.T) {
+	f := newFixture(t)
+	for i := range 399 {
+		f.nodes.Undecided = append(f.nodes.Undecided, providers.Target{ID: fmt.Sprintf("i-%017x", i)})
+	}
+	f.just(f.ensuring(newService(1)))
+	calls := f.Proxy.Calls("DescribeInstances")
+	expect(t, "lookups of 401 instances", 3, len(calls))
+	for _, call := range calls {
+		expect(t, "filter", "instance-id", call.Form.Get("Filter.1.Name"))
+	}
+}
+
+func TestAStoppedInstanceKeepsNoOtherOut(t *testing.T) {
+	f := newFixture(t)
+	f.nodes.Owned = append(f.nodes.Owned, f.launch(2)...)
+	first, second := newService(1, "type", "nlb"), newService(2, "type", "nlb")
+	f.just(f.ensuring(first))
+	if err := f.Stop(t.Context(), f.nodes.Owned[0].ID); err != nil {
+		t.Fatal(err)
+	}
+
+	// The cache still has it running.
+	err := f.ensuring(second)(forReal)
+	expectRetry(t, err)
+	expectError(t, err, "refuses "+f.nodes.Owned[0].ID)
+	f.expectTargets(second, f.nodes.Owned[1:]...)
+
+	f.clock.Step(time.Minute)
+	expect(t, "writes where it is no target", nil, f.do(f.ensuring(second)))
+	expect(t, "writes where it is one", nil, f.do(f.ensuring(first)))
+}
+
+func TestAnInstanceWithTwoTaggedGroupsKeepsNoOtherOut(t *testing.T) {
+	f := newFixture(t)
+	unclear := f.launch(1, f.newTaggedGroup("one"), f.newTaggedGroup("two"))
+	f.nodes.Owned = append(f.nodes.Owned, unclear...)
+	service := newService(1)
+	expectError(t, f.ensuring(service)(forReal), "cannot tell which security group of "+unclear[0].ID)
+	f.expectRules(nodeGroup, operatorRule, "all from k8s-elb-"+nameOf(service))
+}
+
+func TestSharedRulesStayUntilTheirLastUserGoes(t *testing.T) {
+	eachKind(t, func(t *testing.T, kind string) {
+		f := newFixture(t, sharedProbe)
+		f.global = append(f.global, "ElbSecurityGroup = "+f.newGroup("shared"))
+		f.restart()
+		empty := f.snapshot()
+		together := func(ops ...operation) {
+			var running sync.WaitGroup
+			for _, op := range ops {
+				running.Go(func() {
+					if err := op(forReal); err != nil {
+						t.Error(err)
+					}
+				})
+			}
+			running.Wait()
+		}
+		a, b, c, d := newService(1, "type", kind), newService(2, "type", kind), newService(3, "type", kind), newService(4, "type", kind)
+		f.just(f.ensuring(a))
+		together(f.ensuring(b), f.ensuring(c), f.ensuring(d))
+		expect(t, "lookups of instances", 1, f.Proxy.Count("DescribeInstances"))
+
+		f.do(f.deleting(a))
+		f.do(f.deleting(b))
+		expect(t, "writes for a Service that stays", nil, f.do(f.ensuring(c)))
+		together(f.deleting(c), f.deleting(d))
+		expect(t, "account after deletion", empty, f.snapshot())
+	})
+}
+
+func TestARuleThatInstancesRelyOnStays(t *testing.T) {
+	f := newFixture(t)
+	admins := f.newGroup("admins")
+	f.launch(1, admins)
+	service := newService(1, "security-groups", admins)
+	f.just(f.ensuring(service))
+	f.do(f.deleting(service))
+	f.expectRules(nodeGroup, operatorRule, "all from admins")
+}
+
+func TestNodeGroupsCanBeLeftAlone(t *testing.T) {
+	eachKind(t, func(t *testing.T, kind string) {
+		f := newFixture(t, "DisableSecurityGroupIngress = true")
+		service := newService(1, "type", kind)
+		f.just(f.ensuring(service))
+		f.expectTargets(service, f.nodes.Owned...)
+		f.expectRules(nodeGroup, operatorRule)
+	})
+}
+
+func TestRulesAreRevokedFirstInAFullGroup(t *testing.T) {
+	f := newFixture(t)
+	service := newService(1, "type", "nlb")
+	f.just(f.ensuring(service))
+	service.Spec.Ports[0].NodePort = 31000
+	f.Proxy.Add(faultproxy.Rule{Operation: authorize, Count: 1, Fault: faultproxy.EC2Error(http.StatusBadRequest, "RulesPerSecurityGroupLimitExceeded", "full")})
+	f.just(f.ensuring(service))
+	f.expectRules(nodeGroup, operatorRule, "tcp 31000-31000 from 0.0.0.0/0 kubernetes.io/rule/nlb/client="+nameOf(service), "icmp 3-4 from 0.0.0.0/0 kubernetes.io/rule/nlb/mtu")
+}
