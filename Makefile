@@ -16,15 +16,28 @@ FUZZTIME ?= 50000x
 SEED ?= 1
 DURATION ?= 5m
 
+DIST ?= dist
+PLATFORMS ?= linux/amd64 linux/arm64
+IMAGE ?= multiccm:$(VERSION)
+CONTAINER_TOOL ?= docker
+IMAGE_FLAGS ?=
+
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build tools lint test test-race chaos fuzz demo clean
+.PHONY: help build image dist tools lint test test-race chaos fuzz demo clean
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/multiccm.
 	go build -ldflags '-X $(MODULE)/internal/version.version=$(VERSION)' -o '$(BINARY)' ./cmd/multiccm
+
+image: ## Build IMAGE with CONTAINER_TOOL, which also gets IMAGE_FLAGS.
+	$(CONTAINER_TOOL) build --build-arg VERSION='$(VERSION)' --tag '$(IMAGE)' $(IMAGE_FLAGS) .
+
+dist: ## Put binaries for PLATFORMS, the packaged chart and checksums in DIST.
+	@hack/tools.sh install helm
+	hack/dist.sh '$(VERSION)' '$(DIST)' $(PLATFORMS)
 
 tools: ## Install the programs that are missing into .tools.
 	@hack/tools.sh install
