@@ -10,7 +10,7 @@ set -eu
 root=$(cd "$(dirname "$0")/.." && pwd)
 prefix=$root/.tools/conda
 stock_ccm=aws-cloud-controller-manager
-all="kube-apiserver etcd kubectl helm moto_server golangci-lint $stock_ccm"
+all="kube-apiserver etcd kubectl helm moto_server golangci-lint promtool $stock_ccm"
 
 fail() {
 	echo "$*" >&2
@@ -43,11 +43,44 @@ install_packages() {
 	micromamba "$verb" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
 }
 
+# install_promtool unpacks it from the system's own package, as conda-forge has
+# none. That needs no root, and unlike an installation it starts no Prometheus.
+install_promtool() (
+	advice="Put promtool on PATH: it comes with every Prometheus release, and with Homebrew's prometheus."
+	command -v apt-get >/dev/null || fail "promtool can be fetched only with apt-get. $advice"
+	echo "Unpacking promtool into .tools/bin"
+	work=$(mktemp -d)
+	trap 'rm -rf "$work"' EXIT
+	cd "$work"
+	mkdir -p lists/partial cache "$root/.tools/bin"
+	# The hooks would tidy the system's own cache.
+	cat >apt.conf <<-EOF
+		Dir::State::Lists "$work/lists";
+		Dir::Cache "$work/cache";
+		#clear APT::Update::Post-Invoke;
+		#clear APT::Update::Post-Invoke-Success;
+	EOF
+	# One broken source fails the update, and need not be the one that has the package.
+	apt-get -qq -c apt.conf update >log 2>&1 || true
+	# Newer releases have split it off.
+	for package in promtool prometheus; do
+		if apt-get -qq -c apt.conf download "$package" >>log 2>&1; then
+			dpkg-deb -x "$package"_*.deb files
+			mv files/usr/bin/promtool "$root/.tools/bin/promtool"
+			return
+		fi
+	done
+	cat log >&2
+	fail "apt-get could not fetch promtool. $advice"
+)
+
 install_missing() {
 	packages=
 	for program; do
 		if locate "$program" >/dev/null; then
 			continue
+		elif [ "$program" = promtool ]; then
+			install_promtool
 		elif [ "$program" = "$stock_ccm" ]; then
 			echo "Building $stock_ccm into .tools/bin"
 			CGO_ENABLED=0 go -C "$root/test/tools" build -o "$root/.tools/bin/$stock_ccm" \
