@@ -45,7 +45,7 @@ func (a *Account) query(ctx context.Context, api api, action string, pairs ...st
 	// moto picks the service and region by the scope, and checks no signature.
 	request.Header.Set("Authorization", fmt.Sprintf(
 		"AWS4-HMAC-SHA256 Credential=%s/20000101/%s/%s/aws4_request, SignedHeaders=host, Signature=0", a.AccessKey, a.Region, api.service))
-	answer, err := readAnswer(a.client.Do(request)) //nolint:bodyclose // readAnswer closes it.
+	answer, err := readAnswer(a.client.Do(request))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", action, err)
 	}

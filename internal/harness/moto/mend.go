@@ -55,7 +55,7 @@ func (r *relay) send(form url.Values) answer {
 	request := r.exchange.Request.Clone(context.WithoutCancel(r.exchange.Request.Context()))
 	body := strings.ReplaceAll(form.Encode(), "+", "%20")
 	request.Body, request.ContentLength, request.GetBody = io.NopCloser(strings.NewReader(body)), int64(len(body)), nil
-	got, err := readAnswer(r.exchange.Forward(request)) //nolint:bodyclose // readAnswer closes it.
+	got, err := readAnswer(r.exchange.Forward(request))
 	if err != nil {
 		r.err = err
 		return answer{element: &element{}}
