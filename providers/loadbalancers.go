@@ -29,7 +29,8 @@ type LoadBalancers interface {
 	Exists(ctx context.Context, service *v1.Service) (bool, error)
 
 	// Ensure makes the load balancer match a valid Service and its targets, and
-	// changes nothing if it does. The status is nil only with an error.
+	// changes nothing if it does. The status is nil only with an error. A status
+	// beside an error is that of a load balancer that is up, but not yet complete.
 	Ensure(ctx context.Context, service *v1.Service, targets Targets, apply Apply) (*v1.LoadBalancerStatus, error)
 
 	// UpdateTargets changes only which Nodes an existing load balancer sends to,
@@ -39,7 +40,7 @@ type LoadBalancers interface {
 
 	// Delete removes whatever is left of the load balancer, even if only part of
 	// it was ever made, and nothing that others use. The Service may be invalid,
-	// or no longer of type LoadBalancer.
+	// no longer of type LoadBalancer, or no longer one that it Serves.
 	Delete(ctx context.Context, service *v1.Service, apply Apply) error
 }
 

@@ -28,6 +28,7 @@ type balancers struct {
 	targets  map[types.UID]string
 	calls    []string
 	failures []error // for the next calls of Ensure
+	lack     error   // what every load balancer that is up still lacks
 }
 
 func (b *balancers) LoadBalancers() (providers.LoadBalancers, bool) { return b, true }
@@ -71,7 +72,7 @@ func (b *balancers) Ensure(_ context.Context, s *v1.Service, targets providers.T
 		b.failures = b.failures[1:]
 		return nil, err
 	}
-	return &v1.LoadBalancerStatus{Ingress: []v1.LoadBalancerIngress{{IP: "192.0.2.1"}}}, b.set(s, describe(targets), apply)
+	return &v1.LoadBalancerStatus{Ingress: []v1.LoadBalancerIngress{{IP: "192.0.2.1"}}}, errors.Join(b.set(s, describe(targets), apply), b.lack)
 }
 
 func (b *balancers) UpdateTargets(_ context.Context, s *v1.Service, targets providers.Targets, apply providers.Apply) error {
@@ -217,4 +218,12 @@ func TestALoadBalancerGoesEvenIfItsFinalizerWasRemoved(t *testing.T) {
 	leave()
 	r.awaitTargets(successor, "[] []")
 	r.awaitTargets(old, "")
+}
+
+func TestALoadBalancerThatIsUpGetsItsAddressThoughAPartFailed(t *testing.T) {
+	r := newServiceRig(t)
+	r.balancers.lack = errors.New("one instance was refused")
+	r.start()
+	r.create("web")
+	r.awaitService("web", hasAddress)
 }

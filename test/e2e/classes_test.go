@@ -151,3 +151,19 @@ func TestTypesOfTheLoadBalancerControllerAreLeftToIt(t *testing.T) {
 		}
 	}
 }
+
+func TestALoadBalancerGoesWithItsServiceAfterAChangeToAnotherController(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	account := w.addBalancing("aws")
+	w.start()
+	account.addNodes(1)
+	before := account.snapshot()
+
+	services := w.serve(bothKinds()...)
+	for _, service := range services {
+		w.annotateService(service.Name, annotationPrefix+"type", "external")
+	}
+	w.deleteServices(services...)
+	account.expectState("after the deletion", before)
+}

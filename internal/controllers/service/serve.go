@@ -70,16 +70,17 @@ func (t *task) ensure(ctx context.Context, r roster) error {
 	if err == nil && status == nil {
 		err = errors.New("the backend gave no status")
 	}
+	if status != nil { // A load balancer that is up gets its address, even if a part of it failed.
+		written, err := t.setStatus(ctx, t.service, status)
+		if err != nil {
+			return err
+		}
+		t.service, t.pinned = written, written
+	}
 	if err != nil {
 		return t.fail(ctx, t.service, reasonSyncFailed, fmt.Errorf("ensuring the load balancer: %w", err))
 	}
 	t.targets = r.version
-
-	written, err := t.setStatus(ctx, t.service, status)
-	if err != nil {
-		return err
-	}
-	t.service, t.pinned = written, written
 	t.settle()
 	if announce || t.changes.Load() > 0 {
 		t.note(t.service, reasonEnsured, "has ensured the load balancer")
@@ -114,12 +115,15 @@ func (t *task) warnIfEmpty(r roster) {
 // cleanUp takes the finalizer off last, so that a failure at any step is retried.
 func (t *task) cleanUp(ctx context.Context) error {
 	t.pinned = nil
-	if err := t.deleteLoadBalancer(ctx, t.service); err != nil {
-		return err
+	service, serves := t.service, t.LoadBalancers.Serves(t.service.DeepCopy())
+	// A pin proves that the shard served the Service before it asked for another controller.
+	if pin, _ := sharding.PinOf(service); serves || pin == t.shard {
+		if err := t.deleteLoadBalancer(ctx, service); err != nil {
+			return err
+		}
 	}
-	service := t.service
 	// The status may be another controller's, if that serves the Service now.
-	if !sharding.WantsLoadBalancer(service) && t.LoadBalancers.Serves(service.DeepCopy()) {
+	if !sharding.WantsLoadBalancer(service) && serves {
 		var err error
 		if service, err = t.setStatus(ctx, service, &v1.LoadBalancerStatus{}); err != nil {
 			return err

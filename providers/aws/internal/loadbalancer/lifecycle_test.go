@@ -166,7 +166,6 @@ func TestAnotherControllersServiceIsLeftAlone(t *testing.T) {
 		service := newService(1, "type", kind)
 		expect(t, "serves", false, f.balancers.Serves(service))
 		expect(t, "exists", false, must(f.balancers.Exists(t.Context(), service))(t))
-		f.just(f.deleting(service))
 	}
 	expect(t, "calls", 0, f.Proxy.Count())
 }

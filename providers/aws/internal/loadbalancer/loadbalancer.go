@@ -135,9 +135,6 @@ func (m *manager) UpdateTargets(ctx context.Context, service *v1.Service, nodes 
 
 // Delete looks for both kinds, since the annotation may have changed.
 func (m *manager) Delete(ctx context.Context, service *v1.Service, apply providers.Apply) error {
-	if !m.Serves(service) {
-		return nil
-	}
 	run, err := m.start(ctx, service, apply)
 	if err != nil {
 		return err

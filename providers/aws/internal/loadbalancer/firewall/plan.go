@@ -48,8 +48,8 @@ func (p *planner) plan() plan {
 			continue
 		}
 		u := uses[g.id]
-		if p.reach.Incomplete {
-			u = max(u, perhapsUsed)
+		if u == unused && p.reach.Incomplete {
+			u = perhapsUsed
 		}
 		e := edit{group: g.id}
 		if p.classic {

@@ -134,11 +134,11 @@ func TestOddValuesKeepTheirStockMeaning(t *testing.T) {
 		expect(t, "internal="+value, internal, input{annotations: "internal=" + value}.valid(t).Internal)
 	}
 	lb := input{
-		annotations: "type=NLB;additional-resource-tags= a=1=2 ,b,=c,d =e,kubernetes.io/service-name=x;target-node-labels=pool=web,gpu;connection-idle-timeout=",
+		annotations: "type=NLB;additional-resource-tags= a=1=2 ,b,=c,d= e,kubernetes.io/service-name=x;target-node-labels=pool=web,gpu;connection-idle-timeout=",
 		edit:        from("10.9.8.7/8", "2001:db8::/32"),
 	}.valid(t)
 	expect(t, "kind", Classic, lb.Kind)
-	expect(t, "tags", map[string]string{"a": "1", "b": "cluster", "d ": "e", ServiceTag: "kube-system/ingress-nginx"}, lb.Tags(map[string]string{"b": "cluster"}))
+	expect(t, "tags", map[string]string{"a": "1", "b": "cluster", "d": " e", ServiceTag: "kube-system/ingress-nginx"}, lb.Tags(map[string]string{"b": "cluster"}))
 	expect(t, "idle timeout", 60, lb.Attributes.IdleTimeout)
 	expect(t, "source ranges", []string{"10.0.0.0/8"}, lb.SourceRanges)
 	expect(t, "selects a match", true, lb.Selects(map[string]string{"pool": "web", "gpu": "any"}))

@@ -3,20 +3,18 @@ package model
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/multiccm/multiccm/internal/harness/golden"
 	"github.com/multiccm/multiccm/providers/aws/internal/config"
 )
 
-const referencePath = "../../../../../docs/reference/annotations.md"
-
 const referenceHead = `# AWS load balancer annotations
 
-<!-- Generated: UPDATE_DOCS=1 go test ./providers/aws/internal/loadbalancer/model -->
+` + golden.Note + `
 
 Each key begins with %#q.
 [AWS load balancers](../aws-load-balancers.md) describes the behaviour around them.
@@ -51,7 +49,7 @@ https or ssl.
 |---|---|---|---|---|---|---|---|
 `
 
-func TestReferenceIsCurrent(t *testing.T) {
+func TestTheAnnotationReferenceIsCurrent(t *testing.T) {
 	var page strings.Builder
 	fmt.Fprintf(&page, referenceHead, Prefix)
 	for _, a := range annotations() {
@@ -62,17 +60,7 @@ func TestReferenceIsCurrent(t *testing.T) {
 		fmt.Fprintf(&page, "| `%s` | %s | %s | %s | %s |\n", a.key, kind, a.values, cmp.Or(a.fallback, "none"), a.meaning)
 	}
 	page.WriteString(referenceProtocols + protocolRows(t) + referenceHealth + healthRows(t))
-
-	if os.Getenv("UPDATE_DOCS") == "1" {
-		if err := os.WriteFile(referencePath, []byte(page.String()), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	}
-	stored, err := os.ReadFile(referencePath)
-	if err != nil {
-		t.Fatal(err)
-	}
-	expect(t, "the page is stale: run this test with UPDATE_DOCS=1", page.String(), string(stored))
+	golden.Expect(t, "docs/reference/annotations.md", page.String())
 }
 
 func protocolRows(t *testing.T) (rows string) {
