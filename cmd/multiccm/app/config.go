@@ -12,8 +12,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/uuid"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/cloud-provider/names"
 	"k8s.io/component-base/metrics/legacyregistry"
@@ -25,7 +23,6 @@ import (
 	"github.com/multiccm/multiccm/internal/manager"
 	"github.com/multiccm/multiccm/internal/sharding"
 	"github.com/multiccm/multiccm/internal/sharding/lease"
-	"github.com/multiccm/multiccm/internal/version"
 )
 
 const reloadPeriod = 2 * time.Second
@@ -201,20 +198,4 @@ func (o *options) election() (manager.Election, error) {
 		return election, fmt.Errorf("--leader-elect-*: %w", err)
 	}
 	return election, nil
-}
-
-func (o *options) kubeConfig() (*rest.Config, error) {
-	connection := o.stock.Generic.ClientConnection
-	kube, err := clientcmd.BuildConfigFromFlags(o.stock.Master, connection.Kubeconfig)
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("not running in a cluster: give --kubeconfig")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("reading --kubeconfig: %w", err)
-	}
-	kube.UserAgent = "multiccm/" + version.String()
-	kube.QPS, kube.Burst = connection.QPS, int(connection.Burst)
-	kube.ContentType, kube.AcceptContentTypes = connection.ContentType, connection.AcceptContentTypes
-	kube.DisableCompression = true
-	return kube, nil
 }

@@ -31,6 +31,7 @@ type options struct {
 	deletion lifecycle.Policy
 
 	dryRun              bool
+	apiServerEnvFile    string
 	defaultLoadBalancer string
 	serviceResync       time.Duration
 
@@ -86,6 +87,9 @@ func newOptions(types []providers.Type) (*options, error) {
 		}
 	}
 	o.addStockFlags()
+	o.sections.FlagSet("misc").StringVar(&o.apiServerEnvFile, "apiserver-env-file", "",
+		"The `PATH` of a file that sets "+hostVariable+" and "+portVariable+", such as OpenShift's apiserver-url.env. "+
+			"They give the API server's address. A file that is absent or empty changes nothing.")
 	logsapi.AddFlags(o.logging, o.sections.FlagSet("logging"))
 	return o, nil
 }
