@@ -24,7 +24,7 @@ IMAGE_FLAGS ?=
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build image dist tools lint test test-race chaos fuzz demo clean
+.PHONY: help build image dist tools lint test generate test-race chaos fuzz demo clean
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -47,6 +47,10 @@ lint: ## Run gofmt, go vet and golangci-lint.
 
 test: tools build test-race ## Run all tests. PKGS and TESTFLAGS narrow the main pass.
 	MULTICCM_BINARY='$(BINARY)' go test -count=1 $(TESTFLAGS) $(PKGS)
+
+generate: ## Rewrite the reference pages and the chart's snapshot.
+	@hack/tools.sh install helm
+	UPDATE_GOLDEN=1 go test -count=1 -run 'IsCurrent$$' ./cmd/... ./internal/metrics ./providers/aws/internal/loadbalancer/model ./test/release
 
 test-race: tools ## Run the concurrent core's tests under the race detector.
 	CGO_ENABLED=1 go test -race -count=1 $(TESTFLAGS) $(RACE_PKGS)

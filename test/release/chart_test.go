@@ -1,6 +1,6 @@
-// Package release checks what ships beside the binary: the chart's alerts and
-// scrape settings, and the inputs of the image and of make dist. The installed
-// binary itself is run by test/e2e.
+// Package release checks what ships beside the binary: what the chart renders,
+// its alerts, and the inputs of the image and of make dist. The installed chart
+// and binary are run by test/e2e.
 package release
 
 import (
@@ -17,6 +17,7 @@ import (
 
 const (
 	root      = "../.."
+	chart     = root + "/charts/multiccm"
 	namespace = "cloud"
 	// fullName is the release's name, and therefore that of its Service and its job.
 	fullName = "edge-multiccm"
@@ -53,11 +54,14 @@ func writeFile(t *testing.T, data []byte) string {
 // rendering holds the chart's documents by KIND/NAME.
 type rendering map[string][]byte
 
+func templateArgs(flags ...string) []string {
+	return append([]string{"template", fullName, chart, "--namespace=" + namespace, "--values=testdata/values.yaml"}, flags...)
+}
+
 func render(t *testing.T, flags ...string) rendering {
 	t.Helper()
-	args := []string{"template", fullName, root + "/charts/multiccm", "--namespace=" + namespace, "--values=testdata/values.yaml"}
 	documents := rendering{}
-	for document := range strings.SplitSeq(run(t, "helm", append(args, flags...)...), "\n---\n") {
+	for document := range strings.SplitSeq(run(t, "helm", templateArgs(flags...)...), "\n---\n") {
 		var object unstructured.Unstructured
 		must(t, yaml.Unmarshal([]byte(document), &object.Object))
 		documents[object.GetKind()+"/"+object.GetName()] = []byte(document)

@@ -33,6 +33,8 @@ type Options struct {
 	Via string
 	// Kubeconfig, if set, replaces User, Restricted and Via.
 	Kubeconfig string
+	// Port is the secure port, by default a free one.
+	Port int
 	// Args follow the harness's own flags, and so override them.
 	Args []string
 	// Env holds KEY=VALUE entries, such as a simulator's endpoint and credentials.
@@ -128,9 +130,11 @@ func prepare(c *cluster.Cluster, opts Options) (*CCM, process.Options, error) {
 			return nil, command, err
 		}
 	}
-	port, err := process.FreePort()
-	if err != nil {
-		return nil, command, err
+	port := opts.Port
+	if port == 0 {
+		if port, err = process.FreePort(); err != nil {
+			return nil, command, err
+		}
 	}
 	certFile, keyFile := c.ServingCert() // Spares each start two RSA keys.
 	command.Args = slices.Concat([]string{
