@@ -17,9 +17,6 @@ type LoadBalancerProvider interface {
 // Service, and may be repeated after a failure at any point. An error that wraps
 // a RetryError of k8s.io/cloud-provider/api is retried after its delay.
 type LoadBalancers interface {
-	// Serves is false if the Service asks for another controller. It is pure.
-	Serves(service *v1.Service) bool
-
 	// Validate returns every reason why the Service cannot be served as it is
 	// written, each with the key at fault and the values allowed. It is pure.
 	Validate(service *v1.Service) error
@@ -40,7 +37,7 @@ type LoadBalancers interface {
 
 	// Delete removes whatever is left of the load balancer, even if only part of
 	// it was ever made, and nothing that others use. The Service may be invalid,
-	// no longer of type LoadBalancer, or no longer one that it Serves.
+	// no longer of type LoadBalancer, or one that its Type now Declines.
 	Delete(ctx context.Context, service *v1.Service, apply Apply) error
 }
 

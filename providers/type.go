@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+	v1 "k8s.io/api/core/v1"
 )
 
 // ErrForeignID marks a providerID that is well formed for somebody else.
@@ -30,6 +31,10 @@ type Type struct {
 	// InScope, if set, reports whether the text of a valid providerID allows
 	// its machine to be in scope. It is pure, and true when the text is silent.
 	InScope func(providerID, scope string) bool
+
+	// Declines, if set, reports whether a Service asks for another controller of
+	// the same cloud. It is pure.
+	Declines func(service *v1.Service) bool
 
 	// AddFlags, if set, registers flags that apply to every shard of this Type.
 	AddFlags func(*pflag.FlagSet)

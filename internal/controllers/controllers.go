@@ -3,8 +3,6 @@ package controllers
 
 import (
 	"context"
-	"net/netip"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
@@ -27,45 +25,6 @@ import (
 	"github.com/multiccm/multiccm/internal/sharding"
 	"github.com/multiccm/multiccm/providers"
 )
-
-// Settings are the flags that reach a shard's controllers.
-type Settings struct {
-	// These say which controllers are enabled.
-	Node, Lifecycle, Route, Service, Tagging bool
-
-	NodeWorkers, LifecycleWorkers, ServiceWorkers int
-	PollPeriod, RefreshPeriod                     time.Duration
-	RouteResync, ServiceResync                    time.Duration
-	Deletion                                      lifecycle.Policy
-	ClusterCIDRs                                  []netip.Prefix
-
-	// LocalSibling is true if this process runs another shard of the same type.
-	LocalSibling bool
-}
-
-// Routes returns the backend's routes, if it offers them and they are enabled.
-func (s Settings) Routes(backend providers.Backend) (providers.Routes, bool) {
-	if provider, ok := backend.(providers.RouteProvider); ok && s.Route {
-		return provider.Routes()
-	}
-	return nil, false
-}
-
-// LoadBalancers returns the backend's load balancers, if it offers them and they are enabled.
-func (s Settings) LoadBalancers(backend providers.Backend) (providers.LoadBalancers, bool) {
-	if provider, ok := backend.(providers.LoadBalancerProvider); ok && s.Service {
-		return provider.LoadBalancers()
-	}
-	return nil, false
-}
-
-// Tagger returns the backend's Tagger, if it offers one and tagging is enabled.
-func (s Settings) Tagger(backend providers.Backend) (providers.Tagger, bool) {
-	if provider, ok := backend.(providers.TagProvider); ok && s.Tagging {
-		return provider.Tagger()
-	}
-	return nil, false
-}
 
 // Config is what the controllers need.
 type Config struct {

@@ -11,13 +11,13 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-// The values of the state label.
+// The states of a Node, which are values of a metric's label.
 const (
-	stateRunning   = "running"
-	stateStopped   = "stopped"
-	stateMissing   = "missing"
-	stateWaiting   = "waiting"
-	stateUndecided = "undecided"
+	StateRunning   = "running"
+	StateStopped   = "stopped"
+	StateMissing   = "missing"
+	StateWaiting   = "waiting"
+	StateUndecided = "undecided"
 )
 
 // keepGauges withdraws the gauges at the end, so that a standby reports no Nodes.
@@ -26,10 +26,10 @@ func keepGauges(ctx context.Context, observer *machines.Observer, policy lifecyc
 	defer m.Brake.Set(0)
 	for ok := true; ok; ok = notify.Sleep(ctx, observer.Clock, observer.PollPeriod, nil) {
 		statuses := observer.Statuses()
-		counts := map[string]int{stateRunning: 0, stateStopped: 0, stateMissing: 0, stateWaiting: 0, stateUndecided: 0}
+		counts := map[string]int{StateRunning: 0, StateStopped: 0, StateMissing: 0, StateWaiting: 0, StateUndecided: 0}
 		for _, status := range statuses {
 			if status.Relation != sharding.Foreign {
-				counts[stateOf(status)]++
+				counts[StateOf(status)]++
 			}
 		}
 		for state, count := range counts {
@@ -39,16 +39,17 @@ func keepGauges(ctx context.Context, observer *machines.Observer, policy lifecyc
 	}
 }
 
-func stateOf(status machines.Status) string {
+// StateOf returns the state of a Node that is not Foreign.
+func StateOf(status machines.Status) string {
 	switch {
 	case sharding.Uninitialized(status.Node) && status.Relation != sharding.Claimable:
-		return stateWaiting
+		return StateWaiting
 	case status.Relation != sharding.Owned:
-		return stateUndecided
+		return StateUndecided
 	case lifecycle.IsMissing(status), status.Reading.State == providers.Terminated:
-		return stateMissing
+		return StateMissing
 	case status.Reading.State == providers.Stopped:
-		return stateStopped
+		return StateStopped
 	}
-	return stateRunning
+	return StateRunning
 }

@@ -32,7 +32,6 @@ type balancers struct {
 }
 
 func (b *balancers) LoadBalancers() (providers.LoadBalancers, bool) { return b, true }
-func (b *balancers) Serves(*v1.Service) bool                        { return true }
 
 func (b *balancers) Validate(s *v1.Service) error {
 	if s.Annotations["invalid"] != "" {

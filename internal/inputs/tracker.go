@@ -14,6 +14,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/multiccm/multiccm/providers"
@@ -30,6 +31,7 @@ type Tracker struct {
 
 	mu      sync.Mutex
 	sources []source
+	named   []types.NamespacedName
 }
 
 var _ providers.Inputs = (*Tracker)(nil)
@@ -62,6 +64,9 @@ func (t *Tracker) Directory(path string) (map[string][]byte, error) {
 
 // Secret implements providers.Inputs.
 func (t *Tracker) Secret(ctx context.Context, namespace, name string) (map[string][]byte, error) {
+	t.mu.Lock()
+	t.named = append(t.named, types.NamespacedName{Namespace: namespace, Name: name})
+	t.mu.Unlock()
 	return t.track(ctx, func(ctx context.Context) (content, error) {
 		ctx, cancel := context.WithTimeout(ctx, secretTimeout)
 		defer cancel()
@@ -74,6 +79,13 @@ func (t *Tracker) Secret(ctx context.Context, namespace, name string) (map[strin
 		}
 		return nil, outageError{err}
 	})
+}
+
+// Secrets returns those that were asked for.
+func (t *Tracker) Secrets() []types.NamespacedName {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.named)
 }
 
 // outageError says nothing about the input that could not be read.

@@ -82,7 +82,7 @@ func (s *shard) load(ctx context.Context) error {
 
 func (s *shard) build(ctx context.Context) (*backend, error) {
 	s.inputs = inputs.NewTracker(s.manager.client.CoreV1())
-	b := &backend{endpoints: newEndpoints(s), disabled: map[string]string{}, reprobe: notify.NewNudge()}
+	b := &backend{endpoints: newEndpoints(s.Name, s.manager.Election.Namespace, s.recordedScopes), disabled: map[string]string{}, reprobe: notify.NewNudge()}
 	var err error
 	b.Backend, err = s.Type.New(ctx, providers.Options{
 		Shard:       string(s.Name),
@@ -133,6 +133,10 @@ func (b *backend) retire(ctx context.Context) {
 	}
 	b.end()
 	b.users.Wait()
+	closeBackend(ctx, b.Backend)
+}
+
+func closeBackend(ctx context.Context, b providers.Backend) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
 	if err := work.Contain(func() error { return b.Close(ctx) }); err != nil {

@@ -4,13 +4,15 @@ import (
 	"context"
 	"errors"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/multiccm/multiccm/internal/controllers/work"
 	"github.com/multiccm/multiccm/providers"
 )
 
-// containType returns t with its panics turned into errors. A providerID that
+// ContainType returns t with its panics turned into errors. A providerID that
 // makes it panic is then malformed, and a configuration that does is invalid.
-func containType(t providers.Type) providers.Type {
+func ContainType(t providers.Type) providers.Type {
 	contained := t
 	contained.ParseID = func(providerID string) (id string, err error) {
 		err = work.Contain(func() error {
@@ -26,6 +28,16 @@ func containType(t providers.Type) providers.Type {
 				return nil
 			})
 			return in
+		}
+	}
+	if t.Declines != nil {
+		contained.Declines = func(service *v1.Service) bool {
+			declines := true
+			_ = work.Contain(func() error {
+				declines = t.Declines(service)
+				return nil
+			})
+			return declines
 		}
 	}
 	contained.New = func(ctx context.Context, opts providers.Options) (backend providers.Backend, err error) {

@@ -34,18 +34,11 @@ func (s *shard) isDefault(b *backend) bool {
 	if s.manager.campaign == nil {
 		return s.proposedDefault(b) == s.Name
 	}
-	flag, recorded := s.manager.DefaultLoadBalancer, recordedDefault(s.manager.campaign.Directory.Get(sharding.DefaultLoadBalancerLease))
+	flag, recorded := s.manager.DefaultLoadBalancer, sharding.DefaultOf(s.manager.campaign.Directory.Get(sharding.DefaultLoadBalancerLease))
 	if s.applier.DryRun() {
 		recorded = cmp.Or(flag, recorded, s.proposedDefault(b)) // What a real run would record.
 	}
 	return recorded == s.Name && (flag == "" || flag == s.Name)
-}
-
-func recordedDefault(lease *coordinationv1.Lease) sharding.Name {
-	if lease == nil {
-		return ""
-	}
-	return sharding.Name(lease.Annotations[sharding.ShardKey])
 }
 
 // keepDefault records the shard's proposal where there is no record, and sends
@@ -63,7 +56,7 @@ func (s *shard) keepDefault(ctx context.Context, b *backend, changed notify.Nudg
 		wasDefault = is
 
 		lease := directory.Get(sharding.DefaultLoadBalancerLease)
-		recorded := recordedDefault(lease)
+		recorded := sharding.DefaultOf(lease)
 		insist = insist && recorded != proposal
 		if proposal != "" && (recorded == "" || insist) {
 			switch err := s.recordDefault(ctx, lease, proposal); {

@@ -12,16 +12,18 @@ import (
 // endpoints is what a backend has learned about its endpoints, held against
 // what the shard's Lease records.
 type endpoints struct {
-	shard *shard
-	names []string
+	shard     sharding.Name
+	namespace string
+	recorded  func() sharding.Scopes
+	names     []string
 
 	mu     sync.Mutex
 	seen   sharding.Scopes
 	probes map[string]error
 }
 
-func newEndpoints(s *shard) *endpoints {
-	return &endpoints{shard: s, seen: sharding.Scopes{}, probes: map[string]error{}}
+func newEndpoints(shard sharding.Name, namespace string, recorded func() sharding.Scopes) *endpoints {
+	return &endpoints{shard: shard, namespace: namespace, recorded: recorded, seen: sharding.Scopes{}, probes: map[string]error{}}
 }
 
 // admit implements providers.Options.AdmitScope.
@@ -33,13 +35,13 @@ func (e *endpoints) admit(endpoint, scope string) error {
 }
 
 func (e *endpoints) mismatchLocked(endpoint string) error {
-	recorded := e.shard.recordedScopes()
+	recorded := e.recorded()
 	if !recorded.Contradicts(endpoint, e.seen[endpoint]) {
 		return nil
 	}
 	return &sharding.WrongScopeError{
-		Shard:     e.shard.Name,
-		Namespace: e.shard.manager.Election.Namespace,
+		Shard:     e.shard,
+		Namespace: e.namespace,
 		Endpoint:  endpoint,
 		Recorded:  recorded[endpoint],
 		Seen:      e.seen[endpoint],

@@ -106,7 +106,7 @@ func New(config Config) (*Manager, error) {
 	}
 	var types []providers.Type
 	for _, shardConfig := range config.Shards {
-		shardConfig.Type = containType(shardConfig.Type)
+		shardConfig.Type = ContainType(shardConfig.Type)
 		s, err := newShard(m, shardConfig)
 		if err != nil {
 			return nil, err

@@ -32,7 +32,7 @@ func (s *shard) keepProbing(ctx context.Context, b *backend) {
 	clock := s.manager.Clock
 	p := &prober{shard: s, backend: b, reported: map[string]sharding.EndpointState{}}
 	for {
-		p.probe(ctx)
+		probe(ctx, b.Backend, b.endpoints.names, func(endpoint providers.Endpoint) { p.record(ctx, endpoint) })
 		if !notify.Sleep(ctx, clock, shortestProbeGap, nil) {
 			return
 		}
@@ -43,36 +43,40 @@ func (s *shard) keepProbing(ctx context.Context, b *backend) {
 	}
 }
 
-type prober struct {
-	shard   *shard
-	backend *backend
+// probe reports each of the named endpoints exactly once, one at a time, whatever the backend does.
+func probe(ctx context.Context, backend providers.Backend, names []string, report func(providers.Endpoint)) {
+	var mu sync.Mutex
+	answered := map[string]bool{}
+	once := func(endpoint providers.Endpoint) {
+		mu.Lock()
+		defer mu.Unlock()
+		if !answered[endpoint.Name] {
+			answered[endpoint.Name] = true
+			report(endpoint)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	err := work.Contain(func() error {
+		backend.Probe(ctx, once)
+		return nil
+	})
+	for _, name := range names {
+		once(providers.Endpoint{Name: name, Err: cmp.Or(err, errNoProbeResult)})
+	}
+}
 
-	mu       sync.Mutex
-	answered map[string]bool
+type prober struct {
+	shard    *shard
+	backend  *backend
 	reported map[string]sharding.EndpointState
 }
 
-func (p *prober) probe(ctx context.Context) {
-	p.answered = map[string]bool{}
-	bounded, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	err := work.Contain(func() error {
-		p.backend.Probe(bounded, func(endpoint providers.Endpoint) { p.record(ctx, endpoint) })
-		return nil
-	})
-	for _, name := range p.backend.endpoints.names {
-		p.record(ctx, providers.Endpoint{Name: name, Err: cmp.Or(err, errNoProbeResult)})
-	}
-}
-
-// record takes an endpoint's first answer of a probe, and speaks if its state has changed.
+// record speaks if the endpoint's state has changed.
 func (p *prober) record(ctx context.Context, endpoint providers.Endpoint) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.answered[endpoint.Name] || ctx.Err() != nil {
+	if ctx.Err() != nil {
 		return
 	}
-	p.answered[endpoint.Name] = true
 	p.backend.endpoints.record(endpoint)
 	p.shard.changed.Raise()
 

@@ -123,7 +123,7 @@ func (s *shard) publish(annotations map[string]string) {
 	b, configError := s.backend, s.configError
 	s.mu.Unlock()
 
-	health := sharding.Health{Endpoints: b.endpoints.health(), Disabled: b.disabled}
+	health := sharding.Health{Endpoints: b.endpoints.health(), Disabled: b.disabled, Duties: s.Controllers.Duties(b.Backend)}
 	if configError != nil {
 		health.ConfigError = abridge(configError.Error())
 	}

@@ -37,5 +37,11 @@ func (n Name) Lease() string { return leasePrefix + string(n) }
 // Class returns the loadBalancerClass that picks the shard.
 func (n Name) Class() string { return classPrefix + string(n) }
 
+// ShardOfClass returns the shard that a loadBalancerClass picks, if it picks one.
+func ShardOfClass(class string) (Name, bool) {
+	name, ours := strings.CutPrefix(class, classPrefix)
+	return Name(name), ours
+}
+
 // Finalizer returns the finalizer of Services of the shard's Class.
 func (n Name) Finalizer() string { return finalizerPrefix + string(n) }

@@ -25,6 +25,10 @@ const (
 	Owned
 )
 
+func (r Relation) String() string {
+	return [...]string{"Foreign", "Claimable", "Candidate", "Owned"}[r]
+}
+
 // Reason says why a Node has its Relation.
 type Reason string
 

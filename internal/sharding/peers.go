@@ -25,6 +25,10 @@ type Peer struct {
 	Renewed, HeldUntil time.Time
 }
 
+// Held reports whether the Lease has a holder and has not run out. It is for
+// reports only: a replica goes by its own clock alone.
+func (p Peer) Held(now time.Time) bool { return p.Holder != "" && now.Before(p.HeldUntil) }
+
 // Abandoned reports whether the shard has had no holder for so long that others
 // may take its Nodes. The margin dwarfs any skew between clocks.
 func (p Peer) Abandoned(now time.Time) bool { return now.Sub(p.HeldUntil) > abandonedAfter }
@@ -40,21 +44,26 @@ func PeersOf(leases []*coordinationv1.Lease) Peers {
 		if !isShard {
 			continue
 		}
-		peer := Peer{
-			Publication: ReadPublication(lease.Annotations),
-			Holder:      ptr.Deref(lease.Spec.HolderIdentity, ""),
-			Renewed:     lease.CreationTimestamp.Time,
-		}
-		if lease.Spec.RenewTime != nil {
-			peer.Renewed = lease.Spec.RenewTime.Time
-		}
-		peer.HeldUntil = peer.Renewed
-		if peer.Holder != "" {
-			peer.HeldUntil = peer.Renewed.Add(time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second)
-		}
-		peers[Name(name)] = peer
+		peers[Name(name)] = PeerOf(lease)
 	}
 	return peers
+}
+
+// PeerOf reads one Lease. That of another program has an empty Publication.
+func PeerOf(lease *coordinationv1.Lease) Peer {
+	peer := Peer{
+		Publication: ReadPublication(lease.Annotations),
+		Holder:      ptr.Deref(lease.Spec.HolderIdentity, ""),
+		Renewed:     lease.CreationTimestamp.Time,
+	}
+	if lease.Spec.RenewTime != nil {
+		peer.Renewed = lease.Spec.RenewTime.Time
+	}
+	peer.HeldUntil = peer.Renewed
+	if peer.Holder != "" {
+		peer.HeldUntil = peer.Renewed.Add(time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second)
+	}
+	return peer
 }
 
 // HasSibling reports whether another shard serves one of this shard's schemes.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 )
 
@@ -29,7 +30,37 @@ type Health struct {
 
 	// Disabled gives the cause for each feature that bad configuration turned off.
 	Disabled map[string]string `json:"disabled,omitempty"`
+
+	Duties Duties `json:"duties,omitzero"`
 }
+
+// Duties is what the holder is set up to do. It lets a reader of the Lease
+// foresee the holder's decisions without its flags.
+type Duties struct {
+	// Controllers are those that are enabled and that the backend has a use for.
+	Controllers []Controller `json:"controllers,omitempty"`
+
+	// These are the values of the flags of the same names.
+	NodeDeletion  bool            `json:"nodeDeletion"`
+	NotFoundGrace metav1.Duration `json:"notFoundGrace"`
+	NotFoundLimit string          `json:"notFoundLimit"`
+	SoleOwner     bool            `json:"soleOwner"`
+}
+
+// Controller names one of a shard's controllers.
+type Controller string
+
+// The controllers.
+const (
+	NodeController      Controller = "node"
+	LifecycleController Controller = "lifecycle"
+	RouteController     Controller = "route"
+	ServiceController   Controller = "service"
+	TaggingController   Controller = "tagging"
+)
+
+// Runs reports whether the holder runs the controller.
+func (d Duties) Runs(controller Controller) bool { return slices.Contains(d.Controllers, controller) }
 
 // EndpointHealth is the outcome of an endpoint's last probe.
 type EndpointHealth struct {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	servicehelpers "k8s.io/cloud-provider/service/helpers"
@@ -62,6 +63,20 @@ type ServiceView struct {
 	// Peers is nil where Leases are ignored. No pin is then taken over.
 	Peers Peers
 	Now   time.Time
+}
+
+// Accepts is false if the shard's type leaves the Service to another controller.
+func (s Shard) Accepts(service *v1.Service) bool {
+	return s.Type.Declines == nil || !s.Type.Declines(service.DeepCopy())
+}
+
+// DefaultOf returns who the Lease records as serving new Services without a
+// class, or "". lease may be nil.
+func DefaultOf(lease *coordinationv1.Lease) Name {
+	if lease == nil {
+		return ""
+	}
+	return Name(lease.Annotations[ShardKey])
 }
 
 // WantsLoadBalancer reports whether the Service should have one.

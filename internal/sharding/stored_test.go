@@ -45,7 +45,8 @@ func TestStoredFormOfAPublication(t *testing.T) {
 		"multiccm.io/selector": "pool=a",
 		"multiccm.io/scopes":   `{"one":"sky/1","two":"sky/2"}`,
 		"multiccm.io/health": `{"endpoints":{"one":{"state":"healthy"},"two":{"state":"rejected","message":"no"}},` +
-			`"waitingForLease":"stock","configError":"bad","disabled":{"routes":"why"}}`,
+			`"waitingForLease":"stock","configError":"bad","disabled":{"routes":"why"},"duties":{"controllers":["node","service"],` +
+			`"nodeDeletion":true,"notFoundGrace":"2m0s","notFoundLimit":"20%","soleOwner":false}}`,
 	}
 	read, written := ReadPublication(stored), map[string]string{}
 	read.Write(written)

@@ -10,6 +10,7 @@ import (
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 	"github.com/multiccm/multiccm/providers/aws/internal/config"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer"
+	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/model"
 	"github.com/multiccm/multiccm/providers/aws/internal/providerid"
 	"github.com/multiccm/multiccm/providers/aws/internal/routes"
 	"github.com/multiccm/multiccm/providers/aws/internal/tagging"
@@ -23,6 +24,7 @@ func Type() providers.Type {
 		Schemes:      []string{providerid.Scheme},
 		ParseID:      parseID,
 		InScope:      inScope,
+		Declines:     model.Declines,
 		AddFlags:     tags.AddTo,
 		CheckTagging: tags.Check,
 		New: func(ctx context.Context, opts providers.Options) (providers.Backend, error) {

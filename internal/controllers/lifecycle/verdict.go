@@ -31,6 +31,11 @@ type Policy struct {
 	SoleOwner bool
 }
 
+// DefaultPolicy returns the flags' defaults.
+func DefaultPolicy() Policy {
+	return Policy{Delete: true, Grace: 2 * time.Minute, Limit: DefaultLimit()}
+}
+
 // Facts is all that a Verdict depends on.
 type Facts struct {
 	machines.Status

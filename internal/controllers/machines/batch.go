@@ -76,7 +76,7 @@ func (o *Observer) takePending(ctx context.Context, b *batch) {
 		}
 		e.inFlight = true
 		reading := Reading{Subject: SubjectOf(status.Node), Started: o.Clock.Now()}
-		b.questions = append(b.questions, question{query: queryFor(status), reply: func(result providers.Result) {
+		b.questions = append(b.questions, question{query: status.Query(), reply: func(result providers.Result) {
 			if ctx.Err() == nil {
 				b.count(result.Err)
 				reading.Result, reading.Answered = result, o.Clock.Now()
@@ -87,7 +87,8 @@ func (o *Observer) takePending(ctx context.Context, b *batch) {
 	clear(o.pending)
 }
 
-func queryFor(s Status) providers.Query {
+// Query returns the question about the Node's machine.
+func (s Status) Query() providers.Query {
 	query := providers.Query{Node: s.Node, ID: s.ID, Initialize: sharding.Uninitialized(s.Node)}
 	if s.Relation == sharding.Owned {
 		stamp := sharding.StampOf(s.Node)

@@ -83,6 +83,7 @@ func (t *task) ensure(ctx context.Context, r roster) error {
 	t.targets = r.version
 	t.settle()
 	if announce || t.changes.Load() > 0 {
+		klog.FromContext(ctx).Info("Ensured the load balancer")
 		t.note(t.service, reasonEnsured, "has ensured the load balancer")
 	}
 	return nil
@@ -115,7 +116,7 @@ func (t *task) warnIfEmpty(r roster) {
 // cleanUp takes the finalizer off last, so that a failure at any step is retried.
 func (t *task) cleanUp(ctx context.Context) error {
 	t.pinned = nil
-	service, serves := t.service, t.LoadBalancers.Serves(t.service.DeepCopy())
+	service, serves := t.service, t.Observer.View().Accepts(t.service)
 	// A pin proves that the shard served the Service before it asked for another controller.
 	if pin, _ := sharding.PinOf(service); serves || pin == t.shard {
 		if err := t.deleteLoadBalancer(ctx, service); err != nil {

@@ -104,7 +104,7 @@ func (t *task) run(ctx context.Context) error {
 func (t *task) judge(ctx context.Context) (sharding.Duty, error) {
 	nodeView := t.Observer.View()
 	view := sharding.ServiceView{Shard: t.shard, Default: t.Default.Is(), Peers: nodeView.Peers, Now: nodeView.Now}
-	serves := t.LoadBalancers.Serves(t.service.DeepCopy())
+	serves := nodeView.Accepts(t.service)
 	duty, _ := view.Judge(t.service, serves, sharding.NotSearched)
 	if duty == sharding.Ignore {
 		*t.memory = memory{}

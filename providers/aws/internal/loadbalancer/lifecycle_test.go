@@ -164,7 +164,7 @@ func TestAnotherControllersServiceIsLeftAlone(t *testing.T) {
 	f.Proxy.ResetCalls()
 	for _, kind := range []string{"external", "nlb-ip"} {
 		service := newService(1, "type", kind)
-		expect(t, "serves", false, f.balancers.Serves(service))
+		expect(t, "declines", true, model.Declines(service))
 		expect(t, "exists", false, must(f.balancers.Exists(t.Context(), service))(t))
 	}
 	expect(t, "calls", 0, f.Proxy.Count())

@@ -49,15 +49,13 @@ func New(connection *cloud.Cloud, cfg config.LoadBalancers, opts providers.Optio
 	}
 }
 
-func (m *manager) Serves(service *v1.Service) bool { return model.Serves(service) }
-
 func (m *manager) Validate(service *v1.Service) error {
 	_, err := model.Parse(service, m.settings)
 	return err
 }
 
 func (m *manager) Exists(ctx context.Context, service *v1.Service) (bool, error) {
-	if !m.Serves(service) {
+	if model.Declines(service) {
 		return false, nil
 	}
 	run, err := m.start(ctx, service, nil)

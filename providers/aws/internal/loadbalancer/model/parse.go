@@ -25,10 +25,10 @@ type Settings struct {
 	ClusterName string
 }
 
-// Serves is false if the Service asks for the AWS Load Balancer Controller.
-func Serves(service *v1.Service) bool {
+// Declines reports whether the Service asks for the AWS Load Balancer Controller.
+func Declines(service *v1.Service) bool {
 	kind := service.Annotations[AnnotationType]
-	return kind != "external" && kind != "nlb-ip"
+	return kind == "external" || kind == "nlb-ip"
 }
 
 // Parse returns every fault of a Service. It returns a LoadBalancer even then,
