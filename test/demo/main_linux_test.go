@@ -125,6 +125,8 @@ func generalise(text string) string {
 		{`i-[0-9a-f]{17}`, "ID"},
 		{`[0-9a-f-]{36}`, "UUID"},
 		{`\d+\.\d+\.\d+\.\d+`, "IP"},
+		{`\d{12}/`, "ACCOUNT/"},
+		{`\S+ +\d+s ago`, "HOST  AGE"},
 		{`(\S)  +`, "$1 | "},
 		{`\| [1-9]\d*`, "| some"},
 	} {

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
+	"github.com/multiccm/multiccm/internal/harness/ccm"
 	"github.com/multiccm/multiccm/internal/harness/cluster"
 )
 
@@ -22,6 +24,7 @@ func (d *demo) tour(ctx context.Context) error {
 		{"A VM is powered off and an instance is stopped. Their nodes are tainted.", d.stopMachines},
 		{"A VM is destroyed and an instance is terminated. Their nodes are deleted.", d.destroyMachines},
 		{"The kubemark node was NotReady throughout. The audit log shows no write to it.", d.countWrites},
+		{"multiccm status shows who owns what.", d.showStatus},
 	}
 	for i, step := range steps {
 		d.say("\n%d. %s", i+1, step.title)
@@ -114,4 +117,18 @@ func (d *demo) countWrites(ctx context.Context) error {
 	}
 	d.table(rows)
 	return onlyOwnWritten(d.nodeNames(), writes)
+}
+
+func (d *demo) showStatus(ctx context.Context) error {
+	status, err := ccm.Run(ctx, []string{"status", "--kubeconfig=" + d.kubeconfig})
+	if err != nil {
+		return err
+	}
+	if status.ExitCode() != 0 {
+		return errors.New(status.Stderr())
+	}
+	for line := range strings.Lines(status.Stdout()) {
+		d.say("%s", strings.TrimRight("   "+line, " \n"))
+	}
+	return nil
 }

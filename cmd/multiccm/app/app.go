@@ -8,12 +8,11 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
-	"github.com/spf13/cobra"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
-	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/component-base/logs"
 	logsapi "k8s.io/component-base/logs/api/v1"
 	_ "k8s.io/component-base/logs/json/register"          // --logging-format=json
@@ -21,6 +20,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/multiccm/multiccm/internal/manager"
+	"github.com/multiccm/multiccm/internal/printable"
 	"github.com/multiccm/multiccm/internal/version"
 	"github.com/multiccm/multiccm/providers"
 )
@@ -38,36 +38,14 @@ func Run(types ...providers.Type) int {
 
 	command, err := newCommand(types)
 	if err == nil {
+		command.adoptName(os.Args)
 		err = command.ExecuteContext(ctx)
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "multiccm:", err)
+		fmt.Fprintln(os.Stderr, "multiccm:", strings.TrimSpace(printable.Lines(err.Error())))
 		return 1
 	}
 	return 0
-}
-
-func newCommand(types []providers.Type) (*cobra.Command, error) {
-	opts, err := newOptions(types)
-	if err != nil {
-		return nil, err
-	}
-	command := &cobra.Command{
-		Use:   "multiccm",
-		Short: "A cloud controller manager for clusters whose nodes come from several places",
-		Long: "multiccm runs several cloud backends in one process. It hands each Node to exactly one\n" +
-			"of them, and leaves every other Node alone.",
-		Version:       version.String(),
-		Args:          cobra.NoArgs,
-		SilenceErrors: true,
-		SilenceUsage:  true,
-		RunE:          func(command *cobra.Command, _ []string) error { return runManager(command.Context(), opts) },
-	}
-	command.SetGlobalNormalizationFunc(cliflag.WordSepNormalizeFunc)
-	command.SetVersionTemplate("multiccm {{.Version}}\n")
-	opts.addTo(command.Flags())
-	cliflag.SetUsageAndHelpFunc(command, opts.sections, 100)
-	return command, nil
 }
 
 func runManager(ctx context.Context, opts *options) error {

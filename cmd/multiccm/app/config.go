@@ -29,6 +29,15 @@ const reloadPeriod = 2 * time.Second
 
 // managerConfig checks the flags and turns them into a Manager's configuration.
 func (o *options) managerConfig() (manager.Config, error) {
+	config, err := o.offlineConfig()
+	if err == nil {
+		config.Kube, err = o.kubeConfig()
+	}
+	return config, err
+}
+
+// offlineConfig is managerConfig without the way to the API server.
+func (o *options) offlineConfig() (manager.Config, error) {
 	if o.stock.KubeCloudShared.CloudProvider.Name != "" && !o.changed("secure-port") && !o.dryRun {
 		o.stock.SecureServing.BindPort = cloudprovider.CloudControllerManagerPort
 	}
@@ -41,19 +50,17 @@ func (o *options) managerConfig() (manager.Config, error) {
 	if o.dryRun {
 		plan = os.Stdout
 	}
-	kube, err := o.kubeConfig()
 	return manager.Config{
 		Shards:       shards,
 		ClusterName:  o.stock.KubeCloudShared.ClusterName,
 		Election:     election,
-		Kube:         kube,
 		Registry:     legacyregistry.Registerer(),
 		Clock:        clock.RealClock{},
 		ReloadPeriod: reloadPeriod,
 		Plan:         plan,
 
 		DefaultLoadBalancer: sharding.Name(o.defaultLoadBalancer),
-	}, err
+	}, nil
 }
 
 func (o *options) validate() error {

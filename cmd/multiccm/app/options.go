@@ -64,7 +64,7 @@ func newOptions(types []providers.Type) (*options, error) {
 		return nil, fmt.Errorf("preparing the stock flags: %w", err)
 	}
 	o := &options{
-		deletion: lifecycle.Policy{Delete: true, Grace: 2 * time.Minute, Limit: lifecycle.DefaultLimit()},
+		deletion: lifecycle.DefaultPolicy(),
 		stock:    stock,
 		logging:  logs.NewOptions(),
 	}

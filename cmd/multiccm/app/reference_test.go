@@ -1,0 +1,71 @@
+package app
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/spf13/pflag"
+
+	"github.com/multiccm/multiccm/internal/harness/golden"
+	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/aws"
+	"github.com/multiccm/multiccm/providers/vsphere"
+)
+
+func TestTheFlagReferenceIsCurrent(t *testing.T) {
+	root, err := newCommand([]providers.Type{aws.Type(), vsphere.Type()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	page := "# Flags\n\n" + golden.Note + "\n\n## The manager\n\n" +
+		"Flags that come from the Kubernetes libraries are listed by name, and `multiccm --help` describes them.\n"
+	opts, _ := newOptions(nil)
+	stock := opts.stock.Flags(nil, nil, nil, nil, nil)
+	fromLibrary := func(flag *pflag.Flag) bool {
+		_, reworded := stockUsage()[flag.Name]
+		for _, fs := range stock.FlagSets {
+			if fs.Lookup(flag.Name) != nil {
+				return !reworded
+			}
+		}
+		return opts.sections.FlagSet("logging").Lookup(flag.Name) != nil
+	}
+	table, inherited := golden.Head("Flag", "Default", "Meaning"), golden.Head("Flag", "Default")
+	sections := root.sections[root.Command]
+	for _, name := range sections.Order {
+		sections.FlagSets[name].VisitAll(func(flag *pflag.Flag) {
+			if !fromLibrary(flag) {
+				table += describeFlag(flag)
+			} else if !flag.Hidden {
+				inherited += golden.Row("`--"+flag.Name+"`", defaultOf(flag))
+			}
+		})
+	}
+	page += "\n" + table + "\n" + inherited + "\nThese stock flags are accepted and have no effect: " + flagNames(&opts.withoutEffect) + ".\n"
+
+	for _, command := range root.Commands() {
+		page += fmt.Sprintf("\n## multiccm %s\n\n%s\n\n", command.Use, command.Long) + golden.Head("Flag", "Default", "Meaning")
+		root.sections[command].FlagSets["command"].VisitAll(func(flag *pflag.Flag) { page += describeFlag(flag) })
+	}
+	page += "\nThese commands also take kubectl's " + flagNames(root.sections[root.Commands()[0]].FlagSets["kubectl"]) + ".\n"
+	golden.Expect(t, "docs/reference/flags.md", page)
+}
+
+func describeFlag(flag *pflag.Flag) string {
+	_, usage := pflag.UnquoteUsage(flag)
+	return golden.Row("`--"+flag.Name+"`", defaultOf(flag), usage)
+}
+
+func defaultOf(flag *pflag.Flag) string {
+	if value := strings.Trim(flag.DefValue, "[]"); value != "" {
+		return "`" + value + "`"
+	}
+	return ""
+}
+
+func flagNames(fs *pflag.FlagSet) string {
+	var names []string
+	fs.VisitAll(func(flag *pflag.Flag) { names = append(names, "`--"+flag.Name+"`") })
+	return strings.Join(names, ", ")
+}
