@@ -15,6 +15,7 @@ TESTFLAGS ?= -p 2 -parallel 4 -timeout 40m
 FUZZTIME ?= 50000x
 SEED ?= 1
 DURATION ?= 5m
+BENCHFLAGS ?=
 
 DIST ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64
@@ -24,7 +25,7 @@ IMAGE_FLAGS ?=
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build image dist tools lint test generate test-race chaos fuzz demo clean
+.PHONY: help build image dist tools lint test generate test-race chaos bench fuzz demo clean
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -57,6 +58,9 @@ test-race: tools ## Run the concurrent core's tests under the race detector.
 
 chaos: tools build ## Run the chaos test with the schedule of SEED, for DURATION.
 	MULTICCM_BINARY='$(BINARY)' go test -count=1 -timeout 0 -v -run '^TestChaos$$' ./test/chaos -seed '$(SEED)' -duration '$(DURATION)'
+
+bench: tools build ## Measure against the floor and the stock AWS CCM. BENCHFLAGS=-help lists the options.
+	MULTICCM_BINARY='$(BINARY)' go run ./test/bench $(BENCHFLAGS)
 
 fuzz: ## Run each fuzz target for FUZZTIME: a count such as 50000x, or a duration.
 	@hack/fuzz.sh '$(FUZZTIME)' $(PKGS)

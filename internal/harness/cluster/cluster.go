@@ -174,6 +174,13 @@ func (c *Cluster) waitReady(ctx context.Context) error {
 // Addr returns the API server's host and port.
 func (c *Cluster) Addr() string { return c.addr }
 
+// CPU returns what the API server and etcd have used so far, on Linux.
+func (c *Cluster) CPU() (time.Duration, error) {
+	apiServer, apiServerErr := process.UsageOf(c.apiServer.pid())
+	etcd, etcdErr := process.UsageOf(c.etcd.pid())
+	return apiServer.CPU + etcd.CPU, errors.Join(apiServerErr, etcdErr)
+}
+
 // ServingCert returns the files of a certificate for 127.0.0.1 that the
 // cluster's clients trust, and of its key.
 func (c *Cluster) ServingCert() (certFile, keyFile string) {

@@ -35,3 +35,6 @@ func (p *Process) Usage() (Usage, error) {
 	}
 	return usage, nil
 }
+
+// UsageOf returns the consumption so far of a running process, on Linux.
+func UsageOf(pid int) (Usage, error) { return liveUsage(pid) }

@@ -1,0 +1,119 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/multiccm/multiccm/internal/harness/ccm"
+	"github.com/multiccm/multiccm/internal/harness/cluster"
+	"github.com/multiccm/multiccm/internal/harness/ec2double"
+	"github.com/multiccm/multiccm/internal/harness/faultproxy"
+	"github.com/multiccm/multiccm/internal/harness/vcenter"
+)
+
+const cloudLatency = 20 * time.Millisecond
+
+// contender is who initialises the Nodes. Its name heads a column.
+type contender string
+
+const (
+	floor     contender = "floor"
+	stock     contender = "stock AWS"
+	tuned     contender = "tuned AWS"
+	onAWS     contender = "multiccm, AWS"
+	onVSphere contender = "multiccm, vSphere"
+)
+
+func (c contender) isMulticcm() bool { return c == onAWS || c == onVSphere }
+
+func (c contender) lease() string {
+	return map[contender]string{onAWS: "multiccm-aws", onVSphere: "multiccm-vsphere", stock: "cloud-controller-manager", tuned: "cloud-controller-manager"}[c]
+}
+
+// options gives multiccm nothing but its file.
+func (c contender) options(f *fleet, dir string) (ccm.Options, error) {
+	path := filepath.Join(dir, "cloud.conf")
+	options := ccm.Options{StockAWS: !c.isMulticcm(), Env: f.env}
+	switch c {
+	case onAWS:
+		options.Args = []string{"--enabled-providers=aws", "--provider-config=aws=" + path}
+	case onVSphere:
+		options.Args = []string{"--enabled-providers=vsphere", "--provider-config=vsphere=" + path}
+	case tuned:
+		options.Args = []string{"--concurrent-node-syncs=64", "--concurrent-node-lifecycle-syncs=64", "--kube-api-qps=2000", "--kube-api-burst=2000"}
+	}
+	if options.StockAWS {
+		options.Args = append(options.Args, "--cloud-config="+path, "--configure-cloud-routes=false")
+	}
+	return options, os.WriteFile(path, []byte(f.config), 0o600)
+}
+
+// fleet is a simulated cloud whose machines all exist before any CCM starts.
+type fleet struct {
+	nodes     []cluster.NodeSpec
+	config    string
+	env       []string
+	terminate func(index int) error
+	calls     func() int
+	close     func()
+}
+
+func (c contender) newFleet(machines int) (*fleet, error) {
+	if c == onVSphere {
+		return newVMs(machines)
+	}
+	return newInstances(machines)
+}
+
+func newInstances(count int) (*fleet, error) {
+	server, err := ec2double.Start(ec2double.Options{Latency: cloudLatency, Burst: 100, Refill: 20})
+	if err != nil {
+		return nil, err
+	}
+	account := server.Account("111111111111")
+	instances := account.LaunchMany(count, ec2double.Instance{})
+	f := &fleet{
+		config: account.Config(), env: account.Env(), close: server.Close,
+		terminate: func(i int) error {
+			account.SetState(instances[i].ID, ec2double.Terminated)
+			return nil
+		},
+		calls: func() (sum int) {
+			for _, n := range server.Calls() {
+				sum += n
+			}
+			return sum
+		},
+	}
+	for _, in := range instances {
+		f.nodes = append(f.nodes, cluster.NodeSpec{Name: in.PrivateDNSName, ProviderID: in.ProviderID(), Uninitialized: true, RealSize: true})
+	}
+	return f, nil
+}
+
+func newVMs(count int) (*fleet, error) {
+	server, err := vcenter.New()
+	if err != nil {
+		return nil, err
+	}
+	wanted := make([]vcenter.VM, count)
+	for i := range wanted {
+		wanted[i].Zone = "zone-" + string("abc"[i%3])
+	}
+	vms, err := server.CreateVMs(wanted...)
+	if err != nil {
+		server.Close()
+		return nil, err
+	}
+	server.Proxy.Add(faultproxy.Rule{Fault: faultproxy.Delay(cloudLatency)})
+	f := &fleet{
+		config: vcenter.ConfigWithZones(server), close: server.Close,
+		terminate: func(i int) error { return server.Destroy(vms[i]) },
+		calls:     func() int { return server.Proxy.Count() },
+	}
+	for _, vm := range vms {
+		f.nodes = append(f.nodes, cluster.NodeSpec{Name: vm.Name, ProviderID: vm.ProviderID(), SystemUUID: vm.SwappedUUID(), Uninitialized: true, RealSize: true})
+	}
+	return f, nil
+}
