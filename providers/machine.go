@@ -11,8 +11,8 @@ var ErrAmbiguous = errors.New("several machines match")
 
 // Query asks for the machine of one Node.
 type Query struct {
-	// Node is shared and must not be changed. Of its status, only the
-	// conditions, the addresses and the node info are kept.
+	// Node is shared and must not be changed. Of its status, only the addresses,
+	// the node info and the conditions Ready and NetworkUnavailable are kept.
 	Node *v1.Node
 
 	// ID is what Type.ParseID made of the Node's providerID. If it is empty the

@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
@@ -35,8 +36,9 @@ type Config struct {
 	// BackendFailed is called when lookups have failed.
 	BackendFailed func()
 
-	// Client is fenced: its writes fail once the term is over.
+	// Both clients are fenced: their writes fail once the term is over.
 	Client   kubernetes.Interface
+	Metadata metadata.Interface
 	Applier  *work.Applier
 	Nodes    *nodes.Cache
 	Services *service.Cache
@@ -64,7 +66,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	t.observer = machines.NewObserver(machines.Config{
 		Backend:       t.Backend,
-		Nodes:         nodes.NewStore(t.Nodes, t.Client.CoreV1().Nodes(), t.Applier),
+		Nodes:         nodes.NewStore(t.Nodes, t.Metadata, t.Applier),
 		Clock:         t.Clock,
 		View:          t.View,
 		Failed:        t.BackendFailed,

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
@@ -55,6 +56,7 @@ func newRig(t *testing.T) *rig {
 		BackendFailed: func() {},
 		View:          func() sharding.View { return sharding.View{Shard: shard, Peers: sharding.Peers{}, Now: time.Now()} },
 		Client:        kubernetes.NewForConfigOrDie(kube),
+		Metadata:      metadata.NewForConfigOrDie(kube),
 		Applier:       &work.Applier{},
 		Metrics:       metrics.NewShard(prometheus.NewRegistry(), "sky"),
 		Clock:         clock.RealClock{},
@@ -76,7 +78,7 @@ func (r *rig) withoutFeed() { r.config.Backend = struct{ providers.Backend }{r.c
 func (r *rig) start() (stop func()) {
 	config := r.config
 	var err error
-	config.Nodes, err = nodes.NewCache(config.Client, []providers.Type{r.cloud.Type()})
+	config.Nodes, err = nodes.NewCache(kube, []providers.Type{r.cloud.Type()})
 	r.must(err)
 	ctx, cancel := context.WithCancel(r.Context())
 	var running sync.WaitGroup

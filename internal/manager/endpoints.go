@@ -2,6 +2,7 @@ package manager
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 
@@ -20,6 +21,12 @@ type endpoints struct {
 	mu     sync.Mutex
 	seen   sharding.Scopes
 	probes map[string]error
+
+	// last is the last answer of scopes, which is asked at every judgement of a Node.
+	last struct {
+		recorded, seen sharding.Scopes
+		list           []string
+	}
 }
 
 func newEndpoints(shard sharding.Name, namespace string, recorded func() sharding.Scopes) *endpoints {
@@ -62,6 +69,16 @@ func (e *endpoints) extend(recorded sharding.Scopes) sharding.Scopes {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return recorded.Extend(e.names, e.seen)
+}
+
+// scopes lists the result of extend. The list is shared, and recorded must never change.
+func (e *endpoints) scopes(recorded sharding.Scopes) []string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if last := &e.last; !maps.Equal(recorded, last.recorded) || !maps.Equal(e.seen, last.seen) {
+		last.recorded, last.seen, last.list = recorded, maps.Clone(e.seen), recorded.Extend(e.names, e.seen).List()
+	}
+	return e.last.list
 }
 
 // health judges scopes by the Lease of now, which may be newer than the last probe.

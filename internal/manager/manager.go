@@ -113,7 +113,7 @@ func New(config Config) (*Manager, error) {
 		}
 		m.shards, types = append(m.shards, s), append(types, s.Type)
 	}
-	if m.nodes, err = nodes.NewCache(m.client, types); err != nil {
+	if m.nodes, err = nodes.NewCache(config.Kube, types); err != nil {
 		return nil, err
 	}
 	if m.services, err = service.NewCache(m.client); err != nil {

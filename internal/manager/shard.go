@@ -10,6 +10,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 	"k8s.io/klog/v2"
 
 	"github.com/multiccm/multiccm/internal/controllers/work"
@@ -35,11 +36,12 @@ const (
 // shard is one shard's part in this process, across terms and reloads.
 type shard struct {
 	ShardConfig
-	manager *Manager
-	metrics *metrics.Shard
-	fence   lease.Fence
-	client  kubernetes.Interface
-	applier *work.Applier
+	manager  *Manager
+	metrics  *metrics.Shard
+	fence    lease.Fence
+	client   kubernetes.Interface
+	metadata metadata.Interface
+	applier  *work.Applier
 
 	// changed is raised when the backend, its health, a Lease or acting changes.
 	changed notify.Signal
@@ -59,9 +61,7 @@ func newShard(m *Manager, config ShardConfig) (*shard, error) {
 	if m.Plan != nil {
 		s.applier = work.NewDryRun(string(s.Name), m.Plan)
 	}
-	var err error
-	s.client, err = s.newFencedClient()
-	return s, err
+	return s, s.connect()
 }
 
 func (s *shard) withLogger(ctx context.Context) context.Context {

@@ -112,11 +112,11 @@ func (s *shard) runControllers(ctx context.Context) error {
 		Backend:  b.Backend,
 		View: func() sharding.View {
 			peers := s.manager.peers()
-			scopes := b.endpoints.extend(peers[s.Name].Scopes).List()
-			return sharding.View{Shard: s.Shard, Scopes: scopes, Peers: peers, Now: s.manager.Clock.Now()}
+			return sharding.View{Shard: s.Shard, Scopes: b.endpoints.scopes(peers[s.Name].Scopes), Peers: peers, Now: s.manager.Clock.Now()}
 		},
 		BackendFailed: b.reprobe.Send,
 		Client:        s.client,
+		Metadata:      s.metadata,
 		Nodes:         s.manager.nodes,
 		Services:      s.manager.services,
 		Default:       service.Default{Is: func() bool { return s.isDefault(b) }, Changed: becameDefault},

@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/multiccm/multiccm/internal/metrics"
 	"github.com/multiccm/multiccm/internal/sharding/lease"
@@ -47,15 +49,20 @@ func fenced(kube *rest.Config, fence *lease.Fence) *rest.Config {
 	return kube
 }
 
-// newFencedClient names the shard in its user agent, for audit logs.
-func (s *shard) newFencedClient() (kubernetes.Interface, error) {
+// connect makes the fenced clients. Their user agent names the shard, for audit logs.
+func (s *shard) connect() (err error) {
 	kube := fenced(s.manager.Kube, &s.fence)
 	kube.UserAgent += " shard/" + string(s.Name)
-	client, err := kubernetes.NewForConfig(kube)
-	if err != nil {
-		return nil, fmt.Errorf("creating a Kubernetes client for shard %s: %w", s.Name, err)
+	if kube.QPS > 0 { // One limit for both.
+		kube.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(kube.QPS, max(kube.Burst, 1))
 	}
-	return client, nil
+	if s.client, err = kubernetes.NewForConfig(kube); err == nil {
+		s.metadata, err = metadata.NewForConfig(kube)
+	}
+	if err != nil {
+		return fmt.Errorf("creating a Kubernetes client for shard %s: %w", s.Name, err)
+	}
+	return nil
 }
 
 // guard implements providers.Options.Guard.

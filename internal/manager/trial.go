@@ -71,7 +71,7 @@ func Try(ctx context.Context, config Config, shard ShardConfig, secrets coreclie
 	probe(ctx, backend, e.names, e.record)
 	t.Health.Endpoints, t.Health.Duties = e.health(), shard.Controllers.Duties(backend)
 	if e.count(sharding.EndpointHealthy) == len(e.names) {
-		view := sharding.View{Shard: shard.Shard, Scopes: e.extend(nil).List(), Peers: peers, Now: config.Clock.Now()}
+		view := sharding.View{Shard: shard.Shard, Scopes: e.scopes(nil), Peers: peers, Now: config.Clock.Now()}
 		t.FailedReads = tryReads(ctx, shard, backend, sample(view, nodes))
 	}
 	return t

@@ -27,7 +27,8 @@ func parseUUID(text string) uuid {
 }
 
 func (u uuid) String() string {
-	return fmt.Sprintf("%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:])
+	text := hex.EncodeToString(u[:])
+	return text[:8] + "-" + text[8:12] + "-" + text[12:16] + "-" + text[16:20] + "-" + text[20:]
 }
 
 func (u uuid) isZero() bool { return u == uuid{} }

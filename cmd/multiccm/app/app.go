@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -25,8 +26,13 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-// shutdownTimeout is within a Pod's default grace period.
-const shutdownTimeout = 25 * time.Second
+const (
+	// shutdownTimeout is within a Pod's default grace period.
+	shutdownTimeout = 25 * time.Second
+
+	// gcPercent favours memory, which a control plane reserves all the time, over CPU in rare bursts.
+	gcPercent = 60
+)
 
 // Run runs the command line in os.Args with the given types of backend, and
 // returns the exit code. It stops cleanly on SIGTERM and SIGINT.
@@ -55,6 +61,9 @@ func runManager(ctx context.Context, opts *options) error {
 	config, err := opts.managerConfig()
 	if err != nil {
 		return err
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
 	}
 	logger := klog.FromContext(ctx)
 	logger.Info("Starting multiccm", "version", version.String(), "identity", config.Election.Identity)

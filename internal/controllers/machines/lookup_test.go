@@ -102,7 +102,7 @@ func TestPacerSpacesABurstAndLetsALoneQuestionPass(t *testing.T) {
 		wait := p.delay(now)
 		waits, now = append(waits, wait.Milliseconds()), now.Add(wait)
 	}
-	if diff := cmp.Diff([]int64{0, 25, 50, 100, 200, 400, 500, 500}, waits); diff != "" {
+	if diff := cmp.Diff([]int64{0, 25, 50, 100, 200, 400, 750, 750}, waits); diff != "" {
 		t.Error(diff)
 	}
 	if wait := p.delay(now.Add(time.Second)); wait != 0 {

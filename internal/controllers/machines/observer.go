@@ -7,6 +7,7 @@ package machines
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -134,6 +135,9 @@ func (o *Observer) review(name string, due func(Status, *entry) bool) bool {
 		e = &entry{}
 		o.entries[name] = e
 	}
+	if status.Relation == sharding.Owned && !sharding.Uninitialized(status.Node) {
+		e.reading.Machine.Labels = nil // They have served, and are the bulk of an entry.
+	}
 	if (due(status, e) || status.outdated()) && !e.inFlight {
 		o.pending[name] = e
 		o.wanted.Send()
@@ -166,9 +170,11 @@ func (o *Observer) Run(ctx context.Context) error {
 
 	logger := klog.FromContext(ctx)
 	return o.Nodes.Watch(ctx, func(old, current *v1.Node) {
-		name := cmp.Or(current, old).Name
-		o.updateDigests(name)
-		if !nodes.Differs(old, current) {
+		name, differs := cmp.Or(current, old).Name, nodes.Differs(old, current)
+		if differs || !slices.Equal(old.Status.Addresses, current.Status.Addresses) {
+			o.updateDigests(name)
+		}
+		if !differs {
 			return
 		}
 		if o.review(name, notDue) {
@@ -200,7 +206,9 @@ func (o *Observer) poll(ctx context.Context) {
 			tick++
 			o.reviewAll(func(s Status, e *entry) bool {
 				interval := pollInterval(s, now.Sub(e.stateSince))
-				return interval != onRefresh && tick%interval == 0
+				// In a burst, many Nodes have just been read and only await their writes.
+				fresh := interval == everyTick && now.Sub(s.Reading.Started) < o.PollPeriod/4
+				return interval != onRefresh && tick%interval == 0 && !fresh
 			})
 		}
 	}

@@ -39,7 +39,7 @@ func pollInterval(s Status, unchangedFor time.Duration) int {
 
 const (
 	shortestGap = 25 * time.Millisecond
-	longestGap  = 500 * time.Millisecond
+	longestGap  = 750 * time.Millisecond
 )
 
 // pacer spaces batches. A lone question leaves at once; while questions keep

@@ -5,11 +5,13 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"unique"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	coreinformers "k8s.io/client-go/informers/core/v1"
-	"k8s.io/client-go/kubernetes"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/multiccm/multiccm/internal/notify"
@@ -24,7 +26,11 @@ type Cache struct {
 }
 
 // NewCache returns a Cache that can find Nodes by their machines of these types.
-func NewCache(client kubernetes.Interface, types []providers.Type) (*Cache, error) {
+func NewCache(kube *rest.Config, types []providers.Type) (*Cache, error) {
+	client, err := newLeanClient(kube)
+	if err != nil {
+		return nil, fmt.Errorf("creating a client for Nodes: %w", err)
+	}
 	indexers := cache.Indexers{}
 	for _, t := range types {
 		indexers[t.Name] = func(obj any) ([]string, error) {
@@ -34,8 +40,8 @@ func NewCache(client kubernetes.Interface, types []providers.Type) (*Cache, erro
 			return nil, nil // An error would panic the informer.
 		}
 	}
-	informer := coreinformers.NewNodeInformer(client, 0, indexers)
-	err := informer.SetTransform(func(obj any) (any, error) {
+	informer := cache.NewSharedIndexInformer(cache.NewListWatchFromClient(client, "nodes", metav1.NamespaceAll, fields.Everything()), &v1.Node{}, 0, indexers)
+	err = informer.SetTransform(func(obj any) (any, error) {
 		if node, ok := obj.(*v1.Node); ok {
 			trim(node)
 		}
@@ -50,10 +56,21 @@ func NewCache(client kubernetes.Interface, types []providers.Type) (*Cache, erro
 // trim drops what no controller reads, which is most of a Node's size.
 func trim(node *v1.Node) {
 	node.ManagedFields = nil
-	node.Status = v1.NodeStatus{
-		Conditions: node.Status.Conditions,
-		Addresses:  node.Status.Addresses,
-		NodeInfo:   node.Status.NodeInfo,
+	status := v1.NodeStatus{Addresses: node.Status.Addresses, NodeInfo: node.Status.NodeInfo}
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == v1.NodeReady || condition.Type == v1.NodeNetworkUnavailable {
+			status.Conditions = append(status.Conditions, condition)
+		}
+	}
+	node.Status = status
+	share(node.Labels)
+	share(node.Annotations)
+}
+
+// share lets the many Nodes that have the same keys and values use the same strings.
+func share(values map[string]string) {
+	for key, value := range values {
+		values[unique.Make(key).Value()] = unique.Make(value).Value()
 	}
 }
 

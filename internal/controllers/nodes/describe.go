@@ -24,7 +24,7 @@ func (p mergePatch) describe(node *v1.Node) string {
 		parts = append(parts, describeTaints("remove", node.Spec.Taints, *p.Spec.Taints)...)
 	}
 	if p.Status != nil {
-		parts = append(parts, p.Status.describe(node)...)
+		parts = append(parts, p.Status.describe()...)
 	}
 	return strings.Join(parts, ", ")
 }
@@ -54,7 +54,7 @@ func describeTaints(verb string, taints, except []v1.Taint) []string {
 	return parts
 }
 
-func (p statusPatch) describe(node *v1.Node) []string {
+func (p statusPatch) describe() []string {
 	var parts []string
 	if p.Addresses != nil {
 		text := "set addresses"
@@ -64,9 +64,7 @@ func (p statusPatch) describe(node *v1.Node) []string {
 		parts = append(parts, text)
 	}
 	for _, condition := range p.Conditions {
-		if !slices.Contains(node.Status.Conditions, condition) {
-			parts = append(parts, "set condition "+string(condition.Type)+"="+string(condition.Status))
-		}
+		parts = append(parts, "set condition "+string(condition.Type)+"="+string(condition.Status))
 	}
 	return parts
 }

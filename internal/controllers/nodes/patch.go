@@ -2,13 +2,14 @@ package nodes
 
 import (
 	"cmp"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
 )
 
-// mergePatch is a JSON merge patch. A strategic one would merge addresses by
-// their type, and so lose the second address of a type.
+// mergePatch is the body of one write.
 type mergePatch struct {
 	Metadata metadataPatch `json:"metadata"`
 	Spec     specPatch     `json:"spec,omitzero"`
@@ -29,6 +30,15 @@ type specPatch struct {
 type statusPatch struct {
 	Addresses  []v1.NodeAddress   `json:"addresses,omitempty"`
 	Conditions []v1.NodeCondition `json:"conditions,omitempty"`
+}
+
+// kind is strategic only for conditions, of which the Cache has not all. It would
+// merge addresses by their type too, and so lose the second address of a type.
+func (p mergePatch) kind() types.PatchType {
+	if p.Status != nil && p.Status.Conditions != nil {
+		return types.StrategicMergePatchType
+	}
+	return types.MergePatchType
 }
 
 func (p mergePatch) empty() bool {
@@ -73,11 +83,15 @@ func (p mergePatch) applyTo(node *v1.Node) *v1.Node {
 	if p.Spec.Taints != nil {
 		node.Spec.Taints = *p.Spec.Taints
 	}
-	if p.Status != nil && p.Status.Addresses != nil {
+	if p.Status == nil {
+		return node
+	}
+	if p.Status.Addresses != nil {
 		node.Status.Addresses = p.Status.Addresses
 	}
-	if p.Status != nil && p.Status.Conditions != nil {
-		node.Status.Conditions = p.Status.Conditions
+	for _, condition := range p.Status.Conditions {
+		others := slices.DeleteFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type == condition.Type })
+		node.Status.Conditions = append(others, condition)
 	}
 	return node
 }

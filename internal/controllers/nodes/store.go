@@ -4,13 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
 
 	"github.com/multiccm/multiccm/internal/controllers/work"
 	"github.com/multiccm/multiccm/internal/notify"
@@ -20,7 +18,7 @@ import (
 // of the Node that was judged, so the API server refuses it if the Node has changed.
 type Store struct {
 	*Cache
-	client  coreclient.NodeInterface
+	client  metadata.ResourceInterface
 	applier *work.Applier
 
 	// Pretended is called after each write of a dry run, of which no event will come.
@@ -46,9 +44,9 @@ func (o overlay) covers(cached *v1.Node) bool {
 	return cached != nil && notify.Newer(o.node.ResourceVersion, cached.ResourceVersion)
 }
 
-// NewStore returns a Store that writes through client.
-func NewStore(cache *Cache, client coreclient.NodeInterface, applier *work.Applier) *Store {
-	return &Store{Cache: cache, client: client, applier: applier, ahead: map[string]overlay{}}
+// NewStore returns a Store that writes through client, whose answers leave out a Node's bulk.
+func NewStore(cache *Cache, client metadata.Interface, applier *work.Applier) *Store {
+	return &Store{Cache: cache, client: client.Resource(v1.SchemeGroupVersion.WithResource("nodes")), applier: applier, ahead: map[string]overlay{}}
 }
 
 // Get returns the newest known version of the named Node, or nil.
@@ -82,13 +80,7 @@ func (s *Store) SetAddresses(ctx context.Context, judged *v1.Node, addresses []v
 
 // SetCondition replaces or adds one condition of judged.
 func (s *Store) SetCondition(ctx context.Context, judged *v1.Node, condition v1.NodeCondition) error {
-	conditions := slices.Clone(judged.Status.Conditions)
-	if i := slices.IndexFunc(conditions, func(c v1.NodeCondition) bool { return c.Type == condition.Type }); i >= 0 {
-		conditions[i] = condition
-	} else {
-		conditions = append(conditions, condition)
-	}
-	_, err := s.patch(ctx, judged, mergePatch{Status: &statusPatch{Conditions: conditions}}, "status")
+	_, err := s.patch(ctx, judged, mergePatch{Status: &statusPatch{Conditions: []v1.NodeCondition{condition}}}, "status")
 	return err
 }
 
@@ -98,9 +90,9 @@ func (s *Store) patch(ctx context.Context, judged *v1.Node, change mergePatch, s
 	if err != nil {
 		return nil, fmt.Errorf("encoding a patch of Node %s: %w", judged.Name, err)
 	}
-	var written *v1.Node
+	var answer *metav1.PartialObjectMetadata
 	err = s.applier.Quietly(ctx, "node/"+judged.Name)(change.describe(judged), func() (err error) {
-		written, err = s.client.Patch(ctx, judged.Name, types.MergePatchType, body, metav1.PatchOptions{}, subresource...)
+		answer, err = s.client.Patch(ctx, judged.Name, change.kind(), body, metav1.PatchOptions{}, subresource...)
 		return err
 	})
 	if err != nil {
@@ -110,6 +102,9 @@ func (s *Store) patch(ctx context.Context, judged *v1.Node, change mergePatch, s
 		return s.pretend(judged, change.applyTo), nil
 	}
 
+	// The patch applied to exactly the version that was judged, so the rest follows.
+	written := change.applyTo(judged)
+	written.ObjectMeta = answer.ObjectMeta
 	trim(written)
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -3,7 +3,8 @@ package service
 import (
 	"cmp"
 	"crypto/sha256"
-	"fmt"
+	"encoding/binary"
+	"hash/maphash"
 	"slices"
 	"strconv"
 
@@ -15,6 +16,8 @@ import (
 )
 
 const autoscalerTaint = "ToBeDeletedByClusterAutoscaler"
+
+var digestSeed = maphash.MakeSeed()
 
 // excluded reports whether a Node must get no traffic. One that is not Ready or
 // is cordoned stays: the load balancer's own health check decides about it.
@@ -30,9 +33,18 @@ func digest(s machines.Status) string {
 	if s.Relation == sharding.Foreign || excluded(s.Node) {
 		return ""
 	}
-	sum := sha256.Sum256(fmt.Append(nil, s.Node.Name, s.Relation == sharding.Owned, s.ID, s.Node.Labels, s.Node.Status.Addresses,
-		s.Reading.State == providers.Stopped))
-	return string(sum[:16])
+	type identity struct {
+		name, id       string
+		owned, stopped bool
+	}
+	sum := maphash.Comparable(digestSeed, identity{s.Node.Name, s.ID, s.Relation == sharding.Owned, s.Reading.State == providers.Stopped})
+	for _, address := range s.Node.Status.Addresses {
+		sum = 31*sum + maphash.Comparable(digestSeed, address)
+	}
+	for key, value := range s.Node.Labels { // In any order.
+		sum += maphash.Comparable(digestSeed, [2]string{key, value})
+	}
+	return string(binary.BigEndian.AppendUint64(nil, sum))
 }
 
 // roster is the targets of one moment. Equal versions mean equal targets.

@@ -19,13 +19,9 @@ const (
 	fargatePrefix  = "fargate-"
 )
 
-var (
-	instanceID = regexp.MustCompile(`^i-(?:[0-9a-f]{8}|[0-9a-f]{17})$`)
-
-	// Every partition names its regions by a compass direction. Insisting on one
-	// keeps a made-up zone such as "my-zone-1" from passing for another region's.
-	regionPrefix = regexp.MustCompile(`^[a-z]{2,4}(?:-[a-z]+)?-(?:north|south|east|west|central)[a-z]*-[0-9]+`)
-)
+// Every partition names its regions by a compass direction. Insisting on one
+// keeps a made-up zone such as "my-zone-1" from passing for another region's.
+var regionPrefix = regexp.MustCompile(`^[a-z]{2,4}(?:-[a-z]+)?-(?:north|south|east|west|central)[a-z]*-[0-9]+`)
 
 // ID is a parsed providerID. Exactly one of Instance and Fargate is set.
 type ID struct {
@@ -98,13 +94,17 @@ func (id ID) String() string {
 // InRegion reports whether the ID's zone allows its machine to be in region.
 // Local and Wavelength zones begin with the name of their parent region.
 func (id ID) InRegion(region string) bool {
+	if letter, in := strings.CutPrefix(id.Zone, region); in && len(letter) == 1 && letter >= "a" {
+		return true // Every judgement of a Node comes here, so the usual case spares the regexp.
+	}
 	own := regionPrefix.FindString(id.Zone)
 	return own == "" || own == region
 }
 
 // IsInstance reports whether EC2 would accept s as an instance ID.
 func IsInstance(s string) bool {
-	return instanceID.MatchString(s)
+	digits, ok := strings.CutPrefix(s, instancePrefix)
+	return ok && (len(digits) == 8 || len(digits) == 17) && strings.Trim(digits, "0123456789abcdef") == ""
 }
 
 // HostAddress returns the address in a host name of the form ip-A-B-C-D[.DOMAIN].
