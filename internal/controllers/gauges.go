@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"context"
+	"time"
 
 	"github.com/multiccm/multiccm/internal/controllers/lifecycle"
 	"github.com/multiccm/multiccm/internal/controllers/machines"
@@ -20,12 +21,16 @@ const (
 	StateUndecided = "undecided"
 )
 
+// nodesPerPeriod keeps the cost of counting from growing with the cluster.
+const nodesPerPeriod = 1000
+
 // keepGauges withdraws the gauges at the end, so that a standby reports no Nodes.
 func keepGauges(ctx context.Context, observer *machines.Observer, policy lifecycle.Policy, m *metrics.Shard) {
 	defer m.Nodes.Reset()
 	defer m.Brake.Set(0)
-	for ok := true; ok; ok = notify.Sleep(ctx, observer.Clock, observer.PollPeriod, nil) {
+	for pause := time.Duration(0); notify.Sleep(ctx, observer.Clock, pause, nil); {
 		statuses := observer.Statuses()
+		pause = observer.PollPeriod * time.Duration(1+len(statuses)/nodesPerPeriod)
 		counts := map[string]int{StateRunning: 0, StateStopped: 0, StateMissing: 0, StateWaiting: 0, StateUndecided: 0}
 		for _, status := range statuses {
 			if status.Relation != sharding.Foreign {

@@ -78,7 +78,7 @@ func (r *rig) withoutFeed() { r.config.Backend = struct{ providers.Backend }{r.c
 func (r *rig) start() (stop func()) {
 	config := r.config
 	var err error
-	config.Nodes, err = nodes.NewCache(kube, []providers.Type{r.cloud.Type()})
+	config.Nodes, err = nodes.NewCache(r.cluster.Config, []providers.Type{r.cloud.Type()})
 	r.must(err)
 	ctx, cancel := context.WithCancel(r.Context())
 	var running sync.WaitGroup

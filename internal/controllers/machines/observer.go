@@ -58,6 +58,9 @@ type entry struct {
 	stateSince time.Time
 	inFlight   bool
 	askAgain   bool
+
+	// settled spares the poll an owned Node that only an event or the refresh can make due.
+	settled bool
 }
 
 // NewObserver returns an Observer that knows nothing yet.
@@ -135,7 +138,7 @@ func (o *Observer) review(name string, due func(Status, *entry) bool) bool {
 		e = &entry{}
 		o.entries[name] = e
 	}
-	if status.Relation == sharding.Owned && !sharding.Uninitialized(status.Node) {
+	if e.settled = status.Relation == sharding.Owned && pollInterval(status, 0) == onRefresh; e.settled {
 		e.reading.Machine.Labels = nil // They have served, and are the bulk of an entry.
 	}
 	if (due(status, e) || status.outdated()) && !e.inFlight {
@@ -156,7 +159,7 @@ func (o *Observer) publish(name string) {
 // Run observes until ctx ends, and returns once every lookup has.
 func (o *Observer) Run(ctx context.Context) error {
 	// Reviewing first puts the whole cluster into the first batch.
-	o.reviewAll(notDue)
+	o.reviewEach(o.Nodes.List(), notDue)
 
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -185,10 +188,20 @@ func (o *Observer) Run(ctx context.Context) error {
 	})
 }
 
-func (o *Observer) reviewAll(due func(Status, *entry) bool) {
-	for _, node := range o.Nodes.List() {
+func (o *Observer) reviewEach(all []*v1.Node, due func(Status, *entry) bool) {
+	for _, node := range all {
 		o.review(node.Name, due)
 	}
+}
+
+func (o *Observer) unsettled() []*v1.Node {
+	all := o.Nodes.List()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.DeleteFunc(all, func(node *v1.Node) bool {
+		e := o.entries[node.Name]
+		return e != nil && e.settled
+	})
 }
 
 // poll also notices Nodes that have become candidates because of another shard's Lease.
@@ -201,10 +214,10 @@ func (o *Observer) poll(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-refresh.C():
-			o.reviewAll(func(Status, *entry) bool { return true })
+			o.reviewEach(o.Nodes.List(), func(Status, *entry) bool { return true })
 		case now := <-poll.C():
 			tick++
-			o.reviewAll(func(s Status, e *entry) bool {
+			o.reviewEach(o.unsettled(), func(s Status, e *entry) bool {
 				interval := pollInterval(s, now.Sub(e.stateSince))
 				// In a burst, many Nodes have just been read and only await their writes.
 				fresh := interval == everyTick && now.Sub(s.Reading.Started) < o.PollPeriod/4
