@@ -41,6 +41,10 @@ type Endpoint struct {
 	// It is empty while unknown.
 	Scope string
 
+	// Auxiliary marks an endpoint that knows no machines, such as a network's.
+	// It has no scope, and its state has no say in which replica leads.
+	Auxiliary bool
+
 	// Err is nil if the endpoint works. It wraps ErrRejected, or the error of
 	// Options.AdmitScope, where one of those is the cause.
 	Err error
@@ -54,4 +58,12 @@ type ChangeFeed interface {
 	// found and that may since have changed or disappeared. It is only a hint
 	// to look again. It outlasts outages, and returns when ctx ends.
 	WatchMachines(ctx context.Context, changed func(id string))
+}
+
+// TermFollower is an optional part of a Backend that has work of its own, which
+// must run on no standby and in no dry run.
+type TermFollower interface {
+	// BeginTerm precedes the controllers' first call, and is repeated if it
+	// fails. ctx ends when they stop.
+	BeginTerm(ctx context.Context) error
 }

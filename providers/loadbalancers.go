@@ -4,6 +4,7 @@ import (
 	"context"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // LoadBalancerProvider is an optional part of a Backend.
@@ -39,6 +40,14 @@ type LoadBalancers interface {
 	// it was ever made, and nothing that others use. The Service may be invalid,
 	// no longer of type LoadBalancer, or one that its Type now Declines.
 	Delete(ctx context.Context, service *v1.Service, apply Apply) error
+}
+
+// Inventory is an optional part of LoadBalancers that are known by their
+// Service's name. What it lists for a Service that is gone, or that no longer
+// wants a load balancer, is passed to Delete, with a Service that has only that name.
+type Inventory interface {
+	// Services lists those for which the cloud has any object of this cluster's.
+	Services(ctx context.Context) ([]types.NamespacedName, error)
 }
 
 // Targets are the Nodes of a load balancer. Any other Node is removed from it.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 )
 
@@ -36,6 +37,10 @@ type Options struct {
 	// it says is believed and before anything is written to it. Its answer can
 	// change and it is cheap, so ask on every use.
 	AdmitScope func(endpoint, scope string) error
+
+	// Kube reaches the API server as the shard. It lists only the shard's own
+	// Nodes, writes to no other, deletes none, and writes only during a term.
+	Kube *rest.Config
 
 	// Clock is the backend's source of time.
 	Clock clock.WithTicker

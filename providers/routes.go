@@ -29,7 +29,7 @@ type Routes interface {
 	Delete(ctx context.Context, table string, route Route, apply Apply) error
 }
 
-// RouteTable is a set of routes with distinct destinations.
+// RouteTable is a set of routes. Several may have one destination.
 type RouteTable struct {
 	ID     string
 	Routes []Route
@@ -54,7 +54,7 @@ type Route struct {
 	// Tagged is true if the route itself is marked as this cluster's.
 	Tagged bool
 
-	// ClusterMachine is true if Machine is marked as this cluster's.
+	// ClusterMachine is true if Machine or Node is marked as this cluster's.
 	ClusterMachine bool
 
 	// Blackhole is true if the cloud says that the route leads nowhere.

@@ -12,6 +12,9 @@ import (
 // ErrForeignID marks a providerID that is well formed for somebody else.
 var ErrForeignID = errors.New("providerID belongs to another provider")
 
+// ErrTryAgain marks an error of Type.New that may pass with no change of the configuration.
+var ErrTryAgain = errors.New("it is tried again")
+
 // Type is one kind of cloud. A shard named "aws" or "aws-east" is an instance
 // of the Type named "aws".
 type Type struct {
@@ -45,7 +48,8 @@ type Type struct {
 
 	// New reads the shard's configuration and returns its backend. It must not
 	// call the cloud: an error means bad configuration, and lists every fault.
-	// New is called again whenever anything read through Options.Inputs changes.
+	// New is called again whenever anything read through Options.Inputs changes,
+	// and soon after an error that wraps ErrTryAgain.
 	New func(ctx context.Context, opts Options) (Backend, error)
 }
 

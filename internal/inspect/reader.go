@@ -31,7 +31,8 @@ const (
 
 // Reader reads a cluster with one request for each kind of object, paging aside.
 type Reader struct {
-	// Client can change nothing: its transport refuses writes.
+	// Neither can change anything: their transport refuses writes.
+	Kube   *rest.Config
 	Client kubernetes.Interface
 
 	namespace   string
@@ -53,6 +54,7 @@ func NewReader(kube *rest.Config, namespace string) (*Reader, error) {
 		})
 	})
 	var err error
+	r.Kube = kube
 	r.Client, err = kubernetes.NewForConfig(kube)
 	return r, err
 }

@@ -2,6 +2,7 @@ package manager
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -13,12 +14,17 @@ import (
 	"github.com/multiccm/multiccm/internal/inputs"
 	"github.com/multiccm/multiccm/internal/metrics"
 	"github.com/multiccm/multiccm/internal/notify"
+	"github.com/multiccm/multiccm/internal/sharding"
 	"github.com/multiccm/multiccm/providers"
 )
 
 const (
 	// settleTime lets an editor finish, so that half a file is not taken for a whole one.
 	settleTime = 250 * time.Millisecond
+
+	// A failed load is repeated after so many reload periods: if it may yet
+	// succeed, and else so that its Event does not expire.
+	retryTicks, reminderTicks = 5, 900
 
 	closeTimeout = 5 * time.Second
 )
@@ -66,9 +72,7 @@ func (s *shard) load(ctx context.Context) error {
 		s.metrics.FeatureDisabled.WithLabelValues(feature).Set(1)
 		s.warn(ctx, reasonFeatureDisabled, fmt.Sprintf("%s is turned off: %s", feature, cause))
 	}
-	if _, offered := s.Controllers.LoadBalancers(b.Backend); offered {
-		s.manager.watchServices()
-	}
+	s.warmServices(b)
 	s.metrics.EndpointUp.Reset()
 	b.users.Go(func() { s.keepProbing(b.life, b) })
 	s.changed.Raise()
@@ -78,6 +82,12 @@ func (s *shard) load(ctx context.Context) error {
 		s.event(v1.EventTypeNormal, reasonConfigReloaded, "The shard runs on its new configuration")
 	}
 	return nil
+}
+
+func (s *shard) warmServices(b *backend) {
+	if _, offered := s.Controllers.LoadBalancers(b.Backend); offered {
+		s.manager.watchServices()
+	}
 }
 
 func (s *shard) build(ctx context.Context) (*backend, error) {
@@ -93,7 +103,13 @@ func (s *shard) build(ctx context.Context) (*backend, error) {
 		Disable:     func(feature string, cause error) { b.disabled[feature] = abridge(cause.Error()) },
 		Guard:       s.guard,
 		AdmitScope:  b.endpoints.admit,
-		Clock:       s.manager.Clock,
+		Kube: confined(s.kube, s.Name, func(name string) sharding.Relation {
+			if node := s.manager.nodes.Get(name); node != nil {
+				return s.view(b).Judge(node).Relation
+			}
+			return sharding.Foreign
+		}),
+		Clock: s.manager.Clock,
 	})
 	if err != nil {
 		return nil, err
@@ -105,8 +121,10 @@ func (s *shard) build(ctx context.Context) (*backend, error) {
 
 func (s *shard) reloadOnChange(ctx context.Context) {
 	clock := s.manager.Clock
-	for notify.Sleep(ctx, clock, s.manager.ReloadPeriod, nil) {
-		if !s.inputs.Changed(ctx) {
+	for tick := 1; notify.Sleep(ctx, clock, s.manager.ReloadPeriod, nil); tick++ {
+		// Only this goroutine writes configError.
+		retry := tick%retryTicks == 0 && errors.Is(s.configError, providers.ErrTryAgain) || tick%reminderTicks == 0 && s.configError != nil
+		if !s.inputs.Changed(ctx) && !retry {
 			continue
 		}
 		for settled := false; !settled; settled = !s.inputs.Changed(ctx) {

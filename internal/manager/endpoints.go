@@ -20,7 +20,7 @@ type endpoints struct {
 
 	mu     sync.Mutex
 	seen   sharding.Scopes
-	probes map[string]error
+	probes map[string]providers.Endpoint
 
 	// last is the last answer of scopes, which is asked at every judgement of a Node.
 	last struct {
@@ -30,7 +30,7 @@ type endpoints struct {
 }
 
 func newEndpoints(shard sharding.Name, namespace string, recorded func() sharding.Scopes) *endpoints {
-	return &endpoints{shard: shard, namespace: namespace, recorded: recorded, seen: sharding.Scopes{}, probes: map[string]error{}}
+	return &endpoints{shard: shard, namespace: namespace, recorded: recorded, seen: sharding.Scopes{}, probes: map[string]providers.Endpoint{}}
 }
 
 // admit implements providers.Options.AdmitScope.
@@ -58,7 +58,7 @@ func (e *endpoints) mismatchLocked(endpoint string) error {
 func (e *endpoints) record(probed providers.Endpoint) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.probes[probed.Name] = probed.Err
+	e.probes[probed.Name] = probed
 	if probed.Scope != "" {
 		e.seen[probed.Name] = probed.Scope
 	}
@@ -87,8 +87,8 @@ func (e *endpoints) health() map[string]sharding.EndpointHealth {
 	defer e.mu.Unlock()
 	health := make(map[string]sharding.EndpointHealth, len(e.names))
 	for _, name := range e.names {
-		err, probed := e.probes[name]
-		state := sharding.EndpointFailing
+		last, probed := e.probes[name]
+		state, err := sharding.EndpointFailing, last.Err
 		switch mismatch := e.mismatchLocked(name); {
 		case mismatch != nil:
 			state, err = sharding.EndpointWrongScope, mismatch
@@ -108,24 +108,41 @@ func (e *endpoints) health() map[string]sharding.EndpointHealth {
 	return health
 }
 
-// count returns how many endpoints are in one of the states.
-func (e *endpoints) count(states ...sharding.EndpointState) int {
-	n := 0
-	for _, health := range e.health() {
-		if slices.Contains(states, health.State) {
-			n++
+// primary returns the states of the endpoints that know machines.
+func (e *endpoints) primary() []sharding.EndpointState {
+	health := e.health()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	var states []sharding.EndpointState
+	for _, name := range e.names {
+		if !e.probes[name].Auxiliary {
+			states = append(states, health[name].State)
 		}
 	}
-	return n
+	return states
+}
+
+// healthy reports whether every endpoint is.
+func (e *endpoints) healthy() bool {
+	for _, health := range e.health() {
+		if health.State != sharding.EndpointHealthy {
+			return false
+		}
+	}
+	return true
 }
 
 // usable reports whether some endpoint has been probed and has not turned this
 // replica away. One that is unreachable has not: other replicas fare no better.
 func (e *endpoints) usable() bool {
-	return len(e.names) == 0 || e.count(sharding.EndpointHealthy, sharding.EndpointFailing) > 0
+	states := e.primary()
+	return len(states) == 0 || slices.Contains(states, sharding.EndpointHealthy) || slices.Contains(states, sharding.EndpointFailing)
 }
 
 // shutOut reports whether every endpoint has turned this replica away.
 func (e *endpoints) shutOut() bool {
-	return len(e.names) > 0 && e.count(sharding.EndpointRejected, sharding.EndpointWrongScope) == len(e.names)
+	states := e.primary()
+	return len(states) > 0 && !slices.ContainsFunc(states, func(state sharding.EndpointState) bool {
+		return state != sharding.EndpointRejected && state != sharding.EndpointWrongScope
+	})
 }

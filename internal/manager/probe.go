@@ -36,8 +36,7 @@ func (s *shard) keepProbing(ctx context.Context, b *backend) {
 		if !notify.Sleep(ctx, clock, shortestProbeGap, nil) {
 			return
 		}
-		healthy := b.endpoints.count(sharding.EndpointHealthy) == len(b.endpoints.names)
-		if healthy && !notify.Sleep(ctx, clock, longestProbeGap-shortestProbeGap, b.reprobe) {
+		if b.endpoints.healthy() && !notify.Sleep(ctx, clock, longestProbeGap-shortestProbeGap, b.reprobe) {
 			return
 		}
 	}

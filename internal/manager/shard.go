@@ -11,6 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
 	"github.com/multiccm/multiccm/internal/controllers/work"
@@ -39,6 +40,7 @@ type shard struct {
 	manager  *Manager
 	metrics  *metrics.Shard
 	fence    lease.Fence
+	kube     *rest.Config
 	client   kubernetes.Interface
 	metadata metadata.Interface
 	applier  *work.Applier

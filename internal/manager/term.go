@@ -2,6 +2,7 @@ package manager
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -10,10 +11,12 @@ import (
 
 	"github.com/multiccm/multiccm/internal/controllers"
 	"github.com/multiccm/multiccm/internal/controllers/service"
+	"github.com/multiccm/multiccm/internal/controllers/work"
 	"github.com/multiccm/multiccm/internal/metrics"
 	"github.com/multiccm/multiccm/internal/notify"
 	"github.com/multiccm/multiccm/internal/sharding"
 	"github.com/multiccm/multiccm/internal/sharding/lease"
+	"github.com/multiccm/multiccm/providers"
 )
 
 // compete acts for the shard whenever this replica may, until ctx ends.
@@ -100,6 +103,12 @@ func (s *shard) runControllers(ctx context.Context) error {
 	defer cancel()
 	defer context.AfterFunc(b.life, cancel)()
 
+	if follower, ok := b.Backend.(providers.TermFollower); ok && !s.applier.DryRun() {
+		if err := work.Contain(func() error { return follower.BeginTerm(ctx) }); err != nil {
+			return fmt.Errorf("preparing the backend: %w", err)
+		}
+		s.warmServices(b)
+	}
 	becameDefault := notify.NewNudge()
 	counted := s.metrics
 	if s.applier.DryRun() {
@@ -108,12 +117,9 @@ func (s *shard) runControllers(ctx context.Context) error {
 		recording.Go(func() { s.keepDefault(ctx, b, becameDefault) })
 	}
 	return controllers.Run(ctx, controllers.Config{
-		Settings: s.Controllers,
-		Backend:  b.Backend,
-		View: func() sharding.View {
-			peers := s.manager.peers()
-			return sharding.View{Shard: s.Shard, Scopes: b.endpoints.scopes(peers[s.Name].Scopes), Peers: peers, Now: s.manager.Clock.Now()}
-		},
+		Settings:      s.Controllers,
+		Backend:       b.Backend,
+		View:          func() sharding.View { return s.view(b) },
 		BackendFailed: b.reprobe.Send,
 		Client:        s.client,
 		Metadata:      s.metadata,
@@ -124,4 +130,9 @@ func (s *shard) runControllers(ctx context.Context) error {
 		Metrics:       counted,
 		Clock:         s.manager.Clock,
 	})
+}
+
+func (s *shard) view(b *backend) sharding.View {
+	peers := s.manager.peers()
+	return sharding.View{Shard: s.Shard, Scopes: b.endpoints.scopes(peers[s.Name].Scopes), Peers: peers, Now: s.manager.Clock.Now()}
 }

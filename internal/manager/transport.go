@@ -56,6 +56,7 @@ func (s *shard) connect() (err error) {
 	if kube.QPS > 0 { // One limit for both.
 		kube.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(kube.QPS, max(kube.Burst, 1))
 	}
+	s.kube = kube
 	if s.client, err = kubernetes.NewForConfig(kube); err == nil {
 		s.metadata, err = metadata.NewForConfig(kube)
 	}

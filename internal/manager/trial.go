@@ -58,6 +58,7 @@ func Try(ctx context.Context, config Config, shard ShardConfig, secrets coreclie
 			return new(lease.Fence).Transport(next, func(req *http.Request) bool { return classify(req).Write })
 		},
 		AdmitScope: e.admit,
+		Kube:       confined(fenced(config.Kube, &lease.Fence{}), shard.Name, func(string) sharding.Relation { return sharding.Foreign }),
 		Clock:      config.Clock,
 	})
 	t.Secrets = tracker.Secrets()
@@ -70,7 +71,7 @@ func Try(ctx context.Context, config Config, shard ShardConfig, secrets coreclie
 	e.names = backend.Endpoints()
 	probe(ctx, backend, e.names, e.record)
 	t.Health.Endpoints, t.Health.Duties = e.health(), shard.Controllers.Duties(backend)
-	if e.count(sharding.EndpointHealthy) == len(e.names) {
+	if e.healthy() {
 		view := sharding.View{Shard: shard.Shard, Scopes: e.scopes(nil), Peers: peers, Now: config.Clock.Now()}
 		t.FailedReads = tryReads(ctx, shard, backend, sample(view, nodes))
 	}

@@ -34,6 +34,12 @@ func (n Name) Type() string {
 // Lease returns the name of the shard's Lease.
 func (n Name) Lease() string { return leasePrefix + string(n) }
 
+// ShardOfLease returns the shard that a Lease's name stands for, if any.
+func ShardOfLease(lease string) (Name, bool) {
+	name, ours := strings.CutPrefix(lease, leasePrefix)
+	return Name(name), ours
+}
+
 // Class returns the loadBalancerClass that picks the shard.
 func (n Name) Class() string { return classPrefix + string(n) }
 

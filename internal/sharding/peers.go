@@ -3,7 +3,6 @@ package sharding
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -40,11 +39,9 @@ type Peers map[Name]Peer
 func PeersOf(leases []*coordinationv1.Lease) Peers {
 	peers := Peers{}
 	for _, lease := range leases {
-		name, isShard := strings.CutPrefix(lease.Name, leasePrefix)
-		if !isShard {
-			continue
+		if name, isShard := ShardOfLease(lease.Name); isShard {
+			peers[name] = PeerOf(lease)
 		}
-		peers[Name(name)] = PeerOf(lease)
 	}
 	return peers
 }

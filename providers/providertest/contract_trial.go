@@ -39,6 +39,11 @@ func newTrial(t testing.TB, fixture Fixture) *trial {
 	tr.shard.Options.Inputs = in
 	tr.backend = tr.shard.Open(fixture.Type)
 	in.sealed.Store(true)
+	if follower, ok := tr.backend.(providers.TermFollower); ok {
+		if err := follower.BeginTerm(t.Context()); err != nil {
+			t.Fatalf("BeginTerm: %v", err)
+		}
+	}
 	return tr
 }
 
@@ -147,6 +152,7 @@ func (tr *trial) prepareLookup(ctx context.Context, queries []providers.Query) f
 	}
 }
 
+// probe leaves out the auxiliary endpoints.
 func (tr *trial) probe(ctx context.Context) []providers.Endpoint {
 	tr.t.Helper()
 	var (
@@ -167,7 +173,7 @@ func (tr *trial) probe(ctx context.Context) []providers.Endpoint {
 	if want := slices.Sorted(slices.Values(tr.backend.Endpoints())); ctx.Err() == nil && !slices.Equal(names, want) {
 		tr.t.Fatalf("Probe reported %q, want each of Endpoints %q once", names, want)
 	}
-	return slices.Clone(endpoints)
+	return slices.DeleteFunc(slices.Clone(endpoints), func(e providers.Endpoint) bool { return e.Auxiliary })
 }
 
 // scopes returns what the endpoints reach, all of which have to work.

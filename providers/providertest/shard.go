@@ -2,6 +2,7 @@ package providertest
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net/http"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
 	"github.com/multiccm/multiccm/internal/inputs"
@@ -39,7 +41,7 @@ type Shard struct {
 }
 
 // NewOptions returns a shard named "test" of the cluster "kubernetes". It reads
-// real files, has no Secrets, allows every call and admits every scope.
+// real files, has no Secrets and no API server, allows every call and admits every scope.
 func NewOptions(t testing.TB, configPath string) *Shard {
 	s := &Shard{t: t, secrets: map[types.NamespacedName]map[string][]byte{}, disabled: map[string]error{}}
 	s.Options = providers.Options{
@@ -52,6 +54,9 @@ func NewOptions(t testing.TB, configPath string) *Shard {
 		Guard:       s.guard,
 		AdmitScope:  s.admitScope,
 		Clock:       clock.RealClock{},
+		Kube: &rest.Config{Host: "http://providertest.invalid", Transport: transport(func(*http.Request) (*http.Response, error) {
+			return nil, errors.New("providertest: there is no API server")
+		})},
 	}
 	return s
 }

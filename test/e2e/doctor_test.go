@@ -132,7 +132,7 @@ func TestDoctorFindsEachFaultOfShards(t *testing.T) {
 
 	w.must(replica.Stop())
 	w.deleteLease("multiccm-aws")
-	w.awaitFindings(nil, "warning NoHolder shard/aws: no Lease", "error NoHolder shard/aws-twin")
+	w.awaitFindings(nil, "warning NoHolder shard/aws: no Lease", "error NoHolder shard/aws-twin", "error ConfigInvalid shard/aws-twin")
 }
 
 func TestDoctorFindsAStockCCMThatNoGuardRestrains(t *testing.T) {

@@ -110,8 +110,13 @@ func (w *world) plan(tables []providers.RouteTable) plan {
 	for _, table := range tables {
 		existing := map[netip.Prefix]*providers.Route{}
 		for i, route := range table.Routes {
-			existing[route.Destination] = &table.Routes[i]
-			if _, needed := w.own[route.Destination]; !needed && w.deletable(route) {
+			rival := existing[route.Destination]
+			if status, needed := w.own[route.Destination]; needed && (rival == nil || !leadsTo(*rival, status)) {
+				existing[route.Destination] = &table.Routes[i]
+			}
+		}
+		for i, route := range table.Routes {
+			if existing[route.Destination] != &table.Routes[i] && w.deletable(route) {
 				p.removals = append(p.removals, removal{table: table.ID, route: route})
 			}
 		}

@@ -55,6 +55,9 @@ type Controller struct {
 	// round counts resyncs. What was learned in an earlier round is checked again.
 	round atomic.Int64
 
+	// suspects holds the keys of Services that may have left objects behind.
+	suspects sync.Map
+
 	// mu guards the map. The queue gives each memory to one worker at a time.
 	mu       sync.Mutex
 	memories map[string]*memory
@@ -85,6 +88,9 @@ func (c *Controller) Run(ctx context.Context) error {
 		work.Debounce{Quiet: time.Second, Longest: 10 * time.Second}.Run(ctx, clock, c.nodesChanged, c.enqueueKnown)
 	})
 	running.Go(func() { work.Every(ctx, clock, c.ResyncPeriod, c.Default.Changed, c.resync) })
+	if inventory, ok := c.LoadBalancers.(providers.Inventory); ok {
+		running.Go(func() { c.keepSweeping(ctx, inventory) })
+	}
 	return notify.Watch(ctx, c.Services.informer, func(old, current *v1.Service) {
 		if concerns(old) || concerns(current) {
 			c.queue.Add(cache.MetaObjectToName(cmp.Or(current, old)).String())

@@ -62,6 +62,9 @@ func (c *Controller) sync(ctx context.Context, key string) error {
 	}
 
 	err := t.run(ctx)
+	if err == nil {
+		err = t.sweep(ctx, key)
+	}
 	if apierrors.IsNotFound(err) {
 		return nil // The deletion's own event follows.
 	}

@@ -18,6 +18,9 @@ type Case struct {
 	// AllLeases are those of every namespace that could be read.
 	AllLeases []*coordinationv1.Lease
 
+	// Complaints are the Warnings on Leases, where replicas that cannot lead say why.
+	Complaints []*v1.Event
+
 	// Guarded is true if the chart's guard is in force.
 	Guarded bool
 
@@ -38,7 +41,7 @@ type Case struct {
 func Diagnose(c Case) Report {
 	r := &Report{Findings: []Finding{}}
 	for _, check := range []func(Case, *Report){
-		checkExaminations, checkShardsExist, checkHolders, checkHealth, checkOverlaps, checkStockCCMs,
+		checkExaminations, checkShardsExist, checkHolders, checkComplaints, checkHealth, checkOverlaps, checkStockCCMs,
 		checkTaintedNodes, checkDuplicates, checkKubelets, checkInfrastructure, checkMachineConfigs, checkServices,
 	} {
 		check(c, r)

@@ -27,6 +27,7 @@ type Examination struct {
 // Examine tries every shard of config at once, and checks the rights of user,
 // or else the caller's own. It changes nothing in the cluster or in any cloud.
 func (c *Case) Examine(ctx context.Context, reader *inspect.Reader, config manager.Config, user string) error {
+	config.Kube = reader.Kube
 	c.Examinations = make([]Examination, len(config.Shards))
 	faults := make([]error, len(config.Shards))
 	var running sync.WaitGroup

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -30,6 +31,8 @@ func Gather(ctx context.Context, reader *inspect.Reader, cluster *inspect.Cluste
 	}
 	var err error
 	c.Services, err = reader.Services(ctx, metav1.NamespaceAll)
+	note(err)
+	c.Complaints, err = inspect.List[*v1.Event](ctx, "Events", reader.Client.CoreV1().Events(c.Namespace).List, "involvedObject.kind=Lease,type=Warning")
 	note(err)
 	if c.AllLeases, err = reader.Leases(ctx, metav1.NamespaceAll); err != nil {
 		c.AllLeases = c.Leases

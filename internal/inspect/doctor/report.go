@@ -46,6 +46,9 @@ func (r *Report) add(severity Severity, check, cause, fix string, objects ...str
 }
 
 func (r *Report) sort() {
+	for i := range r.Findings {
+		r.Findings[i].Objects = slices.Compact(r.Findings[i].Objects) // A holder and an Examination may say the same.
+	}
 	slices.SortStableFunc(r.Findings, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) })
 }
 

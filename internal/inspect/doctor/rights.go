@@ -38,7 +38,7 @@ func rightsOf(config manager.Config, shard manager.ShardConfig, trial manager.Tr
 	}
 	leases := []string{shard.Name.Lease(), shard.ReplacedLease}
 	if duties.Runs(sharding.ServiceController) {
-		need(right{Resource: "services"}, "list", "watch", "patch")
+		need(right{Resource: "services"}, "get", "list", "watch", "patch")
 		need(right{Resource: "services", Subresource: "status"}, "patch")
 		leases = append(leases, sharding.DefaultLoadBalancerLease)
 	}

@@ -45,6 +45,30 @@ func checkHolders(c Case, r *Report) {
 	}
 }
 
+// checkComplaints finds the shards that nobody can run, and that may never have had a Lease.
+func checkComplaints(c Case, r *Report) {
+	latest := map[sharding.Name]*v1.Event{}
+	for _, event := range c.Complaints {
+		name, isShard := sharding.ShardOfLease(event.InvolvedObject.Name)
+		examined := slices.ContainsFunc(c.Examinations, func(e Examination) bool { return e.Shard == name })
+		if isShard && fixes[event.Reason] != "" && !examined && !c.Peers[name].Held(c.Now) &&
+			(latest[name] == nil || !event.LastTimestamp.Before(&latest[name].LastTimestamp)) {
+			latest[name] = event
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(latest)) {
+		event := latest[name]
+		r.add(Error, event.Reason, fmt.Sprintf("%s ago: %s", c.Age(event.LastTimestamp.Time), event.Message), fixes[event.Reason], shardRef(name))
+	}
+}
+
+// fixes is for the faults that keep a replica from leading, by the name of their check and their Event.
+var fixes = map[string]string{
+	"ConfigInvalid":       "Correct the file before any replica restarts. It is reloaded by itself.",
+	"CredentialsRejected": "Replace the credentials. They are reloaded by themselves.",
+	"ScopeMismatch":       "Correct the endpoint or the credentials, or re-scope the shard.",
+}
+
 func checkHealth(c Case, r *Report) {
 	for _, s := range c.Shards {
 		if s.Held(c.Now) {
@@ -60,7 +84,7 @@ func checkHealth(c Case, r *Report) {
 // addHealth takes a holder's account of a shard, or an Examination's.
 func (r *Report) addHealth(name sharding.Name, health sharding.Health) {
 	if health.ConfigError != "" {
-		r.add(Error, "ConfigInvalid", health.ConfigError, "Correct the file before any replica restarts. It is reloaded by itself.", shardRef(name))
+		r.add(Error, "ConfigInvalid", health.ConfigError, fixes["ConfigInvalid"], shardRef(name))
 	}
 	for _, feature := range slices.Sorted(maps.Keys(health.Disabled)) {
 		r.add(Error, "FeatureDisabled", fmt.Sprintf("%s is turned off: %s", feature, health.Disabled[feature]),
@@ -73,9 +97,9 @@ func (r *Report) addHealth(name sharding.Name, health sharding.Health) {
 		case sharding.EndpointFailing:
 			r.add(Error, "EndpointFailing", cause, "Check the cloud, and the network, DNS and certificates on the way to it.", shardRef(name))
 		case sharding.EndpointRejected:
-			r.add(Error, "CredentialsRejected", cause, "Replace the credentials. They are reloaded by themselves.", shardRef(name))
+			r.add(Error, "CredentialsRejected", cause, fixes["CredentialsRejected"], shardRef(name))
 		case sharding.EndpointWrongScope:
-			r.add(Error, "ScopeMismatch", cause, "Correct the endpoint or the credentials, or re-scope the shard.", shardRef(name))
+			r.add(Error, "ScopeMismatch", cause, fixes["ScopeMismatch"], shardRef(name))
 		}
 	}
 }

@@ -9,7 +9,7 @@
 // of an unknown key: messages give line numbers, the names that the program
 // knows, and the names of subsections.
 //
-// A target struct may hold strings, booleans, integers, List, and structs,
+// A target struct may hold strings, booleans, numbers, List, and structs,
 // pointers, slices and string-keyed maps of those. Keys that the file leaves out
 // keep the values that the target had.
 package configfile

@@ -105,3 +105,12 @@ func typos(a, b string) int {
 	}
 	return row[len(b)]
 }
+
+// Spelling returns the key of a section's field as one of the formats writes it.
+func Spelling[Section any](ini bool, field string) string {
+	member, _ := reflect.TypeFor[Section]().FieldByName(field)
+	if ini {
+		return member.Tag.Get("gcfg")
+	}
+	return member.Tag.Get("yaml")
+}

@@ -1,9 +1,11 @@
 package configfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // maxFindings keeps a file that is no configuration at all from flooding the log.
@@ -13,17 +15,29 @@ const maxFindings = 100
 type Report struct {
 	path             string
 	faults, warnings findings
+	parts            map[string]*Report // by section, in lower case
 }
 
 // NewReport returns an empty report whose messages name the file at path.
 func NewReport(path string) *Report {
-	return &Report{path: path}
+	return &Report{path: path, parts: map[string]*Report{}}
+}
+
+// Part returns a report that takes the faults of the given top-level sections
+// from now on, so that they need not make the whole file unusable.
+func (r *Report) Part(sections ...string) *Report {
+	part := NewReport(r.path)
+	for _, section := range sections {
+		r.parts[strings.ToLower(section)] = part
+	}
+	return part
 }
 
 // Faultf records something that makes the file unusable. The key is empty for a
 // fault of the whole file. The format may use %w, and must not quote a secret.
 func (r *Report) Faultf(key, format string, args ...any) {
-	r.faults.add(r.locate(key, fmt.Errorf(format, args...)))
+	section := key[:strings.IndexAny(key+".", ". ")]
+	cmp.Or(r.parts[strings.ToLower(section)], r).faults.add(r.locate(key, fmt.Errorf(format, args...)))
 }
 
 // Warnf records a doubt that does not make the file unusable.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"strconv"
 	"strings"
 
 	"gopkg.in/gcfg.v1/types"
@@ -63,6 +64,11 @@ func parseInto(target reflect.Value, text string) bool {
 		target.SetBool(value)
 		return err == nil
 	}
+	if target.CanFloat() {
+		value, err := strconv.ParseFloat(text, 64)
+		target.SetFloat(value)
+		return err == nil
+	}
 	isNumber := target.CanInt() || target.CanUint()
 	return isNumber && types.ParseInt(target.Addr().Interface(), text, types.Dec|types.Hex) == nil
 }
@@ -78,6 +84,8 @@ func expectation(target reflect.Value) string {
 		return "must be a list"
 	case kind == reflect.Struct || kind == reflect.Map:
 		return `must be made of "key: value" lines`
+	case target.CanFloat():
+		return "must be a number, with a point for any fraction"
 	case target.CanUint():
 		return fmt.Sprintf("must be a whole number from 0 to %d", uint64(math.MaxUint64)>>(64-target.Type().Bits()))
 	case target.CanInt():

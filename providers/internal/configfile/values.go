@@ -13,6 +13,9 @@ import (
 // INI key. Each of those values is split as SplitList does it.
 type List []string
 
+// Ignored takes any value of YAML, and keeps nothing of it.
+type Ignored struct{}
+
 // SplitList splits text at commas, trims the items and drops the empty ones.
 func SplitList(text string) List {
 	var list List

@@ -68,6 +68,8 @@ func (d *yamlDecoder) decode(at place, n *yaml.Node, target reflect.Value) {
 	switch kind := baseKind(target); {
 	case isNull(n):
 		target.SetZero()
+	case target.Type() == reflect.TypeFor[Ignored]() || target.Type() == reflect.TypeFor[*Ignored]():
+		pointee(target)
 	case kind == reflect.Struct || kind == reflect.Map:
 		d.mapping(at, n, pointee(target))
 	case n.Kind == yaml.ScalarNode:
