@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/vsphere/internal/nsx"
 )
 
 // limits bound the waits for a vCenter. Like any context's deadline, they run
@@ -38,14 +39,19 @@ func defaultLimits() limits {
 
 type backend struct {
 	vcenters  []*vcenter
+	network   *nsx.Manager // nil without NSX
 	limits    limits
 	keepNodes bool
 }
 
-var _ providers.ChangeFeed = (*backend)(nil)
+var (
+	_ providers.ChangeFeed           = (*backend)(nil)
+	_ providers.RouteProvider        = (*backend)(nil)
+	_ providers.LoadBalancerProvider = (*backend)(nil)
+)
 
 func newBackend(settings settings, opts providers.Options, limits limits) *backend {
-	b := &backend{limits: limits, keepNodes: settings.keepNodes}
+	b := &backend{limits: limits, keepNodes: settings.keepNodes, network: nsx.New(settings.network, opts)}
 	for _, each := range settings.vcenters {
 		b.vcenters = append(b.vcenters, newVCenter(each, settings.nodes, opts, limits))
 	}
@@ -57,10 +63,24 @@ func (b *backend) Endpoints() []string {
 	for i, v := range b.vcenters {
 		names[i] = v.name
 	}
+	if b.network != nil {
+		names = append(names, b.network.Endpoint())
+	}
 	return names
 }
 
+func (b *backend) Routes() (providers.Routes, bool) { return b.network.Routes() }
+
+func (b *backend) LoadBalancers() (providers.LoadBalancers, bool) { return b.network.LoadBalancers() }
+
 func (b *backend) Probe(ctx context.Context, report func(providers.Endpoint)) {
+	var network sync.WaitGroup
+	defer network.Wait()
+	if b.network != nil {
+		network.Go(func() {
+			report(providers.Endpoint{Name: b.network.Endpoint(), Auxiliary: true, Err: contained(ctx, func() error { return b.network.Probe(ctx) })})
+		})
+	}
 	b.each(func(_ int, v *vcenter) { report(v.probe(ctx)) })
 }
 
@@ -69,6 +89,7 @@ func (b *backend) WatchMachines(ctx context.Context, changed func(id string)) {
 }
 
 func (b *backend) Close(ctx context.Context) error {
+	b.network.Close()
 	errs := make([]error, len(b.vcenters))
 	b.each(func(i int, v *vcenter) { errs[i] = v.close(ctx) })
 	return errors.Join(errs...)

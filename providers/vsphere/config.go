@@ -2,9 +2,9 @@ package vsphere
 
 import (
 	"cmp"
-	"reflect"
 
 	"github.com/multiccm/multiccm/providers/internal/configfile"
+	"github.com/multiccm/multiccm/providers/vsphere/internal/nsx"
 )
 
 // configFile is vsphere.conf, in both of its formats.
@@ -13,7 +13,7 @@ type configFile struct {
 	VCenters map[string]vcenterEntry `yaml:"vcenter" gcfg:"VirtualCenter"`
 	Labels   labelsSection           `yaml:"labels" gcfg:"Labels"`
 	Nodes    nodesSection            `yaml:"nodes" gcfg:"Nodes"`
-	nsxSections
+	nsx.Sections
 }
 
 type globalSection struct {
@@ -71,13 +71,4 @@ type nodesSection struct {
 	ExternalExcludes configfile.List `yaml:"excludeExternalNetworkSubnetCidr" gcfg:"exclude-external-network-subnet-cidr"`
 	InternalNetwork  string          `yaml:"internalVmNetworkName" gcfg:"internal-vm-network-name"`
 	ExternalNetwork  string          `yaml:"externalVmNetworkName" gcfg:"external-vm-network-name"`
-}
-
-// spelling returns the key of a section's field as one of the formats writes it.
-func spelling[Section any](ini bool, field string) string {
-	member, _ := reflect.TypeFor[Section]().FieldByName(field)
-	if ini {
-		return member.Tag.Get("gcfg")
-	}
-	return member.Tag.Get("yaml")
 }

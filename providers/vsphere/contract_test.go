@@ -6,6 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/multiccm/multiccm/internal/harness/faultproxy"
+	"github.com/multiccm/multiccm/internal/harness/nsxdouble"
 	sim "github.com/multiccm/multiccm/internal/harness/vcenter"
 	"github.com/multiccm/multiccm/providers/providertest"
 )
@@ -19,7 +20,7 @@ func runContract(t *testing.T, servers ...*sim.Server) {
 	home, vms := servers[len(servers)-1], map[string]sim.VM{}
 	providertest.Run(t, providertest.Fixture{
 		Type:       Type(),
-		ConfigPath: writeFile(t, "vsphere.conf", sim.ConfigWithZones(servers...)),
+		ConfigPath: writeFile(t, "vsphere.conf", sim.ConfigWithZones(servers...)+nsxdouble.NewForTest(t).Config()),
 		AbsentID:   "vsphere://42000000-0000-4000-8000-000000000001",
 		Create: func(t testing.TB) (withID, withoutID *v1.Node) {
 			vm := create(t, home, sim.VM{Zone: "zone-a"})

@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/multiccm/multiccm/providers/internal/configfile"
 )
 
 const (
@@ -109,7 +111,7 @@ var errNoSource = errors.New("no such source")
 func (c *credentialSources) directory() *credentialSource {
 	named := strings.TrimSpace(c.file.Global.SecretsDirectory)
 	path := cmp.Or(named, defaultSecretsDirectory)
-	key := c.section("Global") + "." + spelling[globalSection](c.ini, "SecretsDirectory")
+	key := c.section("Global") + "." + configfile.Spelling[globalSection](c.ini, "SecretsDirectory")
 	return c.load(key, "directory "+path, func() (map[string][]byte, error) {
 		files, err := c.inputs.Directory(path)
 		if !errors.Is(err, fs.ErrNotExist) {

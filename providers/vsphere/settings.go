@@ -19,12 +19,14 @@ import (
 
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/internal/configfile"
+	"github.com/multiccm/multiccm/providers/vsphere/internal/nsx"
 )
 
 // settings is a shard's checked configuration. It never changes.
 type settings struct {
 	vcenters []vcenterSettings // Ordered by name.
 	nodes    nodeSettings
+	network  nsx.Config
 	// keepNodes turns every miss into an error, as in the stock CPI.
 	keepNodes bool
 }
@@ -61,6 +63,7 @@ type loader struct {
 
 func loadSettings(ctx context.Context, opts providers.Options, env environment, labels map[string]string) (settings, error) {
 	l := &loader{inputs: opts.Inputs, report: configfile.NewReport(opts.ConfigPath)}
+	network := nsx.NewLoader(l.report)
 	if opts.ConfigPath != "" {
 		raw, err := opts.Inputs.File(opts.ConfigPath)
 		if err != nil {
@@ -83,14 +86,13 @@ func loadSettings(ctx context.Context, opts providers.Options, env environment, 
 		l.report.Warnf("$SKIP_NODE_DELETION", "is set, so no Node is deleted; --node-deletion=false does that and still reports missing VMs")
 	}
 
+	if l.report.Err() == nil {
+		loaded.network = network.Load(ctx, l.file.Sections, l.ini, env, opts)
+	}
 	for _, warning := range l.report.Warnings() {
 		opts.Warn(warning)
 	}
-	err := errors.Join(l.report.Err(), metavalidation.ValidateLabels(labels, field.NewPath("--node-labels")).ToAggregate())
-	if err == nil && l.file.present() {
-		opts.Disable("nsx", errors.New("NSX-T routes and load balancers are not supported, so their sections are ignored"))
-	}
-	return loaded, err
+	return loaded, errors.Join(l.report.Err(), metavalidation.ValidateLabels(labels, field.NewPath("--node-labels")).ToAggregate())
 }
 
 func (l *loader) decode(raw []byte) {
@@ -101,10 +103,10 @@ func (l *loader) decode(raw []byte) {
 	}
 }
 
-func (l *loader) section(name string) string { return spelling[configFile](l.ini, name) }
+func (l *loader) section(name string) string { return configfile.Spelling[configFile](l.ini, name) }
 
 func (l *loader) entryKey(entry namedEntry, name string) string {
-	return entry.section + "." + spelling[vcenterEntry](l.ini, name)
+	return entry.section + "." + configfile.Spelling[vcenterEntry](l.ini, name)
 }
 
 // entries merges the vCenters of the file and of the environment.
@@ -163,7 +165,9 @@ func hostOf(server string) string { return strings.Trim(strings.TrimSpace(server
 func notInHostName(r rune) bool { return r <= ' ' || strings.ContainsRune(`:/\@?#%,"'[]<>`, r) }
 
 func (l *loader) nodes(labels map[string]string) nodeSettings {
-	key := func(name string) string { return l.section("Nodes") + "." + spelling[nodesSection](l.ini, name) }
+	key := func(name string) string {
+		return l.section("Nodes") + "." + configfile.Spelling[nodesSection](l.ini, name)
+	}
 	prefixes := func(name string, cidrs configfile.List) []netip.Prefix {
 		return configfile.Prefixes(l.report, key(name), cidrs)
 	}

@@ -207,21 +207,6 @@ func TestDoubtsAreWarnings(t *testing.T) {
 	}
 }
 
-func TestNSXSectionsAreKnownAndReported(t *testing.T) {
-	for _, config := range []string{
-		"global: {server: a, user: u, password: p}\nnsxt: {host: n}\nroute: {routerPath: /r}\n" +
-			"loadBalancer: {size: SMALL, ipPoolName: p, tags: {a: b}}\nloadBalancerClass: {c: {ipPoolId: i}}",
-		"[Global]\nserver=a\nuser=u\npassword=p\n[NSXT]\nhost=n\n[LoadBalancer]\nip-pool-name=p\ntags={}\n[LoadBalancerClass \"c\"]\nip-pool-id=i",
-	} {
-		s := newSetup(t, config)
-		_, err := s.load(t.Context())
-		check(t, err)
-		if s.shard.Disabled()["nsx"] == nil || len(s.shard.Warnings()) > 0 {
-			t.Errorf("disabled = %v, warnings = %q; want NSX disabled and no warning", s.shard.Disabled(), s.shard.Warnings())
-		}
-	}
-}
-
 // onlyConfig keeps the paths in a fuzzed file away from the disk.
 type onlyConfig []byte
 

@@ -1,5 +1,6 @@
 // Package vsphere is the backend for virtual machines in one or more vCenters.
 // It reads the configuration of the stock vSphere CPI, and writes nothing to vCenter.
+// Routes and load balancers are NSX-T's.
 //
 // A lookup (lookup.go) sends each query to the vCenters that may have its VM.
 // Each of those surveys its share (survey.go), and verdict.go turns what they

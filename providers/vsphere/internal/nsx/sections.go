@@ -1,17 +1,12 @@
-package vsphere
+package nsx
 
-import "reflect"
-
-// nsxSections are read so that they can be reported as what they are, and not
-// as unknown keys.
-type nsxSections struct {
-	NSXT              nsxtSection                  `yaml:"nsxt" gcfg:"NSXT"`
-	Route             routeSection                 `yaml:"route" gcfg:"Route"`
-	LoadBalancer      loadBalancerSection          `yaml:"loadBalancer" gcfg:"LoadBalancer"`
-	LoadBalancerClass map[string]loadBalancerClass `yaml:"loadBalancerClass" gcfg:"LoadBalancerClass"`
+// Sections are those of vsphere.conf that concern NSX.
+type Sections struct {
+	NSXT              nsxtSection         `yaml:"nsxt" gcfg:"NSXT"`
+	Route             routeSection        `yaml:"route" gcfg:"Route"`
+	LoadBalancer      loadBalancerSection `yaml:"loadBalancer" gcfg:"LoadBalancer"`
+	LoadBalancerClass map[string]class    `yaml:"loadBalancerClass" gcfg:"LoadBalancerClass"`
 }
-
-func (s nsxSections) present() bool { return !reflect.ValueOf(s).IsZero() }
 
 type nsxtSection struct {
 	Host               string `yaml:"host" gcfg:"host"`
@@ -33,7 +28,7 @@ type routeSection struct {
 }
 
 type loadBalancerSection struct {
-	loadBalancerClass
+	class
 	Size             string            `yaml:"size" gcfg:"size"`
 	ServiceID        string            `yaml:"lbServiceId" gcfg:"lb-service-id"`
 	Tier1GatewayPath string            `yaml:"tier1GatewayPath" gcfg:"tier1-gateway-path"`
@@ -42,11 +37,25 @@ type loadBalancerSection struct {
 	TagsJSON         string            `yaml:"-" gcfg:"tags"`
 }
 
-type loadBalancerClass struct {
+// class says where a Service's address and profiles come from. An ID or a path beats a name.
+type class struct {
 	IPPoolName        string `yaml:"ipPoolName" gcfg:"ip-pool-name"`
 	IPPoolID          string `yaml:"ipPoolId" gcfg:"ip-pool-id"`
 	TCPAppProfileName string `yaml:"tcpAppProfileName" gcfg:"tcp-app-profile-name"`
 	TCPAppProfilePath string `yaml:"tcpAppProfilePath" gcfg:"tcp-app-profile-path"`
 	UDPAppProfileName string `yaml:"udpAppProfileName" gcfg:"udp-app-profile-name"`
 	UDPAppProfilePath string `yaml:"udpAppProfilePath" gcfg:"udp-app-profile-path"`
+}
+
+func (c class) inherit(from class) class {
+	if c.IPPoolName+c.IPPoolID == "" {
+		c.IPPoolName, c.IPPoolID = from.IPPoolName, from.IPPoolID
+	}
+	if c.TCPAppProfileName+c.TCPAppProfilePath == "" {
+		c.TCPAppProfileName, c.TCPAppProfilePath = from.TCPAppProfileName, from.TCPAppProfilePath
+	}
+	if c.UDPAppProfileName+c.UDPAppProfilePath == "" {
+		c.UDPAppProfileName, c.UDPAppProfilePath = from.UDPAppProfileName, from.UDPAppProfilePath
+	}
+	return c
 }

@@ -1,0 +1,132 @@
+package nsx
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/multiccm/multiccm/providers"
+)
+
+const (
+	classAnnotation = "loadbalancer.vmware.io/class"
+	defaultOwner    = "vsphere-cloud-controller-manager"
+
+	// staleAttempts is how often a change starts over when an object was changed under it.
+	staleAttempts = 3
+)
+
+// balancers implements providers.LoadBalancers.
+type balancers struct {
+	balancing
+	client  *client
+	cluster string
+
+	// common is on every object.
+	common tags
+
+	// shared keeps the last virtual server's deletion, and with it the
+	// lbService's, apart from the creation of another.
+	shared sync.Mutex
+}
+
+var _ providers.Inventory = (*balancers)(nil)
+
+func newBalancers(c *client, config balancing, cluster string) *balancers {
+	b := &balancers{balancing: config, client: c, cluster: cluster}
+	b.common = tags{{ownerScope, cmp.Or(config.tags[ownerScope], defaultOwner)}, {clusterScope, cluster}}
+	for _, scope := range slices.Sorted(maps.Keys(config.tags)) {
+		if !slices.Contains([]string{ownerScope, clusterScope, serviceScope, portScope, ipPoolScope, classScope}, scope) {
+			b.common = b.common.with(tag{scope, config.tags[scope]})
+		}
+	}
+	return b
+}
+
+func (b *balancers) owns(ts tags) bool {
+	return ts.get(ownerScope) == b.common.get(ownerScope) && ts.get(clusterScope) == b.cluster
+}
+
+func className(service *v1.Service) string {
+	return cmp.Or(strings.TrimSpace(service.Annotations[classAnnotation]), defaultClass)
+}
+
+func (b *balancers) Validate(service *v1.Service) error {
+	var faults []error
+	if _, known := b.classes[className(service)]; !known {
+		faults = append(faults, fmt.Errorf("annotation %s: %q is none of the classes %s",
+			classAnnotation, className(service), strings.Join(slices.Sorted(maps.Keys(b.classes)), ", ")))
+	}
+	for i, port := range service.Spec.Ports {
+		if port.Protocol != v1.ProtocolTCP && port.Protocol != v1.ProtocolUDP {
+			faults = append(faults, fmt.Errorf("spec.ports[%d].protocol: NSX takes TCP and UDP, not %s", i, port.Protocol))
+		}
+		if port.NodePort == 0 {
+			faults = append(faults, fmt.Errorf("spec.ports[%d].nodePort: NSX needs one, so allocateLoadBalancerNodePorts must be true", i))
+		}
+	}
+	return errors.Join(faults...)
+}
+
+func (b *balancers) Exists(ctx context.Context, service *v1.Service) (bool, error) {
+	r := b.newRun(service, nil)
+	err := r.read(ctx)
+	if err == nil {
+		err = r.readAllocations(ctx)
+	}
+	return len(r.servers)+len(r.pools)+len(r.monitors)+len(r.allocations) > 0, err
+}
+
+func (b *balancers) Ensure(ctx context.Context, service *v1.Service, targets providers.Targets, apply providers.Apply) (status *v1.LoadBalancerStatus, err error) {
+	if err := b.Validate(service); err != nil {
+		return nil, err
+	}
+	err = whileStale(func() (err error) {
+		status, err = b.newRun(service, apply).ensure(ctx, targets)
+		return err
+	})
+	return status, err
+}
+
+func (b *balancers) UpdateTargets(ctx context.Context, service *v1.Service, targets providers.Targets, apply providers.Apply) error {
+	return whileStale(func() error { return b.newRun(service, apply).updateTargets(ctx, targets) })
+}
+
+func (b *balancers) Delete(ctx context.Context, service *v1.Service, apply providers.Apply) error {
+	return b.newRun(service, apply).delete(ctx)
+}
+
+func whileStale(change func() error) error {
+	err := change()
+	for attempt := 1; attempt < staleAttempts && hasStatus(err, http.StatusPreconditionFailed); attempt++ {
+		err = change()
+	}
+	return err
+}
+
+// Services implements providers.Inventory.
+func (b *balancers) Services(ctx context.Context) ([]types.NamespacedName, error) {
+	found := map[types.NamespacedName]bool{}
+	r := &run{balancers: b, wants: func(ts tags) bool {
+		namespace, name, _ := strings.Cut(ts.get(serviceScope), "/")
+		if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Label(name)) == 0 {
+			found[types.NamespacedName{Namespace: namespace, Name: name}] = true
+		}
+		return true
+	}}
+	if err := r.read(ctx); err != nil {
+		return nil, err
+	}
+	err := r.readAllocations(ctx)
+	return slices.Collect(maps.Keys(found)), err
+}

@@ -1,0 +1,159 @@
+package nsx
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/util/cert"
+
+	"github.com/multiccm/multiccm/internal/harness/faultproxy"
+	"github.com/multiccm/multiccm/internal/harness/nsxdouble"
+	"github.com/multiccm/multiccm/providers"
+)
+
+const inlineLogin = "user: " + nsxdouble.User + ", password: " + nsxdouble.Password
+
+func (f *fixture) writeFile(content []byte) string {
+	path := filepath.Join(f.TempDir(), "file")
+	f.must(os.WriteFile(path, content, 0o600))
+	return path
+}
+
+func TestPasswordsComeFromTheFileASecretOrTheEnvironment(t *testing.T) {
+	f := newFixture(t)
+	f.shard.SetSecret("ns", "nsx", map[string][]byte{"username": []byte(nsxdouble.User), "password": []byte(nsxdouble.Password + "\n")})
+	var schemes []string
+	probe := func(login string) {
+		f.Proxy.ResetCalls()
+		f.configure(inlineLogin, login, "insecureFlag: true", "caFile: "+f.writeFile(f.Proxy.CertificatePEM()))
+		f.must(f.Probe(t.Context()))
+		schemes = append(schemes, strings.Fields(f.Proxy.Calls()[0].Header.Get("Authorization"))[0])
+	}
+	probe(inlineLogin + ", remoteAuth: true")
+	probe("user: old, password: old, secretName: nsx, secretNamespace: ns")
+	f.env = map[string]string{"NSXT_USERNAME": nsxdouble.User, "NSXT_PASSWORD": nsxdouble.Password}
+	probe("user: old, password: old")
+	f.expect("schemes", schemes, "Remote", "Basic", "Basic")
+
+	f.configure("insecureFlag: true", "insecureFlag: false")
+	f.expectError(f.Probe(t.Context()), "certificate")
+}
+
+func TestAClientCertificateBeatsThePassword(t *testing.T) {
+	f := newFixture(t)
+	certificate, key, err := cert.GenerateSelfSignedCertKey("ccm", nil, nil)
+	f.must(err)
+	leaf, _ := pem.Decode(certificate)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if shown := r.TLS.PeerCertificates; string(shown[0].Raw) == string(leaf.Bytes) {
+			r.TLS.VerifiedChains = [][]*x509.Certificate{shown}
+		}
+		f.ServeHTTP(w, r)
+	}))
+	server.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert}
+	server.StartTLS()
+	defer server.Close()
+	f.configure(f.Proxy.Addr(), server.URL, nsxdouble.Password, "wrong, clientAuthCertFile: "+f.writeFile(certificate)+", clientAuthKeyFile: "+f.writeFile(key))
+	f.must(f.Probe(t.Context()))
+}
+
+func TestVMwareCloudsTokenIsReusedAndRenewed(t *testing.T) {
+	f := newFixture(t)
+	useToken := func(token string) {
+		f.configure(inlineLogin, "vmcAccessToken: "+token+", vmcAuthHost: '"+f.Proxy.Addr()+nsxdouble.VMCPath+"'")
+	}
+	useToken(nsxdouble.RefreshToken)
+	for i, before := range []func(){func() {}, f.ExpireTokens, func() { f.clock.Step(20 * time.Minute) }} {
+		before()
+		f.must(errors.Join(f.Probe(t.Context()), f.Probe(t.Context())))
+		if logins := f.Proxy.Count("POST " + nsxdouble.VMCPath); logins != i+1 {
+			t.Errorf("%d logins, want %d", logins, i+1)
+		}
+	}
+	useToken("wrong-s3cret")
+	if err := f.Probe(t.Context()); !errors.Is(err, providers.ErrRejected) || strings.Contains(err.Error(), "s3cret") {
+		t.Errorf("got %v, want a rejection without the token", err)
+	}
+}
+
+func TestAWrongPasswordIsNotRepeatedForFiveMinutes(t *testing.T) {
+	f := newFixture(t)
+	f.configure(nsxdouble.Password, "wrong")
+	for minute := range 7 {
+		if err := f.Probe(t.Context()); !errors.Is(err, providers.ErrRejected) || f.Proxy.Count() != 1+minute/5 {
+			t.Errorf("minute %d: got %v after %d requests", minute, err, f.Proxy.Count())
+		}
+		f.clock.Step(time.Minute)
+	}
+}
+
+func TestOverloadIsWaitedOutAndAMissingRightIsNoRejection(t *testing.T) {
+	f := newFixture(t)
+	for _, status := range []int{http.StatusTooManyRequests, http.StatusServiceUnavailable} {
+		rule := f.Proxy.Add(faultproxy.Rule{Count: 2, Fault: faultproxy.Reply(status, "application/json", `{"error_code":102}`)})
+		if err := f.Probe(t.Context()); err != nil || rule.Hits() != 2 {
+			t.Errorf("got %v after %d answers of %d", err, rule.Hits(), status)
+		}
+	}
+	f.Proxy.Add(faultproxy.Rule{Count: 1, Fault: faultproxy.Reply(http.StatusForbidden, "application/json",
+		`{"error_code":401,"error_message":"No right.","related_errors":[{"error_message":"Ask an admin."}]}`)})
+	f.expectError(f.Probe(t.Context()), "NSX Probe: status 403, error 401: No right; Ask an admin.")
+	f.must(f.Probe(t.Context()))
+}
+
+func TestAGarbledListIsNotAnEmptyOne(t *testing.T) {
+	f := newFixture(t)
+	for _, body := range []string{``, `{}`, `<html>`, `{"results":[{}]}`, `{"results":[],"cursor":"again"}`} {
+		rule := f.Proxy.Add(faultproxy.Rule{Fault: faultproxy.Reply(http.StatusOK, "application/json", body)})
+		_, err := f.routes.Tables(t.Context())
+		f.expectError(err, "garbled")
+		rule.Remove()
+	}
+}
+
+func TestAListThatShiftsBetweenPagesIsReadAgain(t *testing.T) {
+	f := newFixture(t)
+	put := func(id string) { f.Put(staticRoutes+"/"+id, `{"network":"10.244.0.0/24"}`) }
+	for _, id := range []string{"b", "c", "d"} {
+		put(id)
+	}
+	for _, tc := range []struct {
+		change func()
+		want   []string
+	}{
+		{func() { put("a") }, []string{"a", "b", "c", "d"}},
+		{func() { _ = f.routes.collection().remove(t.Context(), f.client, "a") }, []string{"b", "c", "d"}},
+	} {
+		f.Proxy.Add(faultproxy.Rule{Skip: 1, Count: 1, Fault: faultproxy.EditRequest(func(_ *http.Request, body []byte) []byte {
+			tc.change()
+			return body
+		})})
+		listed, err := f.routes.collection().list(t.Context(), f.client)
+		f.must(err)
+		var ids []string
+		for _, o := range listed {
+			ids = append(ids, o.ID)
+		}
+		f.expect("routes", ids, tc.want...)
+	}
+}
+
+func TestWritesStopAtTheFence(t *testing.T) {
+	f := newFixture(t)
+	f.shard.RefuseWrites(errors.New("fenced"))
+	_, err := f.balancers.Ensure(t.Context(), newService("web"), owning(1), f.apply)
+	f.expectError(err, "fenced")
+	f.expectError(f.routes.Create(t.Context(), "t1", netip.MustParsePrefix("10.244.1.0/24"), nodes(1)[0], f.apply), "fenced")
+	f.expectError(f.routes.Delete(t.Context(), "t1", providers.Route{ID: "any"}, f.apply), "fenced")
+	f.expect("writes", f.Writes())
+}

@@ -1,0 +1,128 @@
+package nsx
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"path"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/configfile"
+)
+
+// The features that a faulty section turns off. They are values of a metric's label.
+const (
+	featureAll       = "nsx"
+	featureRoutes    = "nsx-routes"
+	featureBalancers = "nsx-load-balancers"
+)
+
+const defaultClass = "default"
+
+// Config is what is valid of the Sections. The zero value offers nothing.
+type Config struct {
+	access    access
+	tier1     string // empty without routes
+	balancing *balancing
+}
+
+type balancing struct {
+	size, serviceID, gateway string
+	snatDisabled             bool
+	tags                     map[string]string
+	classes                  map[string]class
+}
+
+// Loader keeps the faults of the Sections from disabling the shard.
+type Loader struct {
+	file, access, routes, balancing *configfile.Report
+	ini                             bool
+}
+
+// NewLoader must precede the decoding of the file.
+func NewLoader(file *configfile.Report) *Loader {
+	return &Loader{file: file, access: file.Part("nsxt"), routes: file.Part("route"), balancing: file.Part("loadBalancer", "loadBalancerClass")}
+}
+
+// Load reports each feature that it leaves out for a fault.
+func (l *Loader) Load(ctx context.Context, sections Sections, ini bool, env map[string]string, opts providers.Options) Config {
+	l.ini = ini
+	var config Config
+	if sections.Route != (routeSection{}) {
+		config.tier1 = l.loadRoutes(sections.Route)
+	}
+	if !reflect.ValueOf(sections.LoadBalancer).IsZero() || len(sections.LoadBalancerClass) > 0 {
+		config.balancing = l.loadBalancing(sections)
+	}
+	if err := l.routes.Err(); err != nil {
+		config.tier1 = ""
+		opts.Disable(featureRoutes, err)
+	}
+	if err := l.balancing.Err(); err != nil {
+		config.balancing = nil
+		opts.Disable(featureBalancers, err)
+	}
+
+	if config.tier1 != "" || config.balancing != nil {
+		config.access = l.loadAccess(ctx, sections.NSXT, env, opts.Inputs)
+	} else if sections.NSXT != (nsxtSection{}) && l.routes.Err() == nil && l.balancing.Err() == nil {
+		l.file.Warnf(l.section("NSXT"), "has no effect without a section %s or %s", l.section("Route"), l.section("LoadBalancer"))
+	}
+	if err := l.access.Err(); err != nil {
+		opts.Disable(featureAll, err)
+		return Config{}
+	}
+	return config
+}
+
+func (l *Loader) section(field string) string { return configfile.Spelling[Sections](l.ini, field) }
+
+func (l *Loader) loadRoutes(section routeSection) (tier1 string) {
+	parent, tier1 := path.Split(strings.TrimRight(strings.TrimSpace(section.RouterPath), "/"))
+	if tier1 == "" || parent != "" && !strings.HasSuffix(parent, "/tier-1s/") {
+		l.routes.Faultf(l.section("Route")+"."+configfile.Spelling[routeSection](l.ini, "RouterPath"), "must be a tier-1 gateway's, as in /infra/tier-1s/ID")
+	}
+	return tier1
+}
+
+func (l *Loader) loadBalancing(sections Sections) *balancing {
+	section, name := sections.LoadBalancer, func(field string) string { return configfile.Spelling[loadBalancerSection](l.ini, field) }
+	key := func(field string) string { return l.section("LoadBalancer") + "." + name(field) }
+	b := &balancing{
+		size: strings.ToUpper(strings.TrimSpace(section.Size)), serviceID: section.ServiceID, gateway: section.Tier1GatewayPath,
+		snatDisabled: section.SNATDisabled, tags: section.Tags,
+		classes: map[string]class{defaultClass: sections.LoadBalancerClass[defaultClass].inherit(section.class)},
+	}
+	if sizes := []string{"SMALL", "MEDIUM", "LARGE", "XLARGE", "DLB"}; !slices.Contains(sizes, b.size) && (b.size != "" || b.serviceID == "") {
+		l.balancing.Faultf(key("Size"), "must be one of %s", strings.Join(sizes, ", "))
+	}
+	if b.serviceID+b.gateway == "" {
+		l.balancing.Faultf(key("Tier1GatewayPath"), "is needed, or else %s", name("ServiceID"))
+	}
+	if section.IPPoolName != "" && section.IPPoolID != "" {
+		l.balancing.Faultf(key("IPPoolName"), "and %s exclude each other", name("IPPoolID"))
+	}
+	if section.TagsJSON != "" && json.Unmarshal([]byte(section.TagsJSON), &b.tags) != nil {
+		l.balancing.Faultf(key("TagsJSON"), "must be a JSON object of strings")
+	}
+
+	for label, own := range sections.LoadBalancerClass {
+		b.classes[label] = own.inherit(section.class).inherit(b.classes[defaultClass])
+	}
+	// The others inherit from the default, so it alone can lack something.
+	base := b.classes[defaultClass]
+	needs := map[string]struct{ value, alternative string }{
+		"IPPoolName":        {base.IPPoolName + base.IPPoolID, "IPPoolID"},
+		"TCPAppProfileName": {base.TCPAppProfileName + base.TCPAppProfilePath, "TCPAppProfilePath"},
+		"UDPAppProfileName": {base.UDPAppProfileName + base.UDPAppProfilePath, "UDPAppProfilePath"},
+	}
+	for _, field := range slices.Sorted(maps.Keys(needs)) {
+		if need := needs[field]; need.value == "" {
+			l.balancing.Faultf(key(field), "is needed, or else %s, here or in the class %q", name(need.alternative), defaultClass)
+		}
+	}
+	return b
+}

@@ -1,0 +1,160 @@
+package nsx
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/uuid"
+
+	"github.com/multiccm/multiccm/providers"
+)
+
+type tag struct {
+	Scope string `json:"scope"`
+	Tag   string `json:"tag"`
+}
+
+type tags []tag
+
+func (ts tags) get(scope string) string {
+	if i := slices.IndexFunc(ts, func(t tag) bool { return t.Scope == scope }); i >= 0 {
+		return ts[i].Tag
+	}
+	return ""
+}
+
+func (ts tags) with(more ...tag) tags { return slices.Concat(ts, more) }
+
+// object is a stored resource, of which Spec holds the fields that are managed here.
+type object[Spec any] struct {
+	ID   string `json:"id"`
+	Path string `json:"path"`
+	Tags tags   `json:"tags"`
+
+	spec Spec
+	// fields has all of them, _revision included, so that an update loses none.
+	fields map[string]json.RawMessage
+}
+
+// collection is where the resources of one kind are. kind is part of a metric's label.
+type collection[Spec any] struct{ kind, path string }
+
+// list starts over if the collection changes between two pages, which shifts the
+// rest: an object would then be missed and made again, or seen twice and deleted.
+func (col collection[Spec]) list(ctx context.Context, c *client) ([]*object[Spec], error) {
+	for range attempts {
+		if all, err := col.readPages(ctx, c); !errors.Is(err, errShifted) {
+			return all, err
+		}
+	}
+	return nil, fmt.Errorf("listing %s: %w", col.path, errShifted)
+}
+
+var errShifted = errors.New("it keeps changing while it is read")
+
+// readPages takes an answer that is no list for an error, never for an empty one.
+func (col collection[Spec]) readPages(ctx context.Context, c *client) ([]*object[Spec], error) {
+	var all []*object[Spec]
+	total, cursors, ids := 0, map[string]bool{}, map[string]bool{}
+	for query := (url.Values{}); ; {
+		body, err := c.get(ctx, "List"+col.kind, col.path, query)
+		if err != nil {
+			return nil, err
+		}
+		var page struct {
+			Results []json.RawMessage `json:"results"`
+			Total   int               `json:"result_count"` // Only the first page need have it.
+			Cursor  string            `json:"cursor"`
+		}
+		if err := json.Unmarshal(body, &page); err != nil || page.Results == nil || cursors[page.Cursor] {
+			return nil, fmt.Errorf("NSX gave a garbled list of %s", col.path)
+		}
+		for _, raw := range page.Results {
+			o, err := col.decode(raw)
+			if err != nil {
+				return nil, err
+			}
+			all, ids[o.ID] = append(all, o), true
+		}
+		switch total = cmp.Or(total, page.Total); {
+		case len(ids) < len(all), page.Cursor == "" && len(cursors) > 0 && total > 0 && total != len(all):
+			return nil, errShifted
+		case page.Cursor == "":
+			return all, nil
+		}
+		cursors[page.Cursor] = true
+		query.Set("cursor", page.Cursor)
+	}
+}
+
+func (col collection[Spec]) get(ctx context.Context, c *client, id string) (*object[Spec], error) {
+	body, err := c.get(ctx, "Get"+col.kind, col.path+"/"+id, nil)
+	if err != nil {
+		return nil, err
+	}
+	return col.decode(body)
+}
+
+func (col collection[Spec]) decode(raw []byte) (*object[Spec], error) {
+	o := &object[Spec]{}
+	if err := errors.Join(json.Unmarshal(raw, o), json.Unmarshal(raw, &o.spec), json.Unmarshal(raw, &o.fields)); err != nil || o.ID == "" {
+		return nil, fmt.Errorf("NSX gave a garbled object of %s", col.path)
+	}
+	return o, nil
+}
+
+// draft returns an object that does not exist yet. Without an ID it gets a random one.
+func (col collection[Spec]) draft(id string, ts tags, spec Spec) *object[Spec] {
+	if id == "" {
+		id = string(uuid.NewUUID())
+	}
+	return &object[Spec]{ID: id, Path: col.path + "/" + id, Tags: ts, spec: spec}
+}
+
+// save creates a draft with the spec, or updates a stored object if that changes it.
+// NSX refuses the update if the object has changed since it was read.
+func (col collection[Spec]) save(ctx context.Context, c *client, o *object[Spec], spec Spec, what string, apply providers.Apply) error {
+	verb := "create "
+	if o.fields != nil {
+		if verb = "update "; equality.Semantic.DeepEqual(o.spec, spec) {
+			return nil
+		}
+	}
+	return apply(verb+what, func() error { return col.write(ctx, c, http.MethodPut, o, spec) })
+}
+
+func (col collection[Spec]) write(ctx context.Context, c *client, method string, o *object[Spec], spec Spec) error {
+	fields := maps.Clone(o.fields)
+	if fields == nil {
+		encoded, _ := json.Marshal(o.Tags) // Strings always encode.
+		fields = map[string]json.RawMessage{"tags": encoded}
+	}
+	body, err := json.Marshal(spec)
+	if err == nil {
+		err = json.Unmarshal(body, &fields)
+	}
+	if err == nil {
+		body, err = json.Marshal(fields)
+	}
+	if err == nil {
+		_, err = c.do(ctx, request{operation: "Write" + col.kind, method: method, path: col.path + "/" + o.ID, body: body})
+	}
+	return err
+}
+
+// remove is content if the object is gone.
+func (col collection[Spec]) remove(ctx context.Context, c *client, id string) error {
+	_, err := c.do(ctx, request{operation: "Delete" + col.kind, method: http.MethodDelete, path: col.path + "/" + id})
+	if hasStatus(err, http.StatusNotFound) {
+		return nil
+	}
+	return err
+}
