@@ -7,9 +7,10 @@ import (
 
 	"github.com/multiccm/multiccm/cmd/multiccm/app"
 	"github.com/multiccm/multiccm/providers/aws"
+	"github.com/multiccm/multiccm/providers/oci"
 	"github.com/multiccm/multiccm/providers/vsphere"
 )
 
 func main() {
-	os.Exit(app.Run(aws.Type(), vsphere.Type()))
+	os.Exit(app.Run(aws.Type(), oci.Type(), vsphere.Type()))
 }

@@ -10,11 +10,12 @@ import (
 	"github.com/multiccm/multiccm/internal/harness/golden"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/aws"
+	"github.com/multiccm/multiccm/providers/oci"
 	"github.com/multiccm/multiccm/providers/vsphere"
 )
 
 func TestTheFlagReferenceIsCurrent(t *testing.T) {
-	root, err := newCommand([]providers.Type{aws.Type(), vsphere.Type()})
+	root, err := newCommand([]providers.Type{aws.Type(), oci.Type(), vsphere.Type()})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -103,7 +103,7 @@ func newCommand(opts Options) (process.Options, error) {
 	const deadEnd = "http://127.0.0.1:0"
 	command := process.Options{
 		Args: opts.Args,
-		Env:  append([]string{"HTTP_PROXY=" + deadEnd, "HTTPS_PROXY=" + deadEnd}, opts.Env...),
+		Env:  append([]string{"HTTP_PROXY=" + deadEnd, "HTTPS_PROXY=" + deadEnd, "OCI_METADATA_BASE_URL=" + deadEnd}, opts.Env...),
 	}
 	var err error
 	if opts.StockAWS {

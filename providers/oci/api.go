@@ -1,0 +1,79 @@
+package oci
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/oracle/oci-go-sdk/v65/core"
+	"k8s.io/utils/ptr"
+)
+
+// pageSize is the most that the API takes. It may give fewer.
+const pageSize = 1000
+
+// checkSight fails unless the credentials may list the compartment's instances.
+func (s *session) checkSight(ctx context.Context) error {
+	page, err := call(ctx, "ListInstances", s.compute.ListInstances, core.ListInstancesRequest{CompartmentId: &s.compartment, Limit: new(1)})
+	if err == nil && page.Items == nil {
+		err = errors.New("ListInstances: the answer is no list")
+	}
+	return err
+}
+
+func (s *session) listInstances(ctx context.Context) ([]core.Instance, error) {
+	return allPages(func(token *string) ([]core.Instance, *string, error) {
+		page, err := call(ctx, "ListInstances", s.compute.ListInstances,
+			core.ListInstancesRequest{CompartmentId: &s.compartment, Limit: new(pageSize), Page: token})
+		return page.Items, page.OpcNextPage, err
+	})
+}
+
+func (s *session) getInstance(ctx context.Context, id string) (*core.Instance, error) {
+	answer, err := call(ctx, "GetInstance", s.compute.GetInstance, core.GetInstanceRequest{InstanceId: &id})
+	if err == nil && ptr.Deref(answer.Id, "") != id {
+		err = errors.New("GetInstance: the answer is about another instance")
+	}
+	return &answer.Instance, err
+}
+
+// listAttachments returns the live attachments of one instance or, given nil, of all. The oldest come first.
+func (s *session) listAttachments(ctx context.Context, compartment string, instance *string) ([]core.VnicAttachment, error) {
+	all, err := allPages(func(token *string) ([]core.VnicAttachment, *string, error) {
+		page, err := call(ctx, "ListVnicAttachments", s.compute.ListVnicAttachments,
+			core.ListVnicAttachmentsRequest{CompartmentId: &compartment, InstanceId: instance, Limit: new(pageSize), Page: token})
+		return page.Items, page.OpcNextPage, err
+	})
+	all = slices.DeleteFunc(all, func(a core.VnicAttachment) bool {
+		return a.LifecycleState != core.VnicAttachmentLifecycleStateAttached || a.VnicId == nil || a.InstanceId == nil || a.TimeCreated == nil
+	})
+	slices.SortStableFunc(all, func(a, b core.VnicAttachment) int { return a.TimeCreated.Compare(b.TimeCreated.Time) })
+	return all, err
+}
+
+func (s *session) getVNIC(ctx context.Context, id *string) (core.Vnic, error) {
+	answer, err := call(ctx, "GetVnic", s.network.GetVnic, core.GetVnicRequest{VnicId: id})
+	return answer.Vnic, err
+}
+
+func (s *session) listPrivateIPs(ctx context.Context, subnet string) ([]core.PrivateIp, error) {
+	return allPages(func(token *string) ([]core.PrivateIp, *string, error) {
+		page, err := call(ctx, "ListPrivateIps", s.network.ListPrivateIps, core.ListPrivateIpsRequest{SubnetId: &subnet, Limit: new(pageSize), Page: token})
+		return page.Items, page.OpcNextPage, err
+	})
+}
+
+// vcnOf returns "" for a subnet that the credentials may not see, which is then not the cluster's.
+func (s *session) vcnOf(ctx context.Context, subnet string) (string, error) {
+	if vcn, known := s.networks.Load(subnet); known {
+		return vcn.(string), nil
+	}
+	answer, err := call(ctx, "GetSubnet", s.network.GetSubnet, core.GetSubnetRequest{SubnetId: &subnet})
+	if errors.Is(err, errHidden) {
+		return "", nil
+	}
+	if err == nil && answer.VcnId != nil {
+		s.networks.Store(subnet, *answer.VcnId)
+	}
+	return ptr.Deref(answer.VcnId, ""), err
+}

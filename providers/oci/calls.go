@@ -1,0 +1,113 @@
+package oci
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/oracle/oci-go-sdk/v65/common"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/multiccm/multiccm/providers"
+)
+
+const (
+	callTimeout = 20 * time.Second
+
+	// concurrentCalls bounds one lookup's place in the queue of the rate limiter,
+	// so that a long lookup delays another by little.
+	concurrentCalls = 4
+)
+
+// errHidden is OCI's one answer for a thing that is absent and for one that may not be seen.
+var errHidden = errors.New("it does not exist, or the credentials may not see it")
+
+type operationKey struct{}
+
+func withOperation(ctx context.Context, operation string) context.Context {
+	return context.WithValue(ctx, operationKey{}, operation)
+}
+
+// classify takes the SDK's own requests, which carry no context, for a login.
+func classify(request *http.Request) providers.Call {
+	operation, _ := request.Context().Value(operationKey{}).(string)
+	return providers.Call{Operation: cmp.Or(operation, "Login")}
+}
+
+// pacedClient holds every attempt to the configured rate.
+type pacedClient struct{ *backend }
+
+func (c pacedClient) Do(request *http.Request) (*http.Response, error) {
+	if err := c.pace.Wait(request.Context()); err != nil {
+		return nil, err
+	}
+	return c.http.Do(request)
+}
+
+// retryPolicy is brief, as the shard asks again by itself.
+func retryPolicy() *common.RetryPolicy {
+	policy := common.NewRetryPolicy(3, func(r common.OCIOperationResponse) bool {
+		failure, ok := common.IsServiceError(r.Error)
+		return ok && (failure.GetHTTPStatusCode() == http.StatusTooManyRequests || failure.GetHTTPStatusCode() >= 500)
+	}, func(r common.OCIOperationResponse) time.Duration {
+		return wait.Jitter(time.Duration(r.AttemptNumber)*250*time.Millisecond, 1)
+	})
+	return &policy
+}
+
+// call sends one request of the SDK, and gives its error a meaning and a single line.
+func call[Request, Response any](ctx context.Context, operation string, send func(context.Context, Request) (Response, error), request Request) (Response, error) {
+	response, err := send(withOperation(ctx, operation), request)
+	if err == nil {
+		return response, nil
+	}
+	failure, ok := common.IsServiceError(err)
+	switch {
+	case !ok:
+		return response, fmt.Errorf("%s: %s", operation, firstLine(err))
+	case failure.GetHTTPStatusCode() == http.StatusNotFound && failure.GetCode() == "NotAuthorizedOrNotFound":
+		return response, fmt.Errorf("%s: %w", operation, errHidden)
+	case failure.GetHTTPStatusCode() == http.StatusUnauthorized:
+		return response, fmt.Errorf("%s: %w: %s", operation, providers.ErrRejected, failure.GetCode())
+	}
+	return response, fmt.Errorf("%s: status %d, %s: %.200s", operation, failure.GetHTTPStatusCode(), failure.GetCode(), failure.GetMessage())
+}
+
+// firstLine drops the SDK's paragraphs of advice.
+func firstLine(err error) string {
+	line, _, _ := strings.Cut(err.Error(), "\n")
+	return line
+}
+
+// allPages follows a listing to its end.
+func allPages[Item any](page func(token *string) (items []Item, next *string, err error)) ([]Item, error) {
+	var all []Item
+	seen := map[string]bool{}
+	for token := (*string)(nil); ; {
+		items, next, err := page(token)
+		switch {
+		case err != nil:
+			return nil, err
+		case items == nil, next != nil && seen[*next]:
+			return nil, errors.New("OCI gave a garbled list")
+		}
+		if all, token = append(all, items...), next; token == nil || *token == "" {
+			return all, nil
+		}
+		seen[*token] = true
+	}
+}
+
+// contained turns a panic into an error, for goroutines on which no caller could recover.
+func contained(f func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	return f()
+}

@@ -1,0 +1,135 @@
+package oci
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/oracle/oci-go-sdk/v65/common"
+	"golang.org/x/time/rate"
+
+	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/configfile"
+)
+
+// configFile is cloud-provider.yaml.
+type configFile struct {
+	Auth               authSection `yaml:"auth"`
+	Compartment        string      `yaml:"compartment"`
+	VCN                string      `yaml:"vcn"`
+	InstancePrincipals bool        `yaml:"useInstancePrincipals"`
+	WorkloadIdentity   bool        `yaml:"useWorkloadIdentity"`
+	RateLimiter        struct {
+		ReadRate   float64 `yaml:"rateLimitQPSRead"`
+		ReadBurst  int     `yaml:"rateLimitBucketRead"`
+		Disabled   bool    `yaml:"disableRateLimiter"`
+		WriteRate  float64 `yaml:"rateLimitQPSWrite"`
+		WriteBurst int     `yaml:"rateLimitBucketWrite"`
+	} `yaml:"rateLimiter"`
+
+	// Endpoint is multiccm's own.
+	Endpoint string `yaml:"endpoint"`
+
+	// These serve the stock CCM's load balancers, volumes and monitoring.
+	LoadBalancer *configfile.Ignored `yaml:"loadBalancer"`
+	Metrics      configfile.Ignored  `yaml:"metrics"`
+	Tags         configfile.Ignored  `yaml:"tags"`
+	RegionKey    string              `yaml:"regionKey"`
+}
+
+type authSection struct {
+	Region      string `yaml:"region"`
+	Tenancy     string `yaml:"tenancy"`
+	User        string `yaml:"user"`
+	Key         string `yaml:"key"`
+	Fingerprint string `yaml:"fingerprint"`
+	Passphrase  string `yaml:"passphrase"`
+
+	// These are deprecated.
+	OldPassphrase      string `yaml:"key_passphrase"`
+	Compartment        string `yaml:"compartment"`
+	RegionKey          string `yaml:"regionKey"`
+	InstancePrincipals bool   `yaml:"useInstancePrincipals"`
+}
+
+// settings is a checked configuration. An empty region or compartment is the host's.
+type settings struct {
+	region, compartment, vcn string
+	apiURL, metadataURL      string
+	credentials              credentials
+	readRate                 rate.Limit
+	readBurst                int
+}
+
+var regionName = regexp.MustCompile(`^[a-z0-9-]*$`)
+
+func loadSettings(opts providers.Options, getenv func(string) string) (settings, error) {
+	if opts.ConfigPath == "" {
+		return settings{}, errors.New("the shard needs a cloud-provider.yaml: give --provider-config")
+	}
+	raw, err := opts.Inputs.File(opts.ConfigPath)
+	if err != nil {
+		return settings{}, fmt.Errorf("read the OCI configuration: %w", err)
+	}
+	var file configFile
+	report := configfile.NewReport(opts.ConfigPath)
+	configfile.DecodeYAML(report, raw, &file)
+
+	limits := file.RateLimiter
+	s := settings{
+		region:      strings.ToLower(strings.TrimSpace(file.Auth.Region)),
+		compartment: ocid(report, "compartment", cmp.Or(file.Compartment, file.Auth.Compartment), "compartment", "tenancy"),
+		vcn:         ocid(report, "vcn", file.VCN, "vcn"),
+		apiURL:      strings.TrimRight(strings.TrimSpace(file.Endpoint), "/"),
+		metadataURL: cmp.Or(getenv("OCI_METADATA_BASE_URL"), "http://169.254.169.254/opc/v2"),
+		credentials: loadCredentials(report, file, getenv),
+		readRate:    rate.Limit(cmp.Or(limits.ReadRate, 20)),
+		readBurst:   cmp.Or(limits.ReadBurst, 5),
+	}
+	if limits.Disabled {
+		s.readRate = rate.Inf
+	}
+	if !(s.readRate > 0) || s.readBurst < 0 {
+		report.Faultf("rateLimiter", "rateLimitQPSRead and rateLimitBucketRead must be positive")
+	}
+	if !regionName.MatchString(s.region) {
+		report.Faultf("auth.region", "must be a region's name, such as us-phoenix-1")
+	}
+	if s.apiURL != "" && !isOrigin(s.apiURL) {
+		report.Faultf("endpoint", "must be a URL without a path, such as https://iaas.example.com")
+	}
+	if file.LoadBalancer != nil {
+		report.Warnf("loadBalancer", "has no effect here: keep the stock OCI CCM for load balancers, or remove the section")
+	}
+	for _, warning := range report.Warnings() {
+		opts.Warn(warning)
+	}
+	return s, report.Err()
+}
+
+// ocid returns the value of a key, which may be empty.
+func ocid(report *configfile.Report, key, value string, kinds ...string) string {
+	value = strings.TrimSpace(value)
+	for _, kind := range kinds {
+		if value == "" || isOCID(value, kind) {
+			return value
+		}
+	}
+	report.Faultf(key, "must be an OCID that begins with ocid1.%s.", kinds[0])
+	return value
+}
+
+func isOrigin(text string) bool {
+	u, err := url.Parse(text)
+	return err == nil && (u.Scheme == "https" || u.Scheme == "http") && u.Host != "" && u.Scheme+"://"+u.Host == text
+}
+
+// canonicalRegion turns a short key into a name. The SDK may edit its tables on the way.
+func canonicalRegion(region string) string {
+	sdkGlobals.Lock()
+	defer sdkGlobals.Unlock()
+	return string(common.StringToRegion(region))
+}

@@ -1,0 +1,48 @@
+package oci
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/multiccm/multiccm/providers"
+)
+
+const scheme = "oci"
+
+// parseID takes oci://OCID and a bare OCID. The key is the OCID:
+// ocid1.instance.REALM.REGION[.FUTURE].UNIQUE.
+func parseID(providerID string) (string, error) {
+	idScheme, ocid := providers.SplitID(providerID)
+	if bare := ocid == providerID; bare && !strings.HasPrefix(ocid, "ocid1") || !bare && idScheme != scheme {
+		return "", providers.ErrForeignID
+	}
+	if !isOCID(ocid, "instance") {
+		return "", fmt.Errorf("%.100q is not the OCID of an instance", ocid)
+	}
+	return ocid, nil
+}
+
+func isOCID(text, kind string) bool {
+	return strings.HasPrefix(text, "ocid1."+kind+".") && strings.Count(text, ".") >= 4 && !strings.HasSuffix(text, ".") &&
+		strings.Trim(text, "abcdefghijklmnopqrstuvwxyz0123456789.-") == ""
+}
+
+// scopeOf is stored on Nodes and Leases.
+func scopeOf(tenancy, region string) string { return "oci/" + tenancy + "/" + region }
+
+// inScope lets pass any short key but those of the two oldest regions, as it cannot know them all.
+func inScope(providerID, scope string) bool {
+	ocid, err := parseID(providerID)
+	if err != nil || !strings.HasPrefix(scope, "oci/") {
+		return true
+	}
+	region := strings.Split(ocid, ".")[3]
+	switch region {
+	case "phx":
+		region = "us-phoenix-1"
+	case "iad":
+		region = "us-ashburn-1"
+	}
+	return !strings.Contains(region, "-") || region == path.Base(scope)
+}

@@ -1,0 +1,147 @@
+package oci
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync"
+
+	"github.com/oracle/oci-go-sdk/v65/core"
+	"golang.org/x/sync/errgroup"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/multiccm/multiccm/providers"
+)
+
+const (
+	// Up to fewQueries are cheaper to ask for one by one than to find in a listing.
+	fewQueries = 4
+
+	// maxRefreshes bounds the initialised Nodes whose addresses one lookup reads, at a call each.
+	maxRefreshes = 200
+)
+
+// lookup is one call of Lookup. It makes each listing once at most.
+type lookup struct {
+	*session
+	many bool
+
+	instances   func() (map[string]*core.Instance, error)
+	attachments func() (map[string][]core.VnicAttachment, error)
+	sight       func() error
+	hosts       func() (map[string][]string, error)
+}
+
+func (b *backend) Lookup(ctx context.Context, queries []providers.Query, answer func(int, providers.Result)) {
+	s, err := b.session(ctx)
+	if err == nil {
+		err = b.opts.AdmitScope(endpoint, s.scope)
+	}
+	if err != nil {
+		for i := range queries {
+			answer(i, providers.Result{Err: err})
+		}
+		return
+	}
+
+	l := s.newLookup(ctx, len(queries) > fewQueries)
+	var states, addresses errgroup.Group
+	states.SetLimit(concurrentCalls)
+	slots, refreshes := make(chan struct{}, concurrentCalls), 0
+	for _, i := range rand.Perm(len(queries)) { // So that in time every Node is among the refreshed.
+		query := queries[i]
+		wantsAddresses := query.Initialize
+		if !query.Initialize && refreshes < maxRefreshes && !lostContact(query.Node) {
+			wantsAddresses, refreshes = true, refreshes+1
+		}
+		states.Go(func() error {
+			instance, result := l.find(ctx, query)
+			if instance == nil || !wantsAddresses {
+				answer(i, result)
+				return nil
+			}
+			addresses.Go(func() error { // No machine's state waits for another's addresses.
+				slots <- struct{}{}
+				defer func() { <-slots }()
+				answer(i, l.withAddresses(ctx, query.Node, instance, result))
+				return nil
+			})
+			return nil
+		})
+	}
+	_ = errors.Join(states.Wait(), addresses.Wait())
+}
+
+// lostContact is true for a Node that is polled only to learn its machine's state.
+func lostContact(node *v1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type == v1.NodeReady && c.Status != v1.ConditionTrue })
+}
+
+func (s *session) newLookup(ctx context.Context, many bool) *lookup {
+	l := &lookup{session: s, many: many}
+	l.sight = sync.OnceValue(func() error { return s.checkSight(ctx) })
+	l.hosts = sync.OnceValues(func() (map[string][]string, error) { return l.readHosts(ctx) })
+	l.instances = sync.OnceValues(func() (map[string]*core.Instance, error) {
+		all, err := s.listInstances(ctx)
+		byID := map[string]*core.Instance{}
+		for i := range all {
+			byID[ptr.Deref(all[i].Id, "")] = &all[i]
+		}
+		return byID, err
+	})
+	l.attachments = sync.OnceValues(func() (map[string][]core.VnicAttachment, error) {
+		all, err := s.listAttachments(ctx, s.compartment, nil)
+		byInstance := map[string][]core.VnicAttachment{}
+		for _, attachment := range all {
+			byInstance[*attachment.InstanceId] = append(byInstance[*attachment.InstanceId], attachment)
+		}
+		return byInstance, err
+	})
+	return l
+}
+
+// find returns the instance only if it is alive.
+func (l *lookup) find(ctx context.Context, query providers.Query) (instance *core.Instance, result providers.Result) {
+	err := contained(func() (err error) {
+		if query.ID == "" {
+			instance, err = l.claim(ctx, query.Node)
+		} else {
+			instance, err = l.byID(ctx, query.ID)
+		}
+		return err
+	})
+	switch {
+	case errors.Is(err, errNoMatch):
+		return nil, providers.Result{State: providers.NotFound, Searched: []string{l.scope}}
+	case err != nil:
+		return nil, providers.Result{Err: err}
+	}
+	if result = describe(instance, l.scope); result.State != providers.Running && result.State != providers.Stopped {
+		return nil, result
+	}
+	return instance, result
+}
+
+var errNoMatch = errors.New("no instance matches")
+
+// byID asks by name for an instance that the listing lacks, as it may be in another compartment.
+func (l *lookup) byID(ctx context.Context, id string) (*core.Instance, error) {
+	if l.many {
+		if listed, err := l.instances(); err != nil || listed[id] != nil {
+			return listed[id], err
+		}
+	}
+	instance, err := l.getInstance(ctx, id)
+	if !errors.Is(err, errHidden) {
+		return instance, err
+	}
+	// Credentials that see nothing at all get the same answer.
+	if !l.many {
+		if err := l.sight(); err != nil {
+			return nil, err
+		}
+	}
+	return nil, errNoMatch
+}

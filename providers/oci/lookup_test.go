@@ -1,0 +1,199 @@
+package oci
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/multiccm/multiccm/internal/harness/cluster"
+	"github.com/multiccm/multiccm/internal/harness/faultproxy"
+	"github.com/multiccm/multiccm/internal/harness/ocidouble"
+	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/providertest"
+)
+
+func TestContract(t *testing.T) {
+	f := newFixture(t, 2)
+	providertest.Run(t, providertest.Fixture{
+		Type: Type(), ConfigPath: writeFile(t, f.Config()), AbsentID: "oci://ocid1.instance.oc1.phx.absent",
+		Create: func(testing.TB) (withID, withoutID *v1.Node) {
+			instance := f.Launch(ocidouble.Instance{})
+			return instance.Node(), cluster.NodeSpec{Name: instance.Name, Uninitialized: true}.Node()
+		},
+		Stop:    func(_ testing.TB, node *v1.Node) { f.SetState(node.Spec.ProviderID, "STOPPED") },
+		Destroy: func(_ testing.TB, node *v1.Node) { f.SetState(node.Spec.ProviderID, "TERMINATED") },
+		CutOff: func(testing.TB) func() {
+			return f.Proxy.Add(faultproxy.Rule{Fault: faultproxy.CutBefore()}).Remove
+		},
+		Requests: func() int { return f.Proxy.Count() },
+	})
+}
+
+func TestStates(t *testing.T) {
+	f := newFixture(t, 2)
+	for state, want := range map[string]providers.State{
+		"PROVISIONING": providers.Running, "MOVING": providers.Running, "STOPPING": providers.Stopped, "STOPPED": providers.Stopped,
+		"TERMINATING": providers.Terminated, "TERMINATED": providers.Terminated, "HIBERNATING": providers.Unknown,
+	} {
+		f.expect(want, f.Launch(ocidouble.Instance{Name: state, State: state}).Node())
+	}
+	elsewhere := f.Launch(ocidouble.Instance{Compartment: "ocid1.compartment.oc1..other"})
+	if machine := f.expect(providers.Running, elsewhere.Node()).Machine; len(machine.Addresses) == 0 {
+		t.Errorf("an instance of another compartment is %+v", machine)
+	}
+}
+
+func TestTheAmbiguous404IsNeverTerminatedAndNoFaultIsAMiss(t *testing.T) {
+	f := newFixture(t, 2)
+	f.expect(providers.NotFound, f.Launch(ocidouble.Instance{Hidden: true}).Node())
+	f.Launch(ocidouble.Instance{})
+	f.Launch(ocidouble.Instance{})
+	node := f.Launch(ocidouble.Instance{}).Node()
+
+	f.Blind(true)
+	f.expect(providers.Unknown, node)
+	if err := f.probe().Err; err == nil || errors.Is(err, providers.ErrRejected) {
+		t.Errorf("without rights, the probe gives %v", err)
+	}
+	f.Blind(false)
+	for _, fault := range []faultproxy.Fault{
+		faultproxy.Reply(http.StatusNotFound, "text/html", "<html>a proxy's page</html>"),
+		faultproxy.Reply(http.StatusOK, "application/json", "{}"),
+		faultproxy.Reply(http.StatusOK, "application/json", "null"),
+		faultproxy.Reply(http.StatusInternalServerError, "application/json", `{"code":"InternalServerError"}`),
+	} {
+		rule := f.Proxy.Add(faultproxy.Rule{Fault: fault})
+		f.expect(providers.Unknown, node)
+		rule.Remove()
+	}
+
+	throttle := f.Proxy.Add(faultproxy.Rule{Count: 2, Fault: faultproxy.Reply(http.StatusTooManyRequests, "application/json", `{"code":"TooManyRequests"}`)})
+	if f.expect(providers.Running, node); throttle.Hits() != 2 {
+		t.Errorf("%d calls were throttled", throttle.Hits())
+	}
+	f.RevokeKeys()
+	if state := f.probe(); !errors.Is(state.Err, providers.ErrRejected) || state.Scope != "" {
+		t.Errorf("with a revoked key, the probe gives %+v", state)
+	}
+}
+
+func TestAddressesAndLabels(t *testing.T) {
+	f := newFixture(t, 2)
+	vnics := []ocidouble.VNIC{
+		{PrivateIP: "10.1.0.1", Secondary: true},
+		{PrivateIP: "10.0.0.1", PublicIP: "192.0.2.1", IPv6: []string{"fd00:0:0:0:0:0:0:1", "2001:db8::1"}},
+	}
+	plain := f.Launch(ocidouble.Instance{VNICs: vnics})
+	want := providers.Machine{
+		ProviderID: "oci://" + plain.ID, Scope: ocidouble.Scope, InstanceType: "VM.Standard.E5.Flex", Zone: "PHX-AD-1", Region: "phx",
+		Labels:    map[string]string{"oci.oraclecloud.com/fault-domain": "FAULT-DOMAIN-2"},
+		Addresses: []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "10.0.0.1"}, {Type: v1.NodeExternalIP, Address: "192.0.2.1"}},
+	}
+	if diff := cmp.Diff(want, f.expect(providers.Running, plain.Node()).Machine); diff != "" {
+		t.Error(diff)
+	}
+
+	node := f.Launch(ocidouble.Instance{VNICs: vnics, ISCSI: true}).Node()
+	node.Labels["oci.oraclecloud.com/ip-family-ipv6"] = "true"
+	const all = "[{InternalIP 10.0.0.1} {ExternalIP 192.0.2.1} {InternalIP fd00::1} {ExternalIP 2001:db8::1} {InternalIP 10.1.0.1}]"
+	if got := fmt.Sprint(f.expect(providers.Running, node).Machine.Addresses); got != all {
+		t.Errorf("got %s, want %s", got, all)
+	}
+	if machine := f.expect(providers.Running, f.Launch(ocidouble.Instance{VNICs: []ocidouble.VNIC{}}).Node()).Machine; machine.Incomplete == nil {
+		t.Errorf("an instance without a VNIC is %+v", machine)
+	}
+}
+
+func TestClaims(t *testing.T) {
+	f := newFixture(t, 2)
+	launch := func(name, state string, vnic ocidouble.VNIC) string {
+		return "oci://" + f.Launch(ocidouble.Instance{Name: name, State: state, VNICs: []ocidouble.VNIC{vnic}}).ID
+	}
+	launch("Worker", "TERMINATING", ocidouble.VNIC{})
+	launch("worker", "", ocidouble.VNIC{VCN: "ocid1.vcn.oc1.phx.other", HostnameLabel: "stranger"})
+	launch("twin", "", ocidouble.VNIC{})
+	launch("twin", "", ocidouble.VNIC{})
+	worker, labelled := launch("Worker", "", ocidouble.VNIC{PrivateIP: "10.0.0.1"}), launch("", "", ocidouble.VNIC{PrivateIP: "10.0.0.2", HostnameLabel: "node1"})
+
+	for _, tc := range []struct{ name, reports, want string }{
+		{"worker", "", worker}, {"worker", "10.0.0.1", worker}, {"worker", "192.168.0.1", ""},
+		{"node1", "", labelled}, {"node1.sub.vcn.oraclevcn.com", "", labelled}, {"10.0.0.2", "", labelled},
+		{"node10", "", ""}, {"stranger", "", ""},
+	} {
+		spec, state := cluster.NodeSpec{Name: tc.name}, providers.Running
+		if tc.reports != "" {
+			spec.Addresses = []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: tc.reports}}
+		}
+		if tc.want == "" {
+			state = providers.NotFound
+		}
+		if got := f.expect(state, spec.Node()).Machine.ProviderID; got != tc.want {
+			t.Errorf("%+v: got %q", tc, got)
+		}
+	}
+	if err := f.expect(providers.Unknown, cluster.NodeSpec{Name: "twin"}.Node()).Err; !errors.Is(err, providers.ErrAmbiguous) {
+		t.Errorf("two instances of one name give %v", err)
+	}
+}
+
+func TestCallsForABatch(t *testing.T) {
+	f := newFixture(t, 100)
+	var joining, refreshed, lost []providers.Query
+	for range 300 {
+		spec := f.Launch(ocidouble.Instance{}).NodeSpec()
+		query := queryFor(spec.Node())
+		joining = append(joining, query)
+		query.Initialize = false
+		refreshed = append(refreshed, query)
+		spec.NotReady = true
+		query.Node = spec.Node()
+		lost = append(lost, query)
+	}
+	for _, tc := range []struct {
+		queries []providers.Query
+		want    string
+	}{
+		{joining[:1], "map[GetInstance:1 GetVnic:1 ListVnicAttachments:1]"},
+		{joining, "map[GetVnic:300 ListInstances:3 ListVnicAttachments:3]"},
+		{refreshed, "map[GetVnic:200 ListInstances:3 ListVnicAttachments:3]"},
+		{lost, "map[ListInstances:3]"},
+	} {
+		for _, result := range f.lookup(tc.queries...) {
+			if result.State != providers.Running {
+				t.Fatalf("got %+v", result)
+			}
+		}
+		if got := fmt.Sprint(f.TakeCalls()); got != tc.want {
+			t.Errorf("got the calls %s, want %s", got, tc.want)
+		}
+	}
+}
+
+func TestInScope(t *testing.T) {
+	for providerID, want := range map[string]bool{
+		"ocid1.instance.oc1.phx.a": true, "oci://ocid1.instance.oc1.us-phoenix-1.a": true, "ocid1.instance.oc1.xyz.a": true,
+		"ocid1.instance.oc1.iad.a": false, "oci://ocid1.instance.oc1.eu-frankfurt-1.a": false,
+	} {
+		if got := inScope(providerID, ocidouble.Scope); got != want {
+			t.Errorf("%s: got %t", providerID, got)
+		}
+	}
+}
+
+func FuzzParseID(f *testing.F) {
+	f.Add("oci://ocid1.instance.oc1.phx.a")
+	f.Add("ocid1.instance.oc1.phx.a/../../vnics")
+	f.Fuzz(func(t *testing.T, providerID string) {
+		inScope(providerID, ocidouble.Scope)
+		if key, err := parseID(providerID); err == nil {
+			if again, err := parseID("oci://" + key); err != nil || again != key || key != url.PathEscape(key) {
+				t.Errorf("%q gives the key %q, and that gives %q, %v", providerID, key, again, err)
+			}
+		}
+	})
+}
