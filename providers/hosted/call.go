@@ -1,0 +1,85 @@
+package hosted
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"runtime/debug"
+
+	"k8s.io/klog/v2"
+
+	"github.com/multiccm/multiccm/providers"
+)
+
+var (
+	errEmptyAnswer = errors.New("the provider gave neither an answer nor an error")
+)
+
+// guarded passes a whole call of the provider through the shard's Guard, since its
+// own HTTP clients are out of reach. The call is counted, and a write is fenced.
+func (b *backend) guarded(ctx context.Context, call providers.Call, f func(context.Context) error) error {
+	if err := errors.Join(ctx.Err(), b.opts.AdmitScope(b.name, b.scope)); err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "hosted:"+call.Operation, http.NoBody)
+	if err != nil {
+		return err
+	}
+	response, err := b.opts.Guard(invocation(f), func(*http.Request) providers.Call { return call }).RoundTrip(request)
+	if err != nil {
+		return fmt.Errorf("%s: %w", call.Operation, err)
+	}
+	return response.Body.Close()
+}
+
+type invocation func(context.Context) error
+
+func (f invocation) RoundTrip(request *http.Request) (*http.Response, error) {
+	if err := contained(func() error { return f(request.Context()) }); err != nil {
+		return nil, err
+	}
+	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
+}
+
+// read returns when ctx ends, even if the provider does not.
+func read[T any](ctx context.Context, b *backend, operation string, f func(context.Context) (T, error)) (value T, err error) {
+	err = b.guarded(ctx, providers.Call{Operation: operation}, func(ctx context.Context) (err error) {
+		value, err = detached(ctx, func() (T, error) { return f(ctx) })
+		return err
+	})
+	return value, err
+}
+
+// write waits for the provider, so that a term does not end with a change under way.
+func (b *backend) write(ctx context.Context, apply providers.Apply, operation, description string, f func(context.Context) error) error {
+	return apply(description, func() error { return b.guarded(ctx, providers.Call{Operation: operation, Write: true}, f) })
+}
+
+// detached leaves f behind if ctx ends first.
+func detached[T any](ctx context.Context, f func() (T, error)) (T, error) {
+	var none, value T
+	done := make(chan error, 1)
+	go func() {
+		done <- contained(func() (err error) {
+			value, err = f()
+			return err
+		})
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+}
+
+func contained(f func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the provider panicked: %v", cause)
+			klog.Background().Error(err, "Contained a panic", "stack", string(debug.Stack()))
+		}
+	}()
+	return f()
+}

@@ -1,0 +1,134 @@
+// Package hosted runs any provider that was written for k8s.io/cloud-provider as
+// a shard. The provider is asked only about Nodes of its own schemes, its word
+// that a machine does not exist counts only as "not found", and its panics and
+// empty answers become errors.
+package hosted
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+
+	cloudprovider "k8s.io/cloud-provider"
+
+	"github.com/multiccm/multiccm/providers"
+)
+
+// Type returns a type whose shards each get a provider from factory, which reads
+// the shard's file. factory is called again after a reload and for each new term.
+// Set the result's ParseID if providerIDs have several spellings, or a bare one.
+func Type(name string, factory cloudprovider.Factory, schemes ...string) providers.Type {
+	return providers.Type{
+		Name:    name,
+		Schemes: schemes,
+		ParseID: func(providerID string) (string, error) {
+			scheme, rest := providers.SplitID(providerID)
+			if !slices.Contains(schemes, scheme) {
+				return "", providers.ErrForeignID
+			}
+			if strings.Trim(rest, "/ ") == "" {
+				return "", errors.New("the providerID has nothing after its scheme")
+			}
+			return providerID, nil
+		},
+		New: func(ctx context.Context, opts providers.Options) (providers.Backend, error) {
+			return newBackend(ctx, name, factory, opts)
+		},
+	}
+}
+
+// Registered returns the factory that a provider's package has registered under name.
+func Registered(name string) cloudprovider.Factory {
+	return func(config io.Reader) (cloudprovider.Interface, error) {
+		if !cloudprovider.IsCloudProvider(name) {
+			return nil, fmt.Errorf("no provider has registered as %q: import its package", name)
+		}
+		return cloudprovider.GetCloudProvider(name, config)
+	}
+}
+
+type backend struct {
+	name    string
+	factory cloudprovider.Factory
+	opts    providers.Options
+	config  []byte // nil without a file
+
+	// scope is the shard's name, as the interface cannot tell which account a provider reaches.
+	scope string
+
+	// missed holds the keys of the unstamped machines that were last said not to exist.
+	missed sync.Map
+
+	mu    sync.Mutex
+	guest *guest
+	// witness is the last query that was answered. A probe repeats it.
+	witness *providers.Query
+}
+
+var (
+	_ providers.TermFollower         = (*backend)(nil)
+	_ providers.RouteProvider        = (*backend)(nil)
+	_ providers.LoadBalancerProvider = (*backend)(nil)
+)
+
+func newBackend(ctx context.Context, name string, factory cloudprovider.Factory, opts providers.Options) (providers.Backend, error) {
+	b := &backend{name: name, factory: factory, opts: opts, scope: "hosted/" + opts.Shard}
+	var err error
+	if opts.ConfigPath != "" {
+		if b.config, err = opts.Inputs.File(opts.ConfigPath); err != nil {
+			return nil, fmt.Errorf("read the configuration: %w", err)
+		}
+	}
+	// A factory may ask its cloud, so a failure need not be the file's.
+	if b.guest, err = b.newGuest(ctx); err != nil {
+		return nil, fmt.Errorf("%w; %w", err, providers.ErrTryAgain)
+	}
+	return b, nil
+}
+
+func (b *backend) current() *guest {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.guest
+}
+
+// BeginTerm initialises the provider, which may start controllers of its own.
+// They stop for good with the term, so the next one needs a new provider.
+func (b *backend) BeginTerm(ctx context.Context) error {
+	g := b.current()
+	if g.initialized {
+		fresh, err := b.newGuest(ctx)
+		if err != nil {
+			return err
+		}
+		b.mu.Lock()
+		b.guest = fresh
+		b.mu.Unlock()
+		g.stop()
+		g = fresh
+	}
+	return g.initialize(ctx)
+}
+
+func (b *backend) Endpoints() []string { return []string{b.name} }
+
+// Probe has nothing to ask until a Node has been looked up.
+func (b *backend) Probe(ctx context.Context, report func(providers.Endpoint)) {
+	b.mu.Lock()
+	witness := b.witness
+	b.mu.Unlock()
+	err := b.opts.AdmitScope(b.name, b.scope)
+	if err == nil && witness != nil {
+		_, err = b.exists(ctx, *witness)
+	}
+	report(providers.Endpoint{Name: b.name, Scope: b.scope, Err: err})
+}
+
+func (b *backend) Close(context.Context) error {
+	b.current().stop()
+	return nil
+}

@@ -1,0 +1,112 @@
+package hosted
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"golang.org/x/sync/errgroup"
+	cloudprovider "k8s.io/cloud-provider"
+
+	"github.com/multiccm/multiccm/providers"
+)
+
+// concurrentLookups is enough for a provider that batches what it is asked at once.
+const concurrentLookups = 32
+
+func (b *backend) Lookup(ctx context.Context, queries []providers.Query, answer func(int, providers.Result)) {
+	var group errgroup.Group
+	group.SetLimit(concurrentLookups)
+	for i, query := range queries {
+		group.Go(func() error {
+			answer(i, b.lookUp(ctx, query))
+			return nil
+		})
+	}
+	_ = group.Wait()
+}
+
+// instances prefers the newer interface, as the stock controllers do.
+func (b *backend) instances() (cloudprovider.InstancesV2, error) {
+	g := b.current()
+	if instances, offered := part(g.InstancesV2); offered {
+		return instances, nil
+	}
+	if instances, offered := part(g.Instances); offered {
+		return olderInstances{cloud: g.Interface, instances: instances}, nil
+	}
+	return nil, errors.New("the provider offers neither Instances nor InstancesV2")
+}
+
+func (b *backend) exists(ctx context.Context, query providers.Query) (bool, error) {
+	instances, err := b.instances()
+	if err != nil {
+		return false, err
+	}
+	return read(ctx, b, "InstanceExists", func(ctx context.Context) (bool, error) {
+		exists, err := instances.InstanceExists(ctx, query.Node.DeepCopy())
+		if errors.Is(err, cloudprovider.InstanceNotFound) {
+			return false, nil
+		}
+		return exists, err
+	})
+}
+
+func (b *backend) lookUp(ctx context.Context, query providers.Query) providers.Result {
+	exists, err := b.exists(ctx, query)
+	if err != nil {
+		return providers.Result{Err: err}
+	}
+	if !exists {
+		if query.Scope == "" {
+			b.missed.Store(query.ID, true)
+		}
+		return providers.Result{State: providers.NotFound, Searched: []string{b.scope}}
+	}
+	b.missed.Delete(query.ID)
+	b.mu.Lock()
+	b.witness = &query
+	b.mu.Unlock()
+
+	result, err := b.describe(ctx, query)
+	if err != nil {
+		return providers.Result{Err: err}
+	}
+	return result
+}
+
+// describe keeps a machine whose details are missing alive, unless they include its providerID.
+func (b *backend) describe(ctx context.Context, query providers.Query) (providers.Result, error) {
+	result := providers.Result{State: providers.Running, Machine: providers.Machine{ProviderID: query.Node.Spec.ProviderID, Scope: b.scope}}
+	instances, err := b.instances()
+	if err != nil {
+		return result, err
+	}
+	stopped, err := read(ctx, b, "InstanceShutdown", func(ctx context.Context) (bool, error) {
+		return instances.InstanceShutdown(ctx, query.Node.DeepCopy())
+	})
+	if err != nil && !errors.Is(err, cloudprovider.NotImplemented) {
+		return result, err
+	}
+	if stopped && err == nil {
+		if result.State = providers.Stopped; !query.Initialize {
+			return result, nil
+		}
+	}
+
+	metadata, err := read(ctx, b, "InstanceMetadata", func(ctx context.Context) (*cloudprovider.InstanceMetadata, error) {
+		return instances.InstanceMetadata(ctx, query.Node.DeepCopy())
+	})
+	machine := &result.Machine
+	if err != nil || metadata == nil {
+		machine.Incomplete = cmp.Or(err, errEmptyAnswer)
+	} else {
+		machine.ProviderID = cmp.Or(machine.ProviderID, metadata.ProviderID)
+		machine.Addresses, machine.Labels = metadata.NodeAddresses, metadata.AdditionalLabels
+		machine.InstanceType, machine.Zone, machine.Region = metadata.InstanceType, metadata.Zone, metadata.Region
+	}
+	if machine.ProviderID == "" {
+		return result, cmp.Or(machine.Incomplete, errors.New("the provider gave no providerID"))
+	}
+	return result, nil
+}

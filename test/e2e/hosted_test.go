@@ -1,0 +1,74 @@
+package e2e
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	cloudapi "k8s.io/cloud-provider/api"
+
+	"github.com/multiccm/multiccm/internal/harness/ccm"
+	"github.com/multiccm/multiccm/internal/harness/cluster"
+	"github.com/multiccm/multiccm/internal/harness/process"
+)
+
+func TestTheStockAWSProviderSparesForeignNodesOnlyWhenHosted(t *testing.T) {
+	t.Parallel()
+	root, program := must(process.ModuleRoot()), filepath.Join(t.TempDir(), "custom")
+	shell(t, filepath.Join(root, "test", "tools"), `CGO_ENABLED=0 go build -o "$1" ./custom`, program)
+	if guide := contentOf(t, root, "docs/hosted.md"); !strings.Contains(string(guide), string(contentOf(t, root, "test/tools/custom/main.go"))) {
+		t.Error("docs/hosted.md does not show the example that is compiled here")
+	}
+
+	w := newWorld(t)
+	routed := w.addRoutedMoto()
+	account, table := &balancerCloud{Balancing: must(routed.ForLoadBalancers(t.Context())), w: w, shard: "aws"}, routed.newTable(true)
+	foreign := w.joinForeignNodes()
+	options := w.options(noBrake, "--cluster-cidr=10.244.0.0/16", "--node-monitor-period=2s")
+	options.Program, options.User = program, "hosted"
+	replica := w.startWith(options)
+
+	own := account.launchNodes(1)[0]
+	own.PodCIDRs = []string{"10.244.1.0/24"}
+	node := w.awaitNode(w.join(own), initializedBy("aws"), networkCondition(v1.ConditionFalse, "RouteCreated"))
+	if node.Labels[v1.LabelTopologyRegion] != routed.Region || node.Labels["topology.k8s.aws/zone-id"] == "" {
+		t.Errorf("the Node has the labels %v", node.Labels)
+	}
+	routed.awaitRoutes(table, routeTargets{"10.244.1.0/24": own.Name})
+
+	m := w.addNode(routed)
+	m.stop()
+	w.setReady(false, m.Name)
+	w.awaitNode(m.Name, tainted(cloudapi.TaintNodeShutdown, true))
+	m.terminate()
+	w.awaitDeleted(m.Name)
+	w.awaitEvent("Node", m.Name, "DeletingNode", "not found for the whole grace period")
+	w.awaitEvent("Node", "aws-other-account", "MachineNeverSeen")
+	w.expectUntouched(replica, foreign...)
+	for _, request := range w.AuditForTest(t, cluster.AuditQuery{User: replica.User, Resource: "nodes", Reads: true}) {
+		if strings.Contains(request.UserAgent, "shard/aws") && request.Name == "" && !strings.Contains(request.URI, "labelSelector=multiccm.io%2Fshard%3Daws") {
+			t.Errorf("the provider was shown every Node: %v", request)
+		}
+	}
+	w.awaitOutput("status", "aws hosted/aws", "healthy 1 ")
+
+	// The provider gives an error for these, so it cannot say that they are no targets.
+	for _, name := range []string{"aws-placeholder.initialised", "aws-fargate.initialised"} {
+		w.removeNode(name)
+	}
+	services := w.serve(newService("classic", 30010, nil))
+	account.awaitTargets(services, own.Name)
+	w.deleteServices(services...)
+
+	t.Log("Alone, the same provider deletes foreign Nodes.")
+	w.must(replica.Stop())
+	stock := w.startWith(ccm.Options{StockAWS: true, Env: w.env, Args: []string{
+		"--cloud-config=" + w.configPath("aws"), "--leader-elect=false", "--controllers=cloud-node-lifecycle", "--concurrent-node-lifecycle-syncs=16",
+	}})
+	w.awaitDeleted("aws-other-account.initialised")
+	if !slices.ContainsFunc(w.nodeWrites(stock, foreign...), func(e cluster.AuditEntry) bool { return e.Verb == "delete" }) {
+		t.Error("the audit log shows no deletion by the stock CCM")
+	}
+}
