@@ -4,7 +4,7 @@ providers: {}
 #  SHARD:
 #    # -- Whether this release runs the shard.
 #    enabled: true
-#    # -- The shard's configuration file as values, for `aws` and `vsphere`: the sections and keys
+#    # -- The shard's configuration file as values, for `aws`, `oci` and `vsphere`: the sections and keys
 #    # of the stock CCM's file. Give at most one of `config`, `rawConfig` and `configFrom`.
 #    config: {}
 #    # -- The file as text, for any type. Like `config`, it is stored in a Secret.

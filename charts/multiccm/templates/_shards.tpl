@@ -17,7 +17,7 @@ The template "multiccm.type.TYPE", in _type-TYPE.tpl, amends the shard that it i
 Any other type gets what is set here.
 */}}
 {{- define "multiccm.shards" -}}
-{{- $knownTypes := list "aws" "vsphere" -}}
+{{- $knownTypes := list "aws" "oci" "vsphere" -}}
 {{- $names := include "multiccm.enabledShards" . | splitList "," | compact -}}
 {{- $shards := dict -}}
 {{- range $name := $names -}}
@@ -45,7 +45,7 @@ Any other type gets what is set here.
   {{- if has $type $knownTypes -}}
     {{- $_ := include (print "multiccm.type." $type) $shard -}}
   {{- else if $values.config -}}
-    {{- fail (printf "%s.config: the chart writes files only for %s. For the type %q, give rawConfig or configFrom" $shard.path (join " and " $knownTypes) $type) -}}
+    {{- fail (printf "%s.config: the chart writes files only for %s. For the type %q, give rawConfig or configFrom" $shard.path (join ", " $knownTypes) $type) -}}
   {{- end -}}
   {{- $_ := set $shards $name $shard -}}
 {{- end -}}

@@ -1,7 +1,8 @@
 {{/* See "multiccm.shards". */}}
 {{- define "multiccm.type.vsphere" -}}
-{{- $_ := set . "loadBalancers" false -}}
 {{- $config := .values.config -}}
+{{- $balances := or .values.configFrom (regexMatch "(?i)loadbalancer" .text) (dig "loadBalancer" "" (default dict $config)) -}}
+{{- $_ := set . "loadBalancers" (not (empty $balances)) -}}
 {{- if not (or $config .values.rawConfig .values.configFrom) -}}
   {{- fail (printf "%s names no vCenter: give config, rawConfig or configFrom" .path) -}}
 {{- end -}}
@@ -28,7 +29,7 @@
   {{- if or $eachHasLogin $global.password $global.secretName $global.secretsDirectory -}}
     {{- $_ := set . "hasCredentials" true -}}
   {{- end -}}
-  {{- range append $entries $global -}}
+  {{- range concat $entries (list $global (default dict $config.nsxt)) -}}
     {{- if .secretName -}}
       {{- $_ := set $ "namedSecrets" (append $.namedSecrets (dict "namespace" .secretNamespace "name" .secretName)) -}}
     {{- end -}}

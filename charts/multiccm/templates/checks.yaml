@@ -41,7 +41,7 @@
 {{- end -}}
 
 {{- range $name, $value := .Values.env -}}
-  {{- if and $value (not (kindIs "map" $value)) (regexMatch "(PASSWORD|SECRET_ACCESS_KEY|SESSION_TOKEN)$" $name) -}}
+  {{- if and $value (not (kindIs "map" $value)) (regexMatch "(PASSWORD|CLIENT_SECRET|SECRET_ACCESS_KEY|SESSION_TOKEN)$" $name) -}}
     {{- fail (printf "env.%s would show a credential in the Deployment: use valueFrom.secretKeyRef" $name) -}}
   {{- end -}}
 {{- end -}}
