@@ -54,7 +54,7 @@ linters:
             - "!**/cmd/multiccm/**"
             - "!**/providers/{aws,vsphere,oci,hosted}/**"
             - "!**/internal/harness/**"
-            - "!**/test/{e2e,parity,bench,chaos,demo}/**"
+            - "!**/test/{e2e,bench,chaos,demo,tools}/**"
           deny:
             - {pkg: github.com/multiccm/multiccm/providers/aws, desc: only cmd and tests name a backend}
             - {pkg: github.com/multiccm/multiccm/providers/vsphere, desc: only cmd and tests name a backend}
@@ -65,7 +65,7 @@ linters:
             - $all
             - "!**/providers/{aws,vsphere,oci}/**"
             - "!**/internal/harness/**"
-            - "!**/test/{e2e,parity,bench,chaos,demo}/**"
+            - "!**/test/{e2e,bench,chaos,demo}/**"
           deny:
             - {pkg: github.com/aws/, desc: only backends and the harness use a cloud SDK}
             - {pkg: github.com/vmware/govmomi, desc: only backends and the harness use a cloud SDK}
@@ -75,7 +75,8 @@ linters:
             - $all
             - "!$test"
             - "!**/internal/harness/**"
-            - "!**/test/{e2e,parity,bench,chaos,demo}/**"
+            - "!**/providers/providertest/**"
+            - "!**/test/{e2e,bench,chaos,demo}/**"
           deny:
             - {pkg: github.com/multiccm/multiccm/internal/harness, desc: the harness is not part of the product}
             - {pkg: sigs.k8s.io/controller-runtime, desc: it is here for envtest alone}

@@ -116,25 +116,25 @@ func newServiceRig(t *testing.T) *serviceRig {
 	return r
 }
 
-func (r *serviceRig) create(name string) types.UID {
+func (r *serviceRig) create() types.UID {
 	created, err := r.cluster.Client.CoreV1().Services("default").Create(r.Context(), &v1.Service{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
+		ObjectMeta: metav1.ObjectMeta{Name: "web"},
 		Spec:       v1.ServiceSpec{Type: v1.ServiceTypeLoadBalancer, Ports: []v1.ServicePort{{Port: 80}}},
 	}, metav1.CreateOptions{})
 	r.must(err)
 	return created.UID
 }
 
-func (r *serviceRig) patch(name, patch string) {
-	_, err := r.cluster.Client.CoreV1().Services("default").Patch(r.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+func (r *serviceRig) patch(patch string) {
+	_, err := r.cluster.Client.CoreV1().Services("default").Patch(r.Context(), "web", types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 	r.must(err)
 }
 
 // awaitService passes nil for a Service that does not exist.
-func (r *serviceRig) awaitService(name string, holds func(*v1.Service) bool) {
+func (r *serviceRig) awaitService(holds func(*v1.Service) bool) {
 	r.Helper()
-	cluster.Eventually(r, "Service "+name, func(ctx context.Context) error {
-		s, err := r.cluster.Client.CoreV1().Services("default").Get(ctx, name, metav1.GetOptions{})
+	cluster.Eventually(r, "the Service", func(ctx context.Context) error {
+		s, err := r.cluster.Client.CoreV1().Services("default").Get(ctx, "web", metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
 			s, err = nil, nil
 		}
@@ -166,7 +166,7 @@ func TestTargetsAreOwnNodesAndUndecidedOnesAreToldApart(t *testing.T) {
 	r.join("a", "b", "c")
 	r.register(cluster.NodeSpec{Name: "foreign", ProviderID: "sea://1"})
 	r.register(cluster.NodeSpec{Name: "unseen", ProviderID: "sky://unseen"})
-	uid := r.create("web")
+	uid := r.create()
 	r.awaitTargets(uid, "[a b c] [unseen]")
 
 	r.must(r.cluster.SetReady(t.Context(), "a", false))
@@ -184,9 +184,9 @@ func TestTargetsAreOwnNodesAndUndecidedOnesAreToldApart(t *testing.T) {
 func TestTargetsFollowTheNodesWhileAServiceIsInvalid(t *testing.T) {
 	r := newServiceRig(t)
 	r.start()
-	uid := r.create("web")
-	r.awaitService("web", hasAddress)
-	r.patch("web", `{"metadata":{"annotations":{"invalid":"yes"}}}`)
+	uid := r.create()
+	r.awaitService(hasAddress)
+	r.patch(`{"metadata":{"annotations":{"invalid":"yes"}}}`)
 	r.join("a")
 	r.awaitTargets(uid, "[a] []")
 }
@@ -195,25 +195,25 @@ func TestAChangeOfTypeCleansUpAndLeavesNoTrace(t *testing.T) {
 	r := newServiceRig(t)
 	r.balancers.failures = []error{cloudapi.NewRetryError("provisioning", time.Millisecond)}
 	r.start()
-	uid := r.create("web")
-	r.awaitService("web", hasAddress)
-	r.patch("web", `{"spec":{"type":"NodePort"}}`)
-	r.awaitService("web", func(s *v1.Service) bool { return len(s.Finalizers)+len(s.Annotations) == 0 })
+	uid := r.create()
+	r.awaitService(hasAddress)
+	r.patch(`{"spec":{"type":"NodePort"}}`)
+	r.awaitService(func(s *v1.Service) bool { return len(s.Finalizers)+len(s.Annotations) == 0 })
 	r.awaitTargets(uid, "")
 }
 
 func TestALoadBalancerGoesEvenIfItsFinalizerWasRemoved(t *testing.T) {
 	r := newServiceRig(t)
 	r.start()
-	old := r.create("web")
-	r.awaitService("web", hasAddress)
+	old := r.create()
+	r.awaitService(hasAddress)
 
 	// The backend is held still, so that the controller sees the successor before it can clean up.
 	leave := r.balancers.enter("hold")
 	r.must(r.cluster.Client.CoreV1().Services("default").Delete(t.Context(), "web", metav1.DeleteOptions{}))
-	r.patch("web", `{"metadata":{"finalizers":null}}`)
-	r.awaitService("web", func(s *v1.Service) bool { return s == nil })
-	successor := r.create("web")
+	r.patch(`{"metadata":{"finalizers":null}}`)
+	r.awaitService(func(s *v1.Service) bool { return s == nil })
+	successor := r.create()
 	leave()
 	r.awaitTargets(successor, "[] []")
 	r.awaitTargets(old, "")
@@ -223,6 +223,6 @@ func TestALoadBalancerThatIsUpGetsItsAddressThoughAPartFailed(t *testing.T) {
 	r := newServiceRig(t)
 	r.balancers.lack = errors.New("one instance was refused")
 	r.start()
-	r.create("web")
-	r.awaitService("web", hasAddress)
+	r.create()
+	r.awaitService(hasAddress)
 }

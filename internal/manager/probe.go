@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/multiccm/multiccm/internal/controllers/work"
+	"github.com/multiccm/multiccm/internal/contain"
 	"github.com/multiccm/multiccm/internal/metrics"
 	"github.com/multiccm/multiccm/internal/notify"
 	"github.com/multiccm/multiccm/internal/sharding"
@@ -56,7 +56,7 @@ func probe(ctx context.Context, backend providers.Backend, names []string, repor
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	err := work.Contain(func() error {
+	err := contain.Run(func() error {
 		backend.Probe(ctx, once)
 		return nil
 	})

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/multiccm/multiccm/internal/contain"
 	"github.com/multiccm/multiccm/internal/controllers/machines"
-	"github.com/multiccm/multiccm/internal/controllers/work"
 	"github.com/multiccm/multiccm/internal/inputs"
 	"github.com/multiccm/multiccm/internal/sharding"
 	"github.com/multiccm/multiccm/internal/sharding/lease"
@@ -111,7 +111,7 @@ func tryReads(ctx context.Context, shard ShardConfig, backend providers.Backend,
 	}
 	failed := map[string]error{}
 	for what, read := range reads {
-		if err := work.Contain(read); err != nil {
+		if err := contain.Run(read); err != nil {
 			failed[what] = err
 		}
 	}

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"runtime/debug"
 
-	"k8s.io/klog/v2"
-
+	"github.com/multiccm/multiccm/internal/contain"
 	"github.com/multiccm/multiccm/providers"
 )
 
@@ -36,7 +34,7 @@ func (b *backend) guarded(ctx context.Context, call providers.Call, f func(conte
 type invocation func(context.Context) error
 
 func (f invocation) RoundTrip(request *http.Request) (*http.Response, error) {
-	if err := contained(func() error { return f(request.Context()) }); err != nil {
+	if err := contain.Run(func() error { return f(request.Context()) }); err != nil {
 		return nil, err
 	}
 	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
@@ -61,7 +59,7 @@ func detached[T any](ctx context.Context, f func() (T, error)) (T, error) {
 	var none, value T
 	done := make(chan error, 1)
 	go func() {
-		done <- contained(func() (err error) {
+		done <- contain.Run(func() (err error) {
 			value, err = f()
 			return err
 		})
@@ -72,14 +70,4 @@ func detached[T any](ctx context.Context, f func() (T, error)) (T, error) {
 	case <-ctx.Done():
 		return none, ctx.Err()
 	}
-}
-
-func contained(f func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("the provider panicked: %v", cause)
-			klog.Background().Error(err, "Contained a panic", "stack", string(debug.Stack()))
-		}
-	}()
-	return f()
 }

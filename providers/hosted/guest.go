@@ -12,6 +12,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/controller-manager/pkg/clientbuilder"
+
+	"github.com/multiccm/multiccm/internal/contain"
 )
 
 // startTimeout bounds a provider's start, which takes no context.
@@ -80,7 +82,7 @@ func (g *guest) initialize(term context.Context) error {
 // part returns one of the provider's optional interfaces, unless asking for it panics or gives nil.
 func part[T comparable](get func() (T, bool)) (value T, offered bool) {
 	var none T
-	_ = contained(func() error {
+	_ = contain.Run(func() error {
 		value, offered = get()
 		return nil
 	})

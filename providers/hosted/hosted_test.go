@@ -97,7 +97,7 @@ func TestPanicsEmptyAnswersAndHangsAreContained(t *testing.T) {
 		})
 		result := b.lookUp(t.Context(), query)
 		expect(t, want, result.State)
-		expectError(t, errors.Join(result.Err, result.Machine.Incomplete), "panicked: boom")
+		expectError(t, errors.Join(result.Err, result.Machine.Incomplete), "panic: boom")
 	}
 	s.upsetBy(nil)
 	expectError(t, b.lookUp(t.Context(), s.launch("empty")).Machine.Incomplete, "neither an answer nor an error")
@@ -115,7 +115,7 @@ func TestAFactoryThatFailsIsTriedAgain(t *testing.T) {
 	for want, factory := range map[string]cloudprovider.Factory{
 		"no route to host":           func(io.Reader) (cloudprovider.Interface, error) { return nil, errors.New("no route to host") },
 		"neither an answer":          func(io.Reader) (cloudprovider.Interface, error) { return nil, nil },
-		"panicked":                   func(io.Reader) (cloudprovider.Interface, error) { panic("boom") },
+		"panic: ":                    func(io.Reader) (cloudprovider.Interface, error) { panic("boom") },
 		"no provider has registered": Registered("absent"),
 	} {
 		_, err := Type("sky", factory, "sky").New(t.Context(), providertest.NewOptions(t, "").Options)
@@ -130,7 +130,7 @@ func TestAProviderThatOffersNothingFailsCleanly(t *testing.T) {
 	_, balancers := b.LoadBalancers()
 	expect(t, false, routes || balancers)
 	expectError(t, b.lookUp(t.Context(), queryFor("a")).Err, "neither Instances nor InstancesV2")
-	expectError(t, b.BeginTerm(t.Context()), "panicked")
+	expectError(t, b.BeginTerm(t.Context()), "panic: ")
 }
 
 func TestAProviderIsInitialisedOnlyForATermAndStoppedWithIt(t *testing.T) {

@@ -101,13 +101,3 @@ func allPages[Item any](page func(token *string) (items []Item, next *string, er
 		seen[*token] = true
 	}
 }
-
-// contained turns a panic into an error, for goroutines on which no caller could recover.
-func contained(f func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v", cause)
-		}
-	}()
-	return f()
-}

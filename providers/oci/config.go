@@ -76,7 +76,9 @@ func loadSettings(opts providers.Options, getenv func(string) string) (settings,
 	}
 	var file configFile
 	report := configfile.NewReport(opts.ConfigPath)
-	configfile.DecodeYAML(report, raw, &file)
+	if configfile.DecodeYAML(report, raw, &file); report.Err() != nil && file == (configFile{}) {
+		return settings{}, report.Err() // Nothing was read, so every key would seem to be missing.
+	}
 
 	limits := file.RateLimiter
 	s := settings{

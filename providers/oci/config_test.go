@@ -94,6 +94,13 @@ func TestEveryFaultIsListedByKey(t *testing.T) {
 	}
 }
 
+func TestASyntaxErrorIsNotBuriedUnderMissingKeys(t *testing.T) {
+	_, err := loadSettings(providertest.NewOptions(t, writeFile(t, "auth:\n\tregion: phx")).Options, noVariables)
+	if err == nil || !strings.Contains(err.Error(), "not valid YAML") || strings.Contains(err.Error(), "is needed") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAWholeStockFileLoads(t *testing.T) {
 	shard := providertest.NewOptions(t, "testdata/stock.yaml")
 	s, err := loadSettings(shard.Options, noVariables)

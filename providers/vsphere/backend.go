@@ -3,13 +3,10 @@ package vsphere
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"sync"
 	"time"
 
-	"k8s.io/klog/v2"
-
+	"github.com/multiccm/multiccm/internal/contain"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/nsx"
 )
@@ -78,7 +75,7 @@ func (b *backend) Probe(ctx context.Context, report func(providers.Endpoint)) {
 	defer network.Wait()
 	if b.network != nil {
 		network.Go(func() {
-			report(providers.Endpoint{Name: b.network.Endpoint(), Auxiliary: true, Err: contained(ctx, func() error { return b.network.Probe(ctx) })})
+			report(providers.Endpoint{Name: b.network.Endpoint(), Auxiliary: true, Err: contain.Run(func() error { return b.network.Probe(ctx) })})
 		})
 	}
 	b.each(func(_ int, v *vcenter) { report(v.probe(ctx)) })
@@ -102,16 +99,4 @@ func (b *backend) each(f func(int, *vcenter)) {
 		group.Go(func() { f(i, v) })
 	}
 	group.Wait()
-}
-
-// contained turns a panic into an error. Answers are decoded on goroutines of
-// this package, where no caller could recover.
-func contained(ctx context.Context, f func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v", cause)
-			klog.FromContext(ctx).Error(err, "The vSphere backend panicked", "stack", string(debug.Stack()))
-		}
-	}()
-	return f()
 }

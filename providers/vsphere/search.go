@@ -10,6 +10,8 @@ import (
 	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/types"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/multiccm/multiccm/internal/contain"
 )
 
 // leads are the handles of the VMs that may be each target's.
@@ -52,7 +54,7 @@ func (s *session) findEach(ctx context.Context, targets []target) (leads, error)
 	group.SetLimit(concurrentCalls)
 	find := func(t target, ask func() ([]moref, error)) {
 		group.Go(func() error {
-			return contained(ctx, func() error {
+			return contain.Run(func() error {
 				refs, err := ask()
 				mu.Lock()
 				defer mu.Unlock()

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/multiccm/multiccm/internal/contain"
 )
 
 var errClosed = errors.New("the connection is closed")
@@ -62,7 +64,7 @@ func (s *shared[T]) begin(ctx context.Context, timeout time.Duration, open opene
 	go func() {
 		defer close(attempt.done)
 		defer cancel()
-		attempt.err = contained(ctx, func() (err error) {
+		attempt.err = contain.Run(func() (err error) {
 			attempt.value, err = open(ctx, expired)
 			return err
 		})

@@ -202,7 +202,7 @@ func TestDoctorTriesTheFilesCredentialsAndRightsOfTheFlags(t *testing.T) {
 	w := newWorld(t)
 	aws, vsphere := w.addRoutedMoto(), w.addVCenter("vsphere")
 	aws.newTable(true)
-	args := append(w.options().Args, "--cluster-cidr=10.244.0.0/16")
+	args := w.options("--cluster-cidr=10.244.0.0/16").Args
 	aws.Proxy.ResetCalls()
 	w.awaitFindings(args)
 	if changes := aws.changes(); len(changes) > 0 {

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/multiccm/multiccm/internal/controllers/work"
+	"github.com/multiccm/multiccm/internal/contain"
 	"github.com/multiccm/multiccm/providers"
 )
 
@@ -59,7 +59,7 @@ func lookUp(ctx context.Context, t providers.Type, backend providers.Backend, qu
 
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
-	err := work.Contain(func() error {
+	err := contain.Run(func() error {
 		backend.Lookup(ctx, queries, func(i int, result providers.Result) {
 			if take(i) {
 				questions[i].reply(vet(t, questions[i].query, result))

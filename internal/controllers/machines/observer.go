@@ -15,8 +15,8 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
+	"github.com/multiccm/multiccm/internal/contain"
 	"github.com/multiccm/multiccm/internal/controllers/nodes"
-	"github.com/multiccm/multiccm/internal/controllers/work"
 	"github.com/multiccm/multiccm/internal/notify"
 	"github.com/multiccm/multiccm/internal/sharding"
 	"github.com/multiccm/multiccm/providers"
@@ -230,7 +230,7 @@ func (o *Observer) poll(ctx context.Context) {
 // follow starts the feed again if it panics.
 func (o *Observer) follow(ctx context.Context, feed providers.ChangeFeed) {
 	for ok := true; ok; ok = notify.Sleep(ctx, o.Clock, o.PollPeriod, nil) {
-		_ = work.Contain(func() error {
+		_ = contain.Run(func() error {
 			feed.WatchMachines(ctx, o.machineChanged)
 			return nil
 		})

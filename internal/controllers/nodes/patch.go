@@ -90,8 +90,8 @@ func (p mergePatch) applyTo(node *v1.Node) *v1.Node {
 		node.Status.Addresses = p.Status.Addresses
 	}
 	for _, condition := range p.Status.Conditions {
-		others := slices.DeleteFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type == condition.Type })
-		node.Status.Conditions = append(others, condition)
+		replaced := func(c v1.NodeCondition) bool { return c.Type == condition.Type }
+		node.Status.Conditions = append(slices.DeleteFunc(node.Status.Conditions, replaced), condition)
 	}
 	return node
 }

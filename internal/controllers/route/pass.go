@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/multiccm/multiccm/internal/contain"
 	"github.com/multiccm/multiccm/internal/controllers/work"
 	"github.com/multiccm/multiccm/providers"
 )
@@ -39,7 +40,7 @@ func (p *pass) run(ctx context.Context, plan plan) error {
 	start := func(node string, change func() error) {
 		group.Go(func() error {
 			if ctx.Err() == nil {
-				p.record(node, work.Contain(change))
+				p.record(node, contain.Run(change))
 			}
 			return nil
 		})

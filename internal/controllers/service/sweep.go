@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
-	"github.com/multiccm/multiccm/internal/controllers/work"
+	"github.com/multiccm/multiccm/internal/contain"
 	"github.com/multiccm/multiccm/internal/notify"
 	"github.com/multiccm/multiccm/providers"
 )
@@ -26,7 +26,7 @@ func (c *Controller) keepSweeping(ctx context.Context, inventory providers.Inven
 	}
 	for wait := time.Duration(0); notify.Sleep(ctx, c.Observer.Clock, wait, nil); {
 		wait = c.ResyncPeriod
-		if err := work.Contain(func() error { return c.findSuspects(ctx, inventory) }); err != nil && ctx.Err() == nil {
+		if err := contain.Run(func() error { return c.findSuspects(ctx, inventory) }); err != nil && ctx.Err() == nil {
 			klog.FromContext(ctx).Error(err, "Could not look for orphaned load balancers")
 			wait = min(wait, sweepRetry)
 		}

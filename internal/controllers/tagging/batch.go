@@ -10,7 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
-	"github.com/multiccm/multiccm/internal/controllers/work"
+	"github.com/multiccm/multiccm/internal/contain"
 	"github.com/multiccm/multiccm/internal/notify"
 	"github.com/multiccm/multiccm/providers"
 )
@@ -109,7 +109,7 @@ func (c *Controller) call(ctx context.Context, change func(context.Context, []st
 		return nil
 	}
 	ids, outcomes := slices.Sorted(maps.Keys(set)), map[string]error{}
-	err := work.Contain(func() error {
+	err := contain.Run(func() error {
 		faults := change(ctx, ids, c.Applier.For(ctx, "tags"))
 		for i, id := range ids {
 			outcomes[id] = faults[i]

@@ -4,8 +4,6 @@ package work
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"sync"
 	"time"
 
@@ -13,6 +11,8 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	cloudapi "k8s.io/cloud-provider/api"
 	"k8s.io/klog/v2"
+
+	"github.com/multiccm/multiccm/internal/contain"
 )
 
 // Backoff bounds the delay before a failed key is tried again.
@@ -64,7 +64,7 @@ func (q *Queue[K]) next(ctx context.Context, process func(context.Context, K) er
 	}
 
 	logger := klog.FromContext(ctx).WithValues(q.kind, key)
-	err := Contain(func() error { return process(klog.NewContext(ctx, logger), key) })
+	err := contain.Run(func() error { return process(klog.NewContext(ctx, logger), key) })
 	var patience *cloudapi.RetryError
 	switch {
 	case err == nil:
@@ -83,20 +83,4 @@ func (q *Queue[K]) next(ctx context.Context, process func(context.Context, K) er
 	}
 	q.AddRateLimited(key)
 	return true
-}
-
-// PanicError is a panic that was contained. Only the log gets its stack.
-type PanicError struct{ message string }
-
-func (e *PanicError) Error() string { return "panic: " + e.message }
-
-// Contain runs f, and returns its panic as a *PanicError.
-func Contain(f func() error) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = &PanicError{message: fmt.Sprint(value)}
-			klog.Background().Error(err, "Contained a panic", "stack", string(debug.Stack()))
-		}
-	}()
-	return f()
 }

@@ -28,7 +28,8 @@ const (
 	Gateway = "/infra/tier-1s/t1"
 
 	// The IP pools "public" and "private" have these IDs.
-	PublicPool, PrivatePool = "pool-1", "pool-2"
+	PublicPool  = "pool-1"
+	PrivatePool = "pool-2"
 )
 
 const basePath = "/policy/api/v1"

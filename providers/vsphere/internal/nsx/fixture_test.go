@@ -52,7 +52,7 @@ func (f *fixture) configure(edits ...string) {
 		f.Fatal(disabled)
 	}
 	f.client.pace.SetLimit(rate.Inf)
-	f.Cleanup(f.Manager.Close)
+	f.Cleanup(f.Close)
 }
 
 func (f *fixture) must(err error) {
