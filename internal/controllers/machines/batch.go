@@ -25,6 +25,11 @@ func (o *Observer) dispatch(ctx context.Context, running *sync.WaitGroup) {
 		if !notify.Sleep(ctx, o.Clock, pace.delay(o.Clock.Now()), nil) {
 			return
 		}
+		for pace.extend(o.Clock.Now(), o.backlog()) {
+			if !notify.Sleep(ctx, o.Clock, lull, nil) {
+				return
+			}
+		}
 		b := &batch{}
 		o.takePending(ctx, b)
 		if len(b.questions) > 0 {
@@ -34,6 +39,16 @@ func (o *Observer) dispatch(ctx context.Context, running *sync.WaitGroup) {
 			})
 		}
 	}
+}
+
+func (o *Observer) backlog() backlog {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	b := backlog{size: len(o.pending)}
+	for _, e := range o.pending {
+		b.rereads = b.rereads || !e.reading.Started.IsZero()
+	}
+	return b
 }
 
 type batch struct {

@@ -94,22 +94,6 @@ func TestVetDisarmsAnswersThatBreakTheContract(t *testing.T) {
 	}
 }
 
-func TestPacerSpacesABurstAndLetsALoneQuestionPass(t *testing.T) {
-	var p pacer
-	now := time.Unix(1e9, 0)
-	var waits []int64
-	for range 8 {
-		wait := p.delay(now)
-		waits, now = append(waits, wait.Milliseconds()), now.Add(wait)
-	}
-	if diff := cmp.Diff([]int64{0, 25, 50, 100, 200, 400, 750, 750}, waits); diff != "" {
-		t.Error(diff)
-	}
-	if wait := p.delay(now.Add(time.Second)); wait != 0 {
-		t.Errorf("a question after a lull waits %v", wait)
-	}
-}
-
 func TestPollInterval(t *testing.T) {
 	const short, long = time.Minute, time.Hour
 	ready, notReady, joining := cluster.NodeSpec{}, cluster.NodeSpec{NotReady: true}, cluster.NodeSpec{Uninitialized: true}

@@ -36,26 +36,3 @@ func pollInterval(s Status, unchangedFor time.Duration) int {
 	}
 	return onRefresh
 }
-
-const (
-	shortestGap = 25 * time.Millisecond
-	longestGap  = 750 * time.Millisecond
-)
-
-// pacer spaces batches. A lone question leaves at once; while questions keep
-// coming the gap doubles, so a burst of any size costs a few calls a second.
-type pacer struct {
-	last time.Time
-	gap  time.Duration
-}
-
-// delay returns how long to hold a batch whose first question arrived now.
-func (p *pacer) delay(now time.Time) time.Duration {
-	wait := p.last.Add(p.gap).Sub(now)
-	if wait <= 0 {
-		p.last, p.gap = now, shortestGap
-		return 0
-	}
-	p.last, p.gap = now.Add(wait), min(2*p.gap, longestGap)
-	return wait
-}
