@@ -3,6 +3,7 @@ package controllers
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -45,6 +46,39 @@ func TestInitialisationIsOneReadAndTwoGuardedWritesAndHeartbeatsAreFree(t *testi
 		t.Errorf("want one query for each Node, got %v", batches)
 	}
 	r.awaitEvent("a", "Synced")
+}
+
+func TestThePollSparesOnlyHealthyNodesThatWaitForAWorker(t *testing.T) {
+	r := newRig(t)
+	r.withoutFeed()
+	r.config.NodeWorkers, r.config.PollPeriod = 1, 50*time.Millisecond
+	writing, release := r.holdNodeWrites()
+	r.start()
+	arrive := func(name string, notReady bool) {
+		r.boot(name, "10.0.0.1")
+		r.register(cluster.NodeSpec{Name: name, ProviderID: r.cloud.ProviderID(name), Uninitialized: true, NotReady: notReady})
+	}
+	arrive("busy", false)
+	writing()
+	arrive("healthy", false)
+	arrive("unready", true)
+
+	reads := map[string]int{}
+	cluster.Eventually(t, "the poll to read the Node that is not Ready, and the one in hand", func(context.Context) error {
+		clear(reads)
+		for _, query := range slices.Concat(r.cloud.Batches()...) {
+			reads[query.Node.Name]++
+		}
+		if reads["unready"] < 5 || reads["busy"] < 2 {
+			return fmt.Errorf("the reads are %v", reads)
+		}
+		return nil
+	})
+	if reads["healthy"] != 1 {
+		t.Errorf("want one read of the healthy Node, got %v", reads)
+	}
+	release()
+	r.await("healthy", "initialised", initialised)
 }
 
 func TestANewTermReadsTheClusterInOneBatchAndWritesNothing(t *testing.T) {

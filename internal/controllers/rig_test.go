@@ -3,6 +3,7 @@ package controllers
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"sync"
 	"testing"
@@ -177,3 +178,28 @@ func (r *rig) holdNextAnswer() (asked, release func()) {
 	})
 	return func() { <-read }, func() { close(released) }
 }
+
+// holdNodeWrites must precede start. writing returns once a write waits, and
+// release lets it and all later ones through.
+func (r *rig) holdNodeWrites() (writing, release func()) {
+	waiting, released := make(chan struct{}), make(chan struct{})
+	arrived := sync.OnceFunc(func() { close(waiting) })
+	kube, err := r.cluster.ConfigFor(cluster.User{Name: user, Admin: true})
+	r.must(err)
+	kube.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(request *http.Request) (*http.Response, error) {
+			arrived()
+			select {
+			case <-released:
+			case <-request.Context().Done():
+			}
+			return next.RoundTrip(request)
+		})
+	})
+	r.config.Metadata = metadata.NewForConfigOrDie(kube)
+	return func() { <-waiting }, func() { close(released) }
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }

@@ -118,7 +118,8 @@ func (o *Observer) record(name string, e *entry, reading Reading) {
 		e.stateSince = reading.Started
 	}
 	again := e.askAgain
-	e.reading, e.inFlight, e.askAgain = reading, false, false
+	e.reading, e.unused = reading, true
+	e.inFlight, e.askAgain = false, false
 	o.mu.Unlock()
 
 	// The Node may have changed while the question was in flight.

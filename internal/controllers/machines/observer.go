@@ -59,6 +59,9 @@ type entry struct {
 	inFlight   bool
 	askAgain   bool
 
+	// unused is set from a reading's arrival until Use returns it.
+	unused bool
+
 	// settled spares the poll an owned Node that only an event or the refresh can make due.
 	settled bool
 }
@@ -85,6 +88,18 @@ func (o *Observer) Status(name string) Status {
 	view := o.View()
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	return o.statusLocked(view, name)
+}
+
+// Use is Status for the controller that initialises Nodes. Until it has got to
+// a healthy Node, the poll does not replace the Reading that waits for it.
+func (o *Observer) Use(name string) Status {
+	view := o.View()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if e := o.entries[name]; e != nil {
+		e.unused = false
+	}
 	return o.statusLocked(view, name)
 }
 
@@ -221,7 +236,8 @@ func (o *Observer) poll(ctx context.Context) {
 				interval := pollInterval(s, now.Sub(e.stateSince))
 				// In a burst, many Nodes have just been read and only await their writes.
 				fresh := interval == everyTick && now.Sub(s.Reading.Started) < o.PollPeriod/4
-				return interval != onRefresh && tick%interval == 0 && !fresh
+				queued := e.unused && s.healthy()
+				return interval != onRefresh && tick%interval == 0 && !fresh && !queued
 			})
 		}
 	}

@@ -71,7 +71,7 @@ func (c *Controller) Run(ctx context.Context) { c.queue.Run(ctx, c.Workers, c.sy
 
 func (c *Controller) sync(ctx context.Context, name string) error {
 	c.claims.settle(name)
-	status := c.Observer.Status(name)
+	status := c.Observer.Use(name)
 	var err error
 	switch {
 	case status.Relation == sharding.Foreign, c.StampOnly && status.Relation == sharding.Claimable:
