@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
@@ -187,7 +188,7 @@ func (r *rig) holdNodeWrites() (writing, release func()) {
 	kube, err := r.cluster.ConfigFor(cluster.User{Name: user, Admin: true})
 	r.must(err)
 	kube.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return roundTripper(func(request *http.Request) (*http.Response, error) {
+		return promhttp.RoundTripperFunc(func(request *http.Request) (*http.Response, error) {
 			arrived()
 			select {
 			case <-released:
@@ -199,7 +200,3 @@ func (r *rig) holdNodeWrites() (writing, release func()) {
 	r.config.Metadata = metadata.NewForConfigOrDie(kube)
 	return func() { <-waiting }, func() { close(released) }
 }
-
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }

@@ -13,7 +13,7 @@ const (
 )
 
 // pacer spaces batches. A lone question leaves at once; while questions keep
-// coming the gap doubles, so the calls for a burst do not grow with its size.
+// coming the gap doubles, so a burst costs few batches however fast Nodes join.
 type pacer struct {
 	last time.Time
 	gap  time.Duration

@@ -83,11 +83,14 @@ func (s Status) ReadSinceNotReady() bool {
 	return !readiness.Ready && !s.Reading.Started.IsZero() && s.Reading.Subject.Readiness.Equal(readiness)
 }
 
-// healthy reports whether the kubelet and the cloud agree that the machine runs.
-func (s Status) healthy() bool {
+// suspect reports whether the Node is not Ready, or is marked missing.
+func (s Status) suspect() bool {
 	_, missing := sharding.MissingSince(s.Node)
-	return !missing && sharding.ReadinessOf(s.Node).Ready && s.Reading.State == providers.Running
+	return missing || !sharding.ReadinessOf(s.Node).Ready
 }
+
+// healthy reports whether the kubelet and the cloud agree that the machine runs.
+func (s Status) healthy() bool { return !s.suspect() && s.Reading.State == providers.Running }
 
 // outdated reports whether the Node needs a reading at once.
 func (s Status) outdated() bool {

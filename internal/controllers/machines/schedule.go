@@ -22,9 +22,8 @@ const (
 // pollInterval returns how often to read a Node whose machine has been in the
 // same state for the given time.
 func pollInterval(s Status, unchangedFor time.Duration) int {
-	_, missing := sharding.MissingSince(s.Node)
 	// A Ready Node's machine that was read as stopped has probably started since.
-	unsettled := missing || !sharding.ReadinessOf(s.Node).Ready || sharding.Uninitialized(s.Node) || s.Reading.State == providers.Stopped
+	unsettled := s.suspect() || sharding.Uninitialized(s.Node) || s.Reading.State == providers.Stopped
 	dormant := s.Reading.State != providers.Running && s.Reading.State != providers.Unknown
 	switch {
 	case unsettled && dormant && unchangedFor > settledAfter:

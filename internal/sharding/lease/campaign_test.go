@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
@@ -227,10 +228,6 @@ func TestWorkThatWillNotStopLosesTheLeaseByExpiry(t *testing.T) {
 	}
 }
 
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
-
 func TestTheLoserOfARaceTakesOverWhenTheWinnerReleases(t *testing.T) {
 	for name, exists := range map[string]bool{"for a new Lease": false, "for a released Lease": true} {
 		t.Run(name, func(t *testing.T) {
@@ -242,7 +239,7 @@ func TestTheLoserOfARaceTakesOverWhenTheWinnerReleases(t *testing.T) {
 			}
 			writing, overtaken := make(chan struct{}, 100), make(chan struct{})
 			holdWrites := func(next http.RoundTripper) http.RoundTripper {
-				return roundTripper(func(req *http.Request) (*http.Response, error) {
+				return promhttp.RoundTripperFunc(func(req *http.Request) (*http.Response, error) {
 					if req.Method == http.MethodGet {
 						return next.RoundTrip(req)
 					}
