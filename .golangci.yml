@@ -33,14 +33,14 @@ linters:
         providers:
           files: ["**/providers/**", "!$test"]
           deny:
-            - pkg: github.com/multiccm/multiccm/internal/sharding
+            - pkg: github.com/multiccm/multiccm/sharding
               desc: providers sit below sharding
-            - pkg: github.com/multiccm/multiccm/internal/controllers
+            - pkg: github.com/multiccm/multiccm/controllers
               desc: providers sit below the controllers
         sharding:
-          files: ["**/internal/sharding/**", "!$test"]
+          files: ["**/sharding/**", "!$test"]
           deny:
-            - pkg: github.com/multiccm/multiccm/internal/controllers
+            - pkg: github.com/multiccm/multiccm/controllers
               desc: sharding sits below the controllers
         cmd:
           files: ["**/internal/**", "**/providers/**", "!**/cmd/multiccm/**", "!$test"]
@@ -53,7 +53,7 @@ linters:
             - "!$test"
             - "!**/cmd/multiccm/**"
             - "!**/providers/{aws,vsphere,oci,hosted}/**"
-            - "!**/internal/harness/**"
+            - "!**/test/harness/**"
             - "!**/test/{e2e,bench,chaos,demo,tools}/**"
           deny:
             - {pkg: github.com/multiccm/multiccm/providers/aws, desc: only cmd and tests name a backend}
@@ -64,7 +64,7 @@ linters:
           files:
             - $all
             - "!**/providers/{aws,vsphere,oci}/**"
-            - "!**/internal/harness/**"
+            - "!**/test/harness/**"
             - "!**/test/{e2e,bench,chaos,demo}/**"
           deny:
             - {pkg: github.com/aws/, desc: only backends and the harness use a cloud SDK}
@@ -74,11 +74,11 @@ linters:
           files:
             - $all
             - "!$test"
-            - "!**/internal/harness/**"
+            - "!**/test/harness/**"
             - "!**/providers/providertest/**"
             - "!**/test/{e2e,bench,chaos,demo}/**"
           deny:
-            - {pkg: github.com/multiccm/multiccm/internal/harness, desc: the harness is not part of the product}
+            - {pkg: github.com/multiccm/multiccm/test/harness, desc: the harness is not part of the product}
             - {pkg: sigs.k8s.io/controller-runtime, desc: it is here for envtest alone}
   exclusions:
     presets:

@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/multiccm/multiccm/internal/harness/cluster"
-	"github.com/multiccm/multiccm/internal/harness/faultproxy"
+	"github.com/multiccm/multiccm/test/harness/cluster"
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
 )
 
 // step does something to an input, after which the Tracker must report changed, once.

@@ -10,12 +10,12 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
-	"github.com/multiccm/multiccm/internal/contain"
 	"github.com/multiccm/multiccm/internal/inputs"
 	"github.com/multiccm/multiccm/internal/metrics"
 	"github.com/multiccm/multiccm/internal/notify"
-	"github.com/multiccm/multiccm/internal/sharding"
+	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/sharding"
 )
 
 const (
@@ -157,7 +157,7 @@ func (b *backend) retire(ctx context.Context) {
 func closeBackend(ctx context.Context, b providers.Backend) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
-	if err := contain.Run(func() error { return b.Close(ctx) }); err != nil {
+	if err := panics.Recover(func() error { return b.Close(ctx) }); err != nil {
 		klog.FromContext(ctx).Error(err, "Could not close the backend")
 	}
 }

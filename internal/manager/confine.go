@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/multiccm/multiccm/internal/sharding"
+	"github.com/multiccm/multiccm/sharding"
 )
 
 var nodePath = regexp.MustCompile(`/api/v1/(?:watch/)?nodes(?:/([^/]*).*)?$`)

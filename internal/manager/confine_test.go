@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/multiccm/multiccm/internal/sharding"
+	"github.com/multiccm/multiccm/sharding"
 )
 
 func TestABackendsClientIsConfinedToItsShardsNodes(t *testing.T) {

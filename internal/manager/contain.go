@@ -6,7 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/multiccm/multiccm/internal/contain"
+	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
 )
 
@@ -15,7 +15,7 @@ import (
 func ContainType(t providers.Type) providers.Type {
 	contained := t
 	contained.ParseID = func(providerID string) (id string, err error) {
-		err = contain.Run(func() error {
+		err = panics.Recover(func() error {
 			id, err = t.ParseID(providerID)
 			return err
 		})
@@ -23,7 +23,7 @@ func ContainType(t providers.Type) providers.Type {
 	}
 	if t.InScope != nil {
 		contained.InScope = func(providerID, scope string) (in bool) {
-			_ = contain.Run(func() error {
+			_ = panics.Recover(func() error {
 				in = t.InScope(providerID, scope)
 				return nil
 			})
@@ -33,7 +33,7 @@ func ContainType(t providers.Type) providers.Type {
 	if t.Declines != nil {
 		contained.Declines = func(service *v1.Service) bool {
 			declines := true
-			_ = contain.Run(func() error {
+			_ = panics.Recover(func() error {
 				declines = t.Declines(service)
 				return nil
 			})
@@ -41,7 +41,7 @@ func ContainType(t providers.Type) providers.Type {
 		}
 	}
 	contained.New = func(ctx context.Context, opts providers.Options) (backend providers.Backend, err error) {
-		err = contain.Run(func() error {
+		err = panics.Recover(func() error {
 			backend, err = t.New(ctx, opts)
 			return err
 		})

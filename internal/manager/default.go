@@ -12,7 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/multiccm/multiccm/internal/notify"
-	"github.com/multiccm/multiccm/internal/sharding"
+	"github.com/multiccm/multiccm/sharding"
 )
 
 const defaultRetryPeriod = 5 * time.Second

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/multiccm/multiccm/internal/sharding"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/sharding"
 )
 
 // endpoints is what a backend has learned about its endpoints, held against

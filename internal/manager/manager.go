@@ -24,12 +24,12 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
-	"github.com/multiccm/multiccm/internal/controllers"
-	"github.com/multiccm/multiccm/internal/controllers/nodes"
-	"github.com/multiccm/multiccm/internal/controllers/service"
-	"github.com/multiccm/multiccm/internal/sharding"
-	"github.com/multiccm/multiccm/internal/sharding/lease"
+	"github.com/multiccm/multiccm/controllers"
+	"github.com/multiccm/multiccm/controllers/nodes"
+	"github.com/multiccm/multiccm/controllers/service"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/sharding"
+	"github.com/multiccm/multiccm/sharding/lease"
 )
 
 // ShardConfig is one shard as the flags describe it.

@@ -22,13 +22,13 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
-	"github.com/multiccm/multiccm/internal/controllers"
-	"github.com/multiccm/multiccm/internal/controllers/lifecycle"
-	"github.com/multiccm/multiccm/internal/harness/cluster"
-	"github.com/multiccm/multiccm/internal/sharding"
-	"github.com/multiccm/multiccm/internal/sharding/lease"
+	"github.com/multiccm/multiccm/controllers"
+	"github.com/multiccm/multiccm/controllers/lifecycle"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/providertest"
+	"github.com/multiccm/multiccm/sharding"
+	"github.com/multiccm/multiccm/sharding/lease"
+	"github.com/multiccm/multiccm/test/harness/cluster"
 )
 
 const (

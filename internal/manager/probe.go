@@ -10,11 +10,11 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/multiccm/multiccm/internal/contain"
 	"github.com/multiccm/multiccm/internal/metrics"
 	"github.com/multiccm/multiccm/internal/notify"
-	"github.com/multiccm/multiccm/internal/sharding"
+	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/sharding"
 )
 
 const (
@@ -56,7 +56,7 @@ func probe(ctx context.Context, backend providers.Backend, names []string, repor
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	err := contain.Run(func() error {
+	err := panics.Recover(func() error {
 		backend.Probe(ctx, once)
 		return nil
 	})

@@ -14,12 +14,12 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"github.com/multiccm/multiccm/internal/controllers/work"
+	"github.com/multiccm/multiccm/controllers/work"
 	"github.com/multiccm/multiccm/internal/inputs"
 	"github.com/multiccm/multiccm/internal/metrics"
 	"github.com/multiccm/multiccm/internal/notify"
-	"github.com/multiccm/multiccm/internal/sharding"
-	"github.com/multiccm/multiccm/internal/sharding/lease"
+	"github.com/multiccm/multiccm/sharding"
+	"github.com/multiccm/multiccm/sharding/lease"
 )
 
 // Reasons of the Events on a shard's Lease.

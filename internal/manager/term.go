@@ -9,14 +9,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/klog/v2"
 
-	"github.com/multiccm/multiccm/internal/contain"
-	"github.com/multiccm/multiccm/internal/controllers"
-	"github.com/multiccm/multiccm/internal/controllers/service"
+	"github.com/multiccm/multiccm/controllers"
+	"github.com/multiccm/multiccm/controllers/service"
 	"github.com/multiccm/multiccm/internal/metrics"
 	"github.com/multiccm/multiccm/internal/notify"
-	"github.com/multiccm/multiccm/internal/sharding"
-	"github.com/multiccm/multiccm/internal/sharding/lease"
+	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/sharding"
+	"github.com/multiccm/multiccm/sharding/lease"
 )
 
 // compete acts for the shard whenever this replica may, until ctx ends.
@@ -104,7 +104,7 @@ func (s *shard) runControllers(ctx context.Context) error {
 	defer context.AfterFunc(b.life, cancel)()
 
 	if follower, ok := b.Backend.(providers.TermFollower); ok && !s.applier.DryRun() {
-		if err := contain.Run(func() error { return follower.BeginTerm(ctx) }); err != nil {
+		if err := panics.Recover(func() error { return follower.BeginTerm(ctx) }); err != nil {
 			return fmt.Errorf("preparing the backend: %w", err)
 		}
 		s.warmServices(b)

@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/multiccm/multiccm/internal/metrics"
-	"github.com/multiccm/multiccm/internal/sharding/lease"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/sharding/lease"
 )
 
 // newCampaign gives Leases a connection of their own and no rate limit, so that

@@ -13,12 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/multiccm/multiccm/internal/contain"
-	"github.com/multiccm/multiccm/internal/controllers/machines"
+	"github.com/multiccm/multiccm/controllers/machines"
 	"github.com/multiccm/multiccm/internal/inputs"
-	"github.com/multiccm/multiccm/internal/sharding"
-	"github.com/multiccm/multiccm/internal/sharding/lease"
+	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/sharding"
+	"github.com/multiccm/multiccm/sharding/lease"
 )
 
 const (
@@ -111,7 +111,7 @@ func tryReads(ctx context.Context, shard ShardConfig, backend providers.Backend,
 	}
 	failed := map[string]error{}
 	for what, read := range reads {
-		if err := contain.Run(read); err != nil {
+		if err := panics.Recover(read); err != nil {
 			failed[what] = err
 		}
 	}

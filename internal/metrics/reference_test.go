@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/multiccm/multiccm/internal/harness/golden"
+	"github.com/multiccm/multiccm/test/harness/golden"
 )
 
 func TestTheMetricReferenceIsCurrent(t *testing.T) {

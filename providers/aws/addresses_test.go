@@ -7,9 +7,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/multiccm/multiccm/internal/harness/awsaccess"
-	"github.com/multiccm/multiccm/internal/harness/ec2double"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/test/harness/awsaccess"
+	"github.com/multiccm/multiccm/test/harness/ec2double"
 )
 
 // busyInstance lists its interfaces in the worst order.

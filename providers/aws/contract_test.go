@@ -7,11 +7,11 @@ import (
 	v1 "k8s.io/api/core/v1"
 	testingclock "k8s.io/utils/clock/testing"
 
-	"github.com/multiccm/multiccm/internal/harness/ec2double"
-	"github.com/multiccm/multiccm/internal/harness/faultproxy"
-	"github.com/multiccm/multiccm/internal/harness/moto"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/providertest"
+	"github.com/multiccm/multiccm/test/harness/ec2double"
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
+	"github.com/multiccm/multiccm/test/harness/moto"
 )
 
 func contract(t *testing.T, config string, proxy *faultproxy.Proxy) providertest.Fixture {

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/multiccm/multiccm/internal/harness/ec2double"
-	"github.com/multiccm/multiccm/internal/harness/faultproxy"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/providertest"
+	"github.com/multiccm/multiccm/test/harness/ec2double"
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
 )
 
 func TestWhoseCredentialsAreUsed(t *testing.T) {

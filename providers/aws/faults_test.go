@@ -13,9 +13,9 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/multiccm/multiccm/internal/harness/ec2double"
-	"github.com/multiccm/multiccm/internal/harness/faultproxy"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/test/harness/ec2double"
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
 )
 
 func TestNoFaultLooksLikeAMiss(t *testing.T) {

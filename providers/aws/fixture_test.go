@@ -14,10 +14,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	testingclock "k8s.io/utils/clock/testing"
 
-	"github.com/multiccm/multiccm/internal/harness/ec2double"
-	"github.com/multiccm/multiccm/internal/harness/faultproxy"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/providertest"
+	"github.com/multiccm/multiccm/test/harness/ec2double"
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
 )
 
 const (

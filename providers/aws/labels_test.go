@@ -4,10 +4,10 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/multiccm/multiccm/internal/harness/awsaccess"
-	"github.com/multiccm/multiccm/internal/harness/ec2double"
-	"github.com/multiccm/multiccm/internal/harness/faultproxy"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/test/harness/awsaccess"
+	"github.com/multiccm/multiccm/test/harness/ec2double"
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
 )
 
 const firstLayer = "topology.k8s.aws/network-node-layer-1"

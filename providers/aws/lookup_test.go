@@ -5,9 +5,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/multiccm/multiccm/internal/harness/awsaccess"
-	"github.com/multiccm/multiccm/internal/harness/ec2double"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/test/harness/awsaccess"
+	"github.com/multiccm/multiccm/test/harness/ec2double"
 )
 
 func TestStates(t *testing.T) {

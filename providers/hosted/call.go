@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/multiccm/multiccm/internal/contain"
+	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
 )
 
@@ -34,7 +34,7 @@ func (b *backend) guarded(ctx context.Context, call providers.Call, f func(conte
 type invocation func(context.Context) error
 
 func (f invocation) RoundTrip(request *http.Request) (*http.Response, error) {
-	if err := contain.Run(func() error { return f(request.Context()) }); err != nil {
+	if err := panics.Recover(func() error { return f(request.Context()) }); err != nil {
 		return nil, err
 	}
 	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
@@ -59,7 +59,7 @@ func detached[T any](ctx context.Context, f func() (T, error)) (T, error) {
 	var none, value T
 	done := make(chan error, 1)
 	go func() {
-		done <- contain.Run(func() (err error) {
+		done <- panics.Recover(func() (err error) {
 			value, err = f()
 			return err
 		})

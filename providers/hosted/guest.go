@@ -13,7 +13,7 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/controller-manager/pkg/clientbuilder"
 
-	"github.com/multiccm/multiccm/internal/contain"
+	"github.com/multiccm/multiccm/internal/panics"
 )
 
 // startTimeout bounds a provider's start, which takes no context.
@@ -82,7 +82,7 @@ func (g *guest) initialize(term context.Context) error {
 // part returns one of the provider's optional interfaces, unless asking for it panics or gives nil.
 func part[T comparable](get func() (T, bool)) (value T, offered bool) {
 	var none T
-	_ = contain.Run(func() error {
+	_ = panics.Recover(func() error {
 		value, offered = get()
 		return nil
 	})

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/multiccm/multiccm/internal/harness/faultproxy"
-	"github.com/multiccm/multiccm/internal/harness/ocidouble"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/providertest"
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
+	"github.com/multiccm/multiccm/test/harness/ocidouble"
 )
 
 func (f *fixture) expectLogin(how, config string, asksMetadata bool) {

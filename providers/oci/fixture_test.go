@@ -8,9 +8,9 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/multiccm/multiccm/internal/harness/ocidouble"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/providertest"
+	"github.com/multiccm/multiccm/test/harness/ocidouble"
 )
 
 type fixture struct {

@@ -12,7 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/multiccm/multiccm/internal/contain"
+	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
 )
 
@@ -105,7 +105,7 @@ func (s *session) newLookup(ctx context.Context, many bool) *lookup {
 
 // find returns the instance only if it is alive.
 func (l *lookup) find(ctx context.Context, query providers.Query) (instance *core.Instance, result providers.Result) {
-	err := contain.Run(func() (err error) {
+	err := panics.Recover(func() (err error) {
 		if query.ID == "" {
 			instance, err = l.claim(ctx, query.Node)
 		} else {

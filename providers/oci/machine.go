@@ -11,7 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/multiccm/multiccm/internal/contain"
+	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
 )
 
@@ -51,7 +51,7 @@ func describe(instance *core.Instance, scope string) providers.Result {
 
 // withAddresses does not take back that the machine exists if they cannot be read.
 func (l *lookup) withAddresses(ctx context.Context, node *v1.Node, instance *core.Instance, result providers.Result) providers.Result {
-	result.Machine.Incomplete = contain.Run(func() error {
+	result.Machine.Incomplete = panics.Recover(func() error {
 		vnics, err := l.vnicsOf(ctx, instance)
 		if err == nil {
 			result.Machine.Addresses = addressesOf(vnics, node.Labels[ipv6Label] != "" && node.Labels[ipv6Label] != "false")

@@ -13,7 +13,7 @@ import (
 	"github.com/oracle/oci-go-sdk/v65/common"
 	"github.com/oracle/oci-go-sdk/v65/core"
 
-	"github.com/multiccm/multiccm/internal/contain"
+	"github.com/multiccm/multiccm/internal/panics"
 )
 
 // session is a login, with what the configuration left to the host's metadata.
@@ -51,7 +51,7 @@ func (b *backend) session(ctx context.Context) (*session, error) {
 
 func (b *backend) complete(ctx context.Context, a *attempt) {
 	defer close(a.done)
-	a.err = contain.Run(func() (err error) {
+	a.err = panics.Recover(func() (err error) {
 		a.session, err = b.connect(ctx)
 		return err
 	})

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/multiccm/multiccm/internal/harness/shapes"
+	"github.com/multiccm/multiccm/internal/shapes"
 	"github.com/multiccm/multiccm/providers"
 )
 

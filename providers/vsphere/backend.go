@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/multiccm/multiccm/internal/contain"
+	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/nsx"
 )
@@ -75,7 +75,7 @@ func (b *backend) Probe(ctx context.Context, report func(providers.Endpoint)) {
 	defer network.Wait()
 	if b.network != nil {
 		network.Go(func() {
-			report(providers.Endpoint{Name: b.network.Endpoint(), Auxiliary: true, Err: contain.Run(func() error { return b.network.Probe(ctx) })})
+			report(providers.Endpoint{Name: b.network.Endpoint(), Auxiliary: true, Err: panics.Recover(func() error { return b.network.Probe(ctx) })})
 		})
 	}
 	b.each(func(_ int, v *vcenter) { report(v.probe(ctx)) })

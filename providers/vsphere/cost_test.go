@@ -10,8 +10,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/utils/clock"
 
-	sim "github.com/multiccm/multiccm/internal/harness/vcenter"
 	"github.com/multiccm/multiccm/providers"
+	sim "github.com/multiccm/multiccm/test/harness/vcenter"
 )
 
 // operations counts the calls that f makes, by their name at the guard. The

@@ -7,9 +7,9 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/multiccm/multiccm/internal/harness/faultproxy"
-	sim "github.com/multiccm/multiccm/internal/harness/vcenter"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
+	sim "github.com/multiccm/multiccm/test/harness/vcenter"
 )
 
 // watcher is a running feed, and the keys that it has hinted.

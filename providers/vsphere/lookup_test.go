@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/pflag"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/multiccm/multiccm/internal/harness/faultproxy"
-	sim "github.com/multiccm/multiccm/internal/harness/vcenter"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
+	sim "github.com/multiccm/multiccm/test/harness/vcenter"
 )
 
 func TestANewNodeGetsEverythingFromItsVM(t *testing.T) {

@@ -12,10 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	clocktesting "k8s.io/utils/clock/testing"
 
-	"github.com/multiccm/multiccm/internal/harness/faultproxy"
-	sim "github.com/multiccm/multiccm/internal/harness/vcenter"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/providertest"
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
+	sim "github.com/multiccm/multiccm/test/harness/vcenter"
 )
 
 // never is a limit that only a failing test reaches.

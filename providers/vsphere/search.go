@@ -11,7 +11,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/multiccm/multiccm/internal/contain"
+	"github.com/multiccm/multiccm/internal/panics"
 )
 
 // leads are the handles of the VMs that may be each target's.
@@ -54,7 +54,7 @@ func (s *session) findEach(ctx context.Context, targets []target) (leads, error)
 	group.SetLimit(concurrentCalls)
 	find := func(t target, ask func() ([]moref, error)) {
 		group.Go(func() error {
-			return contain.Run(func() error {
+			return panics.Recover(func() error {
 				refs, err := ask()
 				mu.Lock()
 				defer mu.Unlock()

@@ -20,9 +20,9 @@ import (
 	"github.com/vmware/govmomi"
 	"github.com/vmware/govmomi/vim25/soap"
 
-	"github.com/multiccm/multiccm/internal/harness/faultproxy"
-	sim "github.com/multiccm/multiccm/internal/harness/vcenter"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
+	sim "github.com/multiccm/multiccm/test/harness/vcenter"
 )
 
 func expectLogins(t *testing.T, server *sim.Server, accepted, rejected, open int) {

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/multiccm/multiccm/internal/contain"
+	"github.com/multiccm/multiccm/internal/panics"
 )
 
 var errClosed = errors.New("the connection is closed")
@@ -64,7 +64,7 @@ func (s *shared[T]) begin(ctx context.Context, timeout time.Duration, open opene
 	go func() {
 		defer close(attempt.done)
 		defer cancel()
-		attempt.err = contain.Run(func() (err error) {
+		attempt.err = panics.Recover(func() (err error) {
 			attempt.value, err = open(ctx, expired)
 			return err
 		})

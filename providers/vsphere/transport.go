@@ -18,7 +18,7 @@ import (
 
 	"github.com/vmware/govmomi/vim25/soap"
 
-	"github.com/multiccm/multiccm/internal/contain"
+	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
 )
 
@@ -55,7 +55,7 @@ func classify(request *http.Request) providers.Call {
 func call(ctx context.Context, operation string, timeout time.Duration, send func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, operationKey{}, operation), timeout)
 	defer cancel()
-	if err := contain.Run(func() error { return send(ctx) }); err != nil {
+	if err := panics.Recover(func() error { return send(ctx) }); err != nil {
 		return fmt.Errorf("%s: %w", operation, err)
 	}
 	return nil

@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/utils/clock"
 
-	"github.com/multiccm/multiccm/internal/contain"
+	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
 )
 
@@ -97,7 +97,7 @@ func (v *vcenter) withSession(ctx context.Context, f func(*session) error) error
 		if err := v.admit(v.name, s.scope); err != nil {
 			return err
 		}
-		if err = contain.Run(func() error { return f(s) }); !sessionLost(err) {
+		if err = panics.Recover(func() error { return f(s) }); !sessionLost(err) {
 			return err
 		}
 		v.session.expire(s)

@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/multiccm/multiccm/internal/harness/faultproxy"
-	sim "github.com/multiccm/multiccm/internal/harness/vcenter"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
+	sim "github.com/multiccm/multiccm/test/harness/vcenter"
 )
 
 type placed = map[sim.Level]string

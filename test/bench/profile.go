@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/multiccm/multiccm/internal/harness/process"
+	"github.com/multiccm/multiccm/test/harness/process"
 )
 
 // profile starts a CPU profile of about a burst's length. done waits for it, and adds one of the heap.

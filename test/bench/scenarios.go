@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/utils/clock"
 
-	"github.com/multiccm/multiccm/internal/harness/cluster"
 	"github.com/multiccm/multiccm/internal/notify"
+	"github.com/multiccm/multiccm/test/harness/cluster"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/multiccm/multiccm/internal/harness/golden"
+	"github.com/multiccm/multiccm/test/harness/golden"
 )
 
 // row is one line of the table: a measure, or its ratio to a base.

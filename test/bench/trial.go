@@ -16,9 +16,9 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
 
-	"github.com/multiccm/multiccm/internal/harness/ccm"
-	"github.com/multiccm/multiccm/internal/harness/cluster"
 	"github.com/multiccm/multiccm/internal/notify"
+	"github.com/multiccm/multiccm/test/harness/ccm"
+	"github.com/multiccm/multiccm/test/harness/cluster"
 )
 
 const (

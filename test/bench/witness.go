@@ -14,7 +14,7 @@ import (
 	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/multiccm/multiccm/internal/notify"
-	"github.com/multiccm/multiccm/internal/sharding"
+	"github.com/multiccm/multiccm/sharding"
 )
 
 // patience is several times what the slowest contender needs for the longest wait.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/multiccm/multiccm/internal/harness/cluster"
+	"github.com/multiccm/multiccm/test/harness/cluster"
 )
 
 var (

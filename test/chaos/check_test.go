@@ -8,7 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	cloudapi "k8s.io/cloud-provider/api"
 
-	"github.com/multiccm/multiccm/internal/sharding"
+	"github.com/multiccm/multiccm/sharding"
 )
 
 // offence is a way to break a rule. The text before the colon is the rule.

@@ -11,8 +11,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	cloudapi "k8s.io/cloud-provider/api"
 
-	"github.com/multiccm/multiccm/internal/harness/cluster"
-	"github.com/multiccm/multiccm/internal/sharding"
+	"github.com/multiccm/multiccm/sharding"
+	"github.com/multiccm/multiccm/test/harness/cluster"
 )
 
 // at counts seconds from the start of a hand-made history.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/multiccm/multiccm/internal/sharding"
+	"github.com/multiccm/multiccm/sharding"
 )
 
 // term is one replica's tenure of a Lease, as the API server saw it. A replica

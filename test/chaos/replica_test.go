@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/multiccm/multiccm/internal/harness/ccm"
-	"github.com/multiccm/multiccm/internal/harness/cluster"
-	"github.com/multiccm/multiccm/internal/harness/faultproxy"
+	"github.com/multiccm/multiccm/test/harness/ccm"
+	"github.com/multiccm/multiccm/test/harness/cluster"
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
 )
 
 // Leases are short, so that a run has many terms. A loaded machine ends more of

@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	cloudapi "k8s.io/cloud-provider/api"
 
-	"github.com/multiccm/multiccm/internal/harness/cluster"
-	"github.com/multiccm/multiccm/internal/sharding"
+	"github.com/multiccm/multiccm/sharding"
+	"github.com/multiccm/multiccm/test/harness/cluster"
 )
 
 // A check says what is still wrong with a machine's Node, which is nil if there is none.

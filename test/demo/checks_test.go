@@ -7,8 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	cloudapi "k8s.io/cloud-provider/api"
 
-	"github.com/multiccm/multiccm/internal/harness/cluster"
-	"github.com/multiccm/multiccm/internal/sharding"
+	"github.com/multiccm/multiccm/sharding"
+	"github.com/multiccm/multiccm/test/harness/cluster"
 )
 
 // The tour only ever shows the checks passing. These are the ways to fail them.

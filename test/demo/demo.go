@@ -10,11 +10,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/multiccm/multiccm/internal/harness/ccm"
-	"github.com/multiccm/multiccm/internal/harness/cluster"
-	"github.com/multiccm/multiccm/internal/harness/moto"
-	"github.com/multiccm/multiccm/internal/harness/process"
-	"github.com/multiccm/multiccm/internal/harness/vcenter"
+	"github.com/multiccm/multiccm/test/harness/ccm"
+	"github.com/multiccm/multiccm/test/harness/cluster"
+	"github.com/multiccm/multiccm/test/harness/moto"
+	"github.com/multiccm/multiccm/test/harness/process"
+	"github.com/multiccm/multiccm/test/harness/vcenter"
 )
 
 // demo holds everything that the tour runs and talks about.

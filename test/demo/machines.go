@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/multiccm/multiccm/internal/harness/cluster"
-	"github.com/multiccm/multiccm/internal/harness/moto"
-	"github.com/multiccm/multiccm/internal/harness/vcenter"
+	"github.com/multiccm/multiccm/test/harness/cluster"
+	"github.com/multiccm/multiccm/test/harness/moto"
+	"github.com/multiccm/multiccm/test/harness/vcenter"
 )
 
 // A machine's fate is also its index among its cloud's machines.

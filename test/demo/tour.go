@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/multiccm/multiccm/internal/harness/ccm"
-	"github.com/multiccm/multiccm/internal/harness/cluster"
+	"github.com/multiccm/multiccm/test/harness/ccm"
+	"github.com/multiccm/multiccm/test/harness/cluster"
 )
 
 // tour runs the steps in order. A step acts, waits for what its title promises,

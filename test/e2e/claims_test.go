@@ -4,10 +4,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/multiccm/multiccm/internal/harness/awsaccess"
-	"github.com/multiccm/multiccm/internal/harness/cluster"
-	"github.com/multiccm/multiccm/internal/harness/ec2double"
-	"github.com/multiccm/multiccm/internal/harness/vcenter"
+	"github.com/multiccm/multiccm/test/harness/awsaccess"
+	"github.com/multiccm/multiccm/test/harness/cluster"
+	"github.com/multiccm/multiccm/test/harness/ec2double"
+	"github.com/multiccm/multiccm/test/harness/vcenter"
 )
 
 func (w *world) joinWithoutID(name, systemUUID string) string {

@@ -10,9 +10,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/multiccm/multiccm/internal/harness/cluster"
-	"github.com/multiccm/multiccm/internal/harness/ec2double"
-	"github.com/multiccm/multiccm/internal/harness/vcenter"
+	"github.com/multiccm/multiccm/test/harness/cluster"
+	"github.com/multiccm/multiccm/test/harness/ec2double"
+	"github.com/multiccm/multiccm/test/harness/vcenter"
 )
 
 func TestABadFileDisablesOnlyItsOwnShard(t *testing.T) {

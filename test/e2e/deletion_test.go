@@ -3,7 +3,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/multiccm/multiccm/internal/harness/ec2double"
+	"github.com/multiccm/multiccm/test/harness/ec2double"
 )
 
 // With every period at an hour, only the Node's own change can cause the deletion.

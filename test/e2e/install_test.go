@@ -15,8 +15,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/multiccm/multiccm/internal/harness/cluster"
-	"github.com/multiccm/multiccm/internal/harness/process"
+	"github.com/multiccm/multiccm/test/harness/cluster"
+	"github.com/multiccm/multiccm/test/harness/process"
 )
 
 const installedVersion = "v1.2.3-rc.4"

@@ -10,8 +10,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/multiccm/multiccm/internal/harness/faultproxy"
-	"github.com/multiccm/multiccm/internal/harness/moto"
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
+	"github.com/multiccm/multiccm/test/harness/moto"
 )
 
 // trial makes and deletes one Service over and over, beside a neighbour that

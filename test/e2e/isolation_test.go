@@ -9,12 +9,12 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/multiccm/multiccm/internal/harness/cluster"
-	"github.com/multiccm/multiccm/internal/harness/faultproxy"
-	"github.com/multiccm/multiccm/internal/harness/vcenter"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/aws"
 	"github.com/multiccm/multiccm/providers/providertest"
+	"github.com/multiccm/multiccm/test/harness/cluster"
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
+	"github.com/multiccm/multiccm/test/harness/vcenter"
 )
 
 func TestADeadVCenterDoesNotDelayAnothersNodes(t *testing.T) {

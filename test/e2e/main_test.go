@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/multiccm/multiccm/cmd/multiccm/app"
-	"github.com/multiccm/multiccm/internal/harness/cluster"
-	"github.com/multiccm/multiccm/internal/harness/moto"
+	"github.com/multiccm/multiccm/test/harness/cluster"
+	"github.com/multiccm/multiccm/test/harness/moto"
 )
 
 // The servers that are too slow to start for each test. Both start on first use.

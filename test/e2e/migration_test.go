@@ -5,7 +5,7 @@ import (
 
 	cloudapi "k8s.io/cloud-provider/api"
 
-	"github.com/multiccm/multiccm/internal/harness/ccm"
+	"github.com/multiccm/multiccm/test/harness/ccm"
 )
 
 func (w *world) startStockAWS(lease string) *ccm.CCM {

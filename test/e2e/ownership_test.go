@@ -8,8 +8,8 @@ import (
 
 	cloudapi "k8s.io/cloud-provider/api"
 
-	"github.com/multiccm/multiccm/internal/harness/cluster"
-	"github.com/multiccm/multiccm/internal/harness/shapes"
+	"github.com/multiccm/multiccm/internal/shapes"
+	"github.com/multiccm/multiccm/test/harness/cluster"
 )
 
 // joinForeignNodes registers a dead Node of every shape, both new and initialised.

@@ -7,7 +7,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/multiccm/multiccm/internal/harness/cluster"
+	"github.com/multiccm/multiccm/test/harness/cluster"
 )
 
 // awaitRefusal waits for a Warning about the Service that has all the texts.

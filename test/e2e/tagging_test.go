@@ -14,10 +14,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/multiccm/multiccm/internal/harness/awsaccess"
-	"github.com/multiccm/multiccm/internal/harness/cluster"
-	"github.com/multiccm/multiccm/internal/harness/faultproxy"
-	"github.com/multiccm/multiccm/internal/harness/moto"
+	"github.com/multiccm/multiccm/test/harness/awsaccess"
+	"github.com/multiccm/multiccm/test/harness/cluster"
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
+	"github.com/multiccm/multiccm/test/harness/moto"
 )
 
 const (

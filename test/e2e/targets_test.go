@@ -18,7 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/multiccm/multiccm/internal/harness/cluster"
+	"github.com/multiccm/multiccm/test/harness/cluster"
 )
 
 func (w *world) mergeIntoNode(name, patch string) {

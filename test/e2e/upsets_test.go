@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/multiccm/multiccm/internal/harness/cluster"
+	"github.com/multiccm/multiccm/test/harness/cluster"
 )
 
 func TestAnAPIServerRestartCausesNoWrongWrite(t *testing.T) {

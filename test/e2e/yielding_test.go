@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/multiccm/multiccm/internal/harness/faultproxy"
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
 )
 
 func refuseKeys() faultproxy.Rule {

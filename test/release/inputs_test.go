@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/multiccm/multiccm/internal/harness/process"
+	"github.com/multiccm/multiccm/test/harness/process"
 )
 
 func TestTheImagesContextHasEveryPackageOfTheBinary(t *testing.T) {

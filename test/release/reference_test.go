@@ -10,7 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/multiccm/multiccm/internal/harness/golden"
+	"github.com/multiccm/multiccm/test/harness/golden"
 )
 
 // value is a key of values.yaml that has a comment beginning with "# --".

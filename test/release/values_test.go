@@ -11,8 +11,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 
-	"github.com/multiccm/multiccm/internal/harness/golden"
-	"github.com/multiccm/multiccm/internal/harness/process"
+	"github.com/multiccm/multiccm/test/harness/golden"
+	"github.com/multiccm/multiccm/test/harness/process"
 )
 
 const examples = chart + "/examples/"

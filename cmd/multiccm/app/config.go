@@ -19,10 +19,10 @@ import (
 	controllerconfig "k8s.io/controller-manager/config"
 	"k8s.io/utils/clock"
 
-	"github.com/multiccm/multiccm/internal/controllers"
+	"github.com/multiccm/multiccm/controllers"
 	"github.com/multiccm/multiccm/internal/manager"
-	"github.com/multiccm/multiccm/internal/sharding"
-	"github.com/multiccm/multiccm/internal/sharding/lease"
+	"github.com/multiccm/multiccm/sharding"
+	"github.com/multiccm/multiccm/sharding/lease"
 )
 
 const reloadPeriod = 2 * time.Second

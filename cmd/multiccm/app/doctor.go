@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/multiccm/multiccm/internal/inspect"
-	"github.com/multiccm/multiccm/internal/inspect/doctor"
+	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
+	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect/doctor"
 	"github.com/multiccm/multiccm/internal/manager"
 )
 

@@ -12,8 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/multiccm/multiccm/internal/inspect"
-	"github.com/multiccm/multiccm/internal/inspect/explain"
+	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
+	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect/explain"
 )
 
 func explainCommand(i *inspector) *cobra.Command {

@@ -19,7 +19,7 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/yaml"
 
-	"github.com/multiccm/multiccm/internal/inspect"
+	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
 	"github.com/multiccm/multiccm/internal/manager"
 	"github.com/multiccm/multiccm/internal/printable"
 	"github.com/multiccm/multiccm/internal/version"

@@ -18,7 +18,7 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 	controllerfeatures "k8s.io/controller-manager/pkg/features"
 
-	"github.com/multiccm/multiccm/internal/controllers/lifecycle"
+	"github.com/multiccm/multiccm/controllers/lifecycle"
 	"github.com/multiccm/multiccm/providers"
 )
 

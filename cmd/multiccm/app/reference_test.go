@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/multiccm/multiccm/internal/harness/golden"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/aws"
 	"github.com/multiccm/multiccm/providers/oci"
 	"github.com/multiccm/multiccm/providers/vsphere"
+	"github.com/multiccm/multiccm/test/harness/golden"
 )
 
 func TestTheFlagReferenceIsCurrent(t *testing.T) {

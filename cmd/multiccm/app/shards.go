@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/multiccm/multiccm/internal/manager"
-	"github.com/multiccm/multiccm/internal/sharding"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/sharding"
 )
 
 // shardFlags holds the flags that say which shards run, and how each differs.

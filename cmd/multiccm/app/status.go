@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/multiccm/multiccm/internal/inspect"
-	"github.com/multiccm/multiccm/internal/inspect/status"
+	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
+	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect/status"
 )
 
 func statusCommand(i *inspector) *cobra.Command {

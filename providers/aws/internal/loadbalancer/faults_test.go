@@ -13,8 +13,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/cloud-provider/api"
 
-	"github.com/multiccm/multiccm/internal/harness/faultproxy"
-	"github.com/multiccm/multiccm/internal/harness/moto"
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
+	"github.com/multiccm/multiccm/test/harness/moto"
 )
 
 func expectRetry(t *testing.T, err error) {

@@ -16,12 +16,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	testingclock "k8s.io/utils/clock/testing"
 
-	"github.com/multiccm/multiccm/internal/harness/moto"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 	"github.com/multiccm/multiccm/providers/aws/internal/config"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/model"
 	"github.com/multiccm/multiccm/providers/providertest"
+	"github.com/multiccm/multiccm/test/harness/moto"
 )
 
 const (

@@ -16,9 +16,9 @@ import (
 
 	"k8s.io/client-go/util/cert"
 
-	"github.com/multiccm/multiccm/internal/harness/faultproxy"
-	"github.com/multiccm/multiccm/internal/harness/nsxdouble"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
+	"github.com/multiccm/multiccm/test/harness/nsxdouble"
 )
 
 const inlineLogin = "user: " + nsxdouble.User + ", password: " + nsxdouble.Password

@@ -15,10 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	clocktesting "k8s.io/utils/clock/testing"
 
-	"github.com/multiccm/multiccm/internal/harness/nsxdouble"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/internal/configfile"
 	"github.com/multiccm/multiccm/providers/providertest"
+	"github.com/multiccm/multiccm/test/harness/nsxdouble"
 )
 
 type fixture struct {

@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"testing"
 
-	"github.com/multiccm/multiccm/internal/harness/nsxdouble"
+	"github.com/multiccm/multiccm/test/harness/nsxdouble"
 )
 
 const staticRoutes = nsxdouble.Gateway + "/static-routes"

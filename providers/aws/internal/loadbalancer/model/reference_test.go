@@ -8,8 +8,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/multiccm/multiccm/internal/harness/golden"
 	"github.com/multiccm/multiccm/providers/aws/internal/config"
+	"github.com/multiccm/multiccm/test/harness/golden"
 )
 
 const referenceHead = `# AWS load balancer annotations

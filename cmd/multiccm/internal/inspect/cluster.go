@@ -1,0 +1,137 @@
+// Package inspect shows a cluster as its shards see it, from Nodes, Services and
+// Leases alone. It judges with the controllers' own functions, so that a report
+// cannot disagree with them. Only Reader does I/O.
+package inspect
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/multiccm/multiccm/controllers"
+	"github.com/multiccm/multiccm/controllers/lifecycle"
+	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/sharding"
+)
+
+// Snapshot is what was read from the API server.
+type Snapshot struct {
+	// Now is when the Leases were read, by the API server's clock.
+	Now time.Time
+
+	// Leases are those of Namespace.
+	Namespace string
+	Leases    []*coordinationv1.Lease
+	Nodes     []*v1.Node
+}
+
+// Cluster is a Snapshot with its shards worked out.
+type Cluster struct {
+	Snapshot
+	Peers sharding.Peers
+
+	// Shards are those with a Lease or a stamp, in order of name.
+	Shards []*Shard
+
+	// Default serves new Services without a class. It is empty if none is recorded.
+	Default sharding.Name
+
+	types map[string]providers.Type
+}
+
+// Shard is one shard, as far as its Lease and its stamps show it.
+type Shard struct {
+	View sharding.View
+	sharding.Peer
+
+	// HasLease is false for a shard that only stamps speak of.
+	HasLease bool
+	Policy   lifecycle.Policy
+
+	// Census counts its Nodes for the brake.
+	Census func() lifecycle.Census
+}
+
+// NewCluster takes the types by name. It makes do without those that it lacks.
+func NewCluster(snapshot Snapshot, types map[string]providers.Type) *Cluster {
+	c := &Cluster{Snapshot: snapshot, Peers: sharding.PeersOf(snapshot.Leases), types: types}
+	for _, lease := range c.Leases {
+		if lease.Name == sharding.DefaultLoadBalancerLease {
+			c.Default = sharding.DefaultOf(lease)
+		}
+	}
+	peers := maps.Clone(c.Peers)
+	for _, node := range c.Nodes {
+		stamp := sharding.StampOf(node)
+		if _, published := c.Peers[stamp.Shard]; !published && stamp.Shard != "" {
+			peers[stamp.Shard] = sharding.Peer{Publication: sharding.Publication{Selector: labels.Everything()}}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(peers)) {
+		c.Shards = append(c.Shards, c.newShard(name, peers[name]))
+	}
+	return c
+}
+
+func (c *Cluster) newShard(name sharding.Name, peer sharding.Peer) *Shard {
+	t, known := c.types[name.Type()]
+	if !known {
+		t = typeOfSchemes(name.Type(), peer.Schemes)
+	}
+	s := &Shard{
+		View: sharding.View{
+			Shard:  sharding.Shard{Name: name, Type: t, Selector: peer.Selector},
+			Scopes: peer.Scopes.List(), Peers: c.Peers, Now: c.Now,
+		},
+		Peer:   peer,
+		Policy: controllers.PolicyOf(peer.Health.Duties),
+	}
+	_, s.HasLease = c.Peers[name]
+	s.Census = sync.OnceValue(func() lifecycle.Census { return s.Policy.TakeCensus(s.Statuses(c.Nodes)) })
+	return s
+}
+
+// typeOfSchemes stands in for a type that only another build of multiccm has.
+func typeOfSchemes(name string, schemes []string) providers.Type {
+	return providers.Type{Name: name, Schemes: schemes, ParseID: func(providerID string) (string, error) {
+		if scheme, rest := providers.SplitID(providerID); slices.Contains(schemes, scheme) {
+			return rest, nil
+		}
+		return "", providers.ErrForeignID
+	}}
+}
+
+// Shard returns the named shard, or nil.
+func (c *Cluster) Shard(name sharding.Name) *Shard {
+	if i := slices.IndexFunc(c.Shards, func(s *Shard) bool { return s.View.Name == name }); i >= 0 {
+		return c.Shards[i]
+	}
+	return nil
+}
+
+// Age returns how long ago something was, as kubectl prints it.
+func (c *Cluster) Age(since time.Time) string {
+	return duration.HumanDuration(max(0, c.Now.Sub(since)))
+}
+
+// Idle says why nobody acts for the shard, or is empty.
+func (s *Shard) Idle() string {
+	switch {
+	case !s.HasLease:
+		return "has no Lease"
+	case !s.Held(s.View.Now):
+		return "has no holder"
+	case s.Health.WaitingForLease != "":
+		return "waits for the stock CCM's Lease " + s.Health.WaitingForLease
+	}
+	return ""
+}
+
+// Braking reports whether the deletion brake holds in any of the shard's scopes.
+func (s *Shard) Braking() bool { return s.Census().Braking(s.Policy.Limit) }

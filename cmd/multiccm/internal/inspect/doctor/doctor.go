@@ -1,0 +1,64 @@
+package doctor
+
+import (
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
+	"github.com/multiccm/multiccm/sharding"
+)
+
+// Case is all that a diagnosis depends on.
+type Case struct {
+	*inspect.Cluster
+	Services []*v1.Service
+
+	// AllLeases are those of every namespace that could be read.
+	AllLeases []*coordinationv1.Lease
+
+	// Complaints are the Warnings on Leases, where replicas that cannot lead say why.
+	Complaints []*v1.Event
+
+	// Guarded is true if the chart's guard is in force.
+	Guarded bool
+
+	// Infrastructure is nil outside OpenShift.
+	Infrastructure *Infrastructure
+
+	// Examinations are of the shards that the flags describe.
+	Examinations []Examination
+
+	// Unread holds the refusals of reads that only some checks need.
+	Unread []error
+
+	// Patience is how long something may wait before that is a finding.
+	Patience time.Duration
+}
+
+// Diagnose runs every check.
+func Diagnose(c Case) Report {
+	r := &Report{Findings: []Finding{}}
+	for _, check := range []func(Case, *Report){
+		checkExaminations, checkShardsExist, checkHolders, checkComplaints, checkHealth, checkOverlaps, checkStockCCMs,
+		checkTaintedNodes, checkDuplicates, checkKubelets, checkInfrastructure, checkMachineConfigs, checkServices,
+	} {
+		check(c, r)
+	}
+	for _, err := range c.Unread {
+		r.add(Warning, "CheckSkipped", err.Error(), "Run doctor as a user who may read that.")
+	}
+	r.sort()
+	return *r
+}
+
+func (c Case) overdue(since time.Time) bool { return max(0, c.Now.Sub(since)) >= c.Patience }
+
+func nodeRef(node *v1.Node) string { return "node/" + node.Name }
+
+func shardRef(name sharding.Name) string { return "shard/" + string(name) }
+
+func leaseRef(lease *coordinationv1.Lease) string {
+	return "lease/" + lease.Namespace + "/" + lease.Name
+}

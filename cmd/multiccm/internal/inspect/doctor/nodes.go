@@ -1,0 +1,59 @@
+package doctor
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
+	"github.com/multiccm/multiccm/sharding"
+)
+
+func checkTaintedNodes(c Case, r *Report) {
+	anotherCCMRuns := len(c.stockCCMs()) > 0
+	for _, node := range c.Nodes {
+		if !sharding.Uninitialized(node) {
+			continue
+		}
+		placement, overdue := c.Place(node), c.overdue(node.CreationTimestamp.Time)
+		advice := inspect.NodeAdvice(placement.Reason)
+		switch {
+		case placement.Relation == sharding.Foreign && (overdue || !anotherCCMRuns):
+			r.add(Error, "UnclaimedNode", "The Node has the uninitialized taint, and no shard will claim it. "+advice.Cause, advice.Fix, nodeRef(node))
+		case !overdue:
+		case placement.Relation == sharding.Owned:
+			r.add(Error, "NodeWaiting", fmt.Sprintf("Shard %s has found the machine, but has not initialised the Node.", placement.Names()[0]),
+				"multiccm explain shows the Event that names the obstacle.", nodeRef(node))
+		default:
+			r.add(Error, "UnclaimedNode", fmt.Sprintf("The Node has the uninitialized taint, and was looked for by %s. %s",
+				strings.Join(placement.Names(), " and "), advice.Cause), advice.Fix, nodeRef(node))
+		}
+	}
+}
+
+func checkDuplicates(c Case, r *Report) {
+	byMachine := map[string][]string{}
+	for _, node := range c.Nodes {
+		if node.Spec.ProviderID != "" {
+			typeName, id := c.MachineOf(node.Spec.ProviderID)
+			key := strings.TrimSpace(typeName + " " + id)
+			byMachine[key] = append(byMachine[key], nodeRef(node))
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(byMachine)) {
+		if nodes := byMachine[key]; len(nodes) > 1 {
+			r.add(Error, "DuplicateProviderID", fmt.Sprintf("The Nodes name the same machine, %s. While it lives, none of them is deleted.", key),
+				"Delete the stale Nodes. If all are live, a clone has kept its original's UUID or --provider-id.", nodes...)
+		}
+	}
+}
+
+func checkKubelets(c Case, r *Report) {
+	for _, node := range c.Nodes {
+		if external, sign := inspect.KubeletIsExternal(node); external == inspect.ProbablyNot && sharding.OptOutLabel(node) == "" {
+			r.add(Warning, "KubeletNotExternal", "The kubelet probably lacks --cloud-provider=external: "+sign+".",
+				inspect.NodeAdvice(sharding.NotExternal).Fix+" If it is in no cloud, label it "+sharding.IgnoreLabel+"=true.", nodeRef(node))
+		}
+	}
+}

@@ -1,0 +1,118 @@
+// Package explain says who owns a Node or a Service, why, and what comes next.
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
+	"github.com/multiccm/multiccm/internal/printable"
+	"github.com/multiccm/multiccm/sharding"
+)
+
+const fewEvents = 5
+
+// Report is the output of "multiccm explain". Its JSON is a promise.
+type Report struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+
+	Owner    sharding.Name   `json:"owner,omitempty"`
+	Reason   sharding.Reason `json:"reason"`
+	Why      string          `json:"why"`
+	Evidence []Fact          `json:"evidence"`
+	Shards   []Judgement     `json:"shards"`
+	Next     string          `json:"next"`
+	IfStuck  string          `json:"ifStuck,omitempty"`
+
+	// Events are in order of time.
+	Events []Event `json:"events"`
+}
+
+// Fact is something about the object that the judgement rests on.
+type Fact struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
+// Judgement is one shard's view of the object.
+type Judgement struct {
+	Shard  sharding.Name   `json:"shard"`
+	Reason sharding.Reason `json:"reason"`
+	Why    string          `json:"why"`
+}
+
+// Event is what a controller has said about the object.
+type Event struct {
+	Time    time.Time `json:"time"`
+	Type    string    `json:"type"`
+	Reason  string    `json:"reason"`
+	Message string    `json:"message"`
+
+	age string
+}
+
+func newReport(c *inspect.Cluster, kind, namespace, name string, events []*v1.Event) Report {
+	r := Report{Kind: kind, Namespace: namespace, Name: name, Shards: []Judgement{}, Events: []Event{}}
+	for _, e := range events {
+		at := cmp.Or(e.LastTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time)
+		r.Events = append(r.Events, Event{Time: at.UTC(), Type: e.Type, Reason: e.Reason, Message: e.Message, age: c.Age(at)})
+	}
+	slices.SortStableFunc(r.Events, func(a, b Event) int { return a.Time.Compare(b.Time) })
+	return r
+}
+
+// note adds a Fact, unless its value is empty.
+func (r *Report) note(name, value string) {
+	if value != "" {
+		r.Evidence = append(r.Evidence, Fact{Name: name, Value: value})
+	}
+}
+
+// stall replaces the forecast if nobody acts for the shard.
+func (r *Report) stall(s *inspect.Shard) {
+	if idle := s.Idle(); idle != "" {
+		r.Next = fmt.Sprintf("Nothing while shard %s %s. Then: %s", s.View.Name, idle, r.Next)
+		r.IfStuck = "Run multiccm doctor, and look at the shard's pods."
+	}
+}
+
+// Text returns the report for a terminal. wide shows every Event.
+func (r Report) Text(wide bool) string {
+	head := [][]string{
+		{r.Kind + ":", strings.TrimPrefix(r.Namespace+"/"+r.Name, "/")},
+		{"Owner:", cmp.Or(string(r.Owner), "<none>")},
+		{"Why:", r.Why},
+		{"Next:", r.Next},
+	}
+	if r.IfStuck != "" {
+		head = append(head, []string{"If stuck:", r.IfStuck})
+	}
+	var evidence, shards, events [][]string
+	for _, fact := range r.Evidence {
+		evidence = append(evidence, []string{fact.Name, fact.Value})
+	}
+	for _, j := range r.Shards {
+		shards = append(shards, []string{string(j.Shard), string(j.Reason), j.Why})
+	}
+	for _, e := range r.Events {
+		events = append(events, []string{e.age + " ago", e.Type, e.Reason, e.Message})
+	}
+	if !wide {
+		events = events[max(0, len(events)-fewEvents):]
+	}
+	return printable.Table("", head) + section("Evidence", evidence) + section("Shards", shards) + section("Events", events)
+}
+
+func section(title string, rows [][]string) string {
+	if len(rows) == 0 {
+		return ""
+	}
+	return "\n" + title + ":\n" + printable.Table("  ", rows)
+}

@@ -1,0 +1,132 @@
+// Package status summarises a cluster's shards, and the Nodes that none of them owns.
+package status
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
+	"github.com/multiccm/multiccm/controllers"
+	"github.com/multiccm/multiccm/sharding"
+)
+
+// Report is the output of "multiccm status". Its JSON is a promise.
+type Report struct {
+	Time                time.Time     `json:"time"`
+	LeaseNamespace      string        `json:"leaseNamespace"`
+	Shards              []Shard       `json:"shards"`
+	DefaultLoadBalancer sharding.Name `json:"defaultLoadBalancer,omitempty"`
+	Unowned             []Group       `json:"unowned"`
+}
+
+// Shard is one shard's state.
+type Shard struct {
+	Name     sharding.Name `json:"name"`
+	Schemes  []string      `json:"schemes"`
+	Scopes   []string      `json:"scopes"`
+	Selector string        `json:"selector,omitempty"`
+
+	// Holder is empty once the Lease has been released or has run out.
+	Holder  string    `json:"holder,omitempty"`
+	Renewed time.Time `json:"renewed,omitzero"`
+	Acting  bool      `json:"acting"`
+
+	// Backend is the state of the worst endpoint. Health is the last holder's own account.
+	Backend sharding.EndpointState `json:"backend"`
+	Health  sharding.Health        `json:"health"`
+
+	Nodes Counts `json:"nodes"`
+	Brake bool   `json:"brake"`
+
+	idle string
+}
+
+// Counts are of a shard's Nodes. Stopped and Missing ones are Owned too, and Waiting ones may be.
+type Counts struct {
+	Owned   int `json:"owned"`
+	Waiting int `json:"waiting"`
+	Stopped int `json:"stopped"`
+	Missing int `json:"missing"`
+}
+
+// Group is the Nodes that no shard owns for one reason.
+type Group struct {
+	Reason sharding.Reason `json:"reason"`
+	Nodes  []string        `json:"nodes"`
+}
+
+// unknown is the state of a backend that has no holder to report on it.
+const unknown sharding.EndpointState = "unknown"
+
+// Of returns the status of a cluster.
+func Of(c *inspect.Cluster) Report {
+	report := Report{Time: c.Now.UTC(), LeaseNamespace: c.Namespace, Shards: []Shard{}, DefaultLoadBalancer: c.Default, Unowned: []Group{}}
+	counts, unowned := map[sharding.Name]*Counts{}, map[sharding.Reason][]string{}
+	for _, s := range c.Shards {
+		counts[s.View.Name] = &Counts{}
+	}
+	for _, node := range c.Nodes {
+		placement := c.Place(node)
+		if placement.Relation != sharding.Owned {
+			unowned[placement.Reason] = append(unowned[placement.Reason], node.Name)
+		}
+		for _, s := range placement.Shards {
+			counts[s.View.Name].add(placement.Relation, controllers.StateOf(s.Status(node)))
+		}
+	}
+	for _, s := range c.Shards {
+		report.Shards = append(report.Shards, describe(s, *counts[s.View.Name]))
+	}
+	for _, reason := range slices.Sorted(maps.Keys(unowned)) {
+		report.Unowned = append(report.Unowned, Group{Reason: reason, Nodes: unowned[reason]})
+	}
+	return report
+}
+
+func (c *Counts) add(relation sharding.Relation, state string) {
+	if relation == sharding.Owned {
+		c.Owned++
+	}
+	switch state {
+	case controllers.StateWaiting:
+		c.Waiting++
+	case controllers.StateStopped:
+		c.Stopped++
+	case controllers.StateMissing:
+		c.Missing++
+	}
+}
+
+func describe(s *inspect.Shard, counts Counts) Shard {
+	shard := Shard{
+		Name:     s.View.Name,
+		Schemes:  append([]string{}, s.View.Type.Schemes...),
+		Scopes:   append([]string{}, s.View.Scopes...),
+		Selector: s.Selector.String(),
+		Renewed:  s.Renewed.UTC(),
+		Acting:   s.Idle() == "",
+		Backend:  unknown,
+		Health:   s.Health,
+		Nodes:    counts,
+		Brake:    s.Braking(),
+		idle:     s.Idle(),
+	}
+	if s.Held(s.View.Now) {
+		shard.Holder, shard.Backend = s.Holder, worst(s.Health.Endpoints)
+	}
+	return shard
+}
+
+func worst(endpoints map[string]sharding.EndpointHealth) sharding.EndpointState {
+	for _, state := range []sharding.EndpointState{
+		sharding.EndpointWrongScope, sharding.EndpointRejected, sharding.EndpointFailing, sharding.EndpointPending, sharding.EndpointHealthy,
+	} {
+		for _, endpoint := range endpoints {
+			if endpoint.State == state {
+				return state
+			}
+		}
+	}
+	return unknown
+}

@@ -1,0 +1,22 @@
+// Package panics turns a panic into an error, so that a bug in one backend, or
+// one that a single object triggers, does not end the process.
+package panics
+
+import (
+	"fmt"
+	"runtime/debug"
+
+	"k8s.io/klog/v2"
+)
+
+// Recover calls f and returns its error, or an error that describes its panic.
+// The stack goes to the log only, because the error may end up in an Event.
+func Recover(f func() error) (err error) {
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("panic: %v", value)
+			klog.Background().Error(err, "Recovered from a panic", "stack", string(debug.Stack()))
+		}
+	}()
+	return f()
+}

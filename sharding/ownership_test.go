@@ -1,0 +1,220 @@
+package sharding
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	cloudapi "k8s.io/cloud-provider/api"
+	"pgregory.net/rapid"
+
+	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/test/harness/property"
+)
+
+var now = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
+
+// regional parses "SCHEME://REGION/ID" and the bare "SCHEME-ID". Like a careless
+// backend, it does not look at the scheme of the first form.
+func regional(scheme string) providers.Type {
+	return providers.Type{
+		Name:    scheme,
+		Schemes: []string{scheme},
+		ParseID: func(providerID string) (string, error) {
+			if id, bare := strings.CutPrefix(providerID, scheme+"-"); bare {
+				return id, nil
+			}
+			given, rest := providers.SplitID(providerID)
+			if given == "" {
+				return "", providers.ErrForeignID
+			}
+			if _, id, ok := strings.Cut(rest, "/"); ok {
+				return id, nil
+			}
+			return "", errors.New("no region")
+		},
+		InScope: func(providerID, scope string) bool {
+			return !strings.Contains(providerID, "://") || strings.Contains(providerID, "://"+scope+"/")
+		},
+	}
+}
+
+func peer(scheme, selector string, idle time.Duration) Peer {
+	annotations := map[string]string{SchemesAnnotation: scheme, SelectorAnnotation: selector}
+	return Peer{Publication: ReadPublication(annotations), HeldUntil: now.Add(-idle)}
+}
+
+type edit = func(*v1.Node)
+
+func newNode(providerID string, edits ...edit) *v1.Node {
+	node := &v1.Node{Spec: v1.NodeSpec{ProviderID: providerID}}
+	for _, edit := range edits {
+		edit(node)
+	}
+	return node
+}
+
+func tainted(n *v1.Node) { n.Spec.Taints = []v1.Taint{{Key: cloudapi.TaintExternalCloudProvider}} }
+func missing(n *v1.Node) { MarkMissing(n, now) }
+
+func stamped(shard Name) edit { return Stamp{Shard: shard, Scope: "east"}.Apply }
+
+func labelled(key, value string) edit {
+	return func(n *v1.Node) { metav1.SetMetaDataLabel(&n.ObjectMeta, key, value) }
+}
+
+func TestJudge(t *testing.T) {
+	const own = "sky://east/1"
+	selector, err := labels.Parse("pool!=edge")
+	if err != nil {
+		t.Fatal(err)
+	}
+	view := View{
+		Shard:  Shard{Name: "sky", Type: regional("sky"), Selector: selector},
+		Scopes: []string{"east"},
+		Now:    now,
+		Peers: Peers{
+			"sky-live":   peer("sky", "", 0),
+			"sky-paused": peer("sky", "", 10*time.Minute),
+			"sky-left":   peer("sky", "", 10*time.Minute+time.Second),
+			"sky-gpu":    peer("sky", "pool=gpu", 0),
+			"sky-broken": peer("sky", "((", 0),
+			"sea":        peer("sea", "", 0),
+		},
+	}
+	for name, c := range map[string]struct {
+		node     *v1.Node
+		relation Relation
+		reason   Reason
+	}{
+		"own scheme":                       {newNode(own), Candidate, Unstamped},
+		"bare ID":                          {newNode("sky-1"), Candidate, Unstamped},
+		"own stamp":                        {newNode(own, stamped("sky")), Owned, Stamped},
+		"own label without a scope":        {newNode(own, labelled(ShardKey, "sky")), Candidate, Unstamped},
+		"another's label without a scope":  {newNode(own, labelled(ShardKey, "sky-live")), Candidate, Unstamped},
+		"other scheme that would parse":    {newNode("sea://east/1"), Foreign, OtherProvider},
+		"other scheme with our stamp":      {newNode("sea://east/1", stamped("sky")), Foreign, OtherProvider},
+		"empty scheme":                     {newNode("://east/1"), Foreign, OtherProvider},
+		"another's bare ID":                {newNode("sea-1"), Foreign, OtherProvider},
+		"malformed":                        {newNode("sky://"), Foreign, MalformedID},
+		"parsed to nothing":                {newNode("sky://east/", tainted), Foreign, MalformedID},
+		"other region":                     {newNode("sky://west/1"), Foreign, OutOfScope},
+		"no ID, tainted":                   {newNode("", tainted), Claimable, NoProviderID},
+		"no ID, no taint":                  {newNode(""), Foreign, NotExternal},
+		"no ID, no taint, our stamp":       {newNode("", stamped("sky")), Foreign, NotExternal},
+		"selector no longer matches":       {newNode(own, stamped("sky"), labelled("pool", "edge")), Foreign, SelectorMismatch},
+		"ignored":                          {newNode(own, stamped("sky"), labelled(IgnoreLabel, "true")), Foreign, OptedOut},
+		"not ignored":                      {newNode(own, labelled(IgnoreLabel, "false")), Candidate, Unstamped},
+		"Azure's opt-out":                  {newNode(own, labelled("kubernetes.azure.com/managed", "false")), Foreign, OptedOut},
+		"Azure's opt-in":                   {newNode(own, labelled("kubernetes.azure.com/managed", "true")), Candidate, Unstamped},
+		"GKE's opt-out":                    {newNode(own, labelled("components.gke.io/gke-unmanaged-node", "true")), Foreign, OptedOut},
+		"Alibaba's opt-out":                {newNode(own, labelled("service.alibabacloud.com/exclude-node", "")), Foreign, OptedOut},
+		"Alibaba's old opt-out":            {newNode("", tainted, labelled("service.beta.kubernetes.io/exclude-node", "x")), Foreign, OptedOut},
+		"a live shard's":                   {newNode(own, stamped("sky-live")), Foreign, OtherShard},
+		"owner without holder for 10 min":  {newNode(own, stamped("sky-paused")), Foreign, OtherShard},
+		"owner without holder for longer":  {newNode(own, stamped("sky-left")), Candidate, OwnerGone},
+		"owner without a Lease":            {newNode(own, stamped("sky-old")), Candidate, OwnerGone},
+		"owner misses the machine":         {newNode(own, stamped("sky-live"), missing), Candidate, OwnerLostMachine},
+		"owner's selector excludes it":     {newNode(own, stamped("sky-gpu")), Candidate, OwnerExcludes},
+		"owner's selector matches":         {newNode(own, stamped("sky-gpu"), labelled("pool", "gpu")), Foreign, OtherShard},
+		"owner's selector does not parse":  {newNode(own, stamped("sky-broken")), Foreign, OtherShard},
+		"stamp of a shard of other scheme": {newNode(own, stamped("sea")), Candidate, Unstamped},
+	} {
+		t.Run(name, func(t *testing.T) {
+			want := Ownership{Relation: c.relation, Reason: c.reason}
+			if c.relation >= Candidate {
+				want.ID = "1"
+			}
+			if got := view.Judge(c.node); got != want {
+				t.Errorf("got %+v, want %+v", got, want)
+			}
+		})
+	}
+}
+
+func TestNoRegionIsRuledOutBeforeAScopeIsKnown(t *testing.T) {
+	view := View{Shard: Shard{Name: "sky", Type: regional("sky"), Selector: labels.Everything()}}
+	if got := view.Judge(newNode("sky://west/1")); got.Relation != Candidate {
+		t.Errorf("got %+v, want a candidate", got)
+	}
+}
+
+// drawCluster returns a Node, and the views of shards that have published themselves truthfully.
+func drawCluster(t *rapid.T) (*v1.Node, []View) {
+	names := []Name{"sky", "sky-b", "sky-c", "sea"}
+	peers := Peers{}
+	var views []View
+	for _, name := range names {
+		selector := rapid.SampledFrom([]string{"", "", "pool=a", "pool!=a"}).Draw(t, "selector")
+		published := peer(name.Type(), selector, rapid.SampledFrom([]time.Duration{0, 0, time.Hour}).Draw(t, "idle"))
+		peers[name] = published
+		views = append(views, View{Shard: Shard{Name: name, Type: regional(name.Type()), Selector: published.Selector}, Peers: peers, Now: now})
+	}
+	ids := []string{"", "sky://east/1", "sky://east/1", "sky-1", "sea://east/1", "kubemark://east/1", "sky://", "sky"}
+	node := newNode(rapid.SampledFrom(ids).Draw(t, "providerID"))
+	owner := rapid.SampledFrom(append(names, "sky-gone")).Draw(t, "owner")
+	for _, edit := range []edit{tainted, stamped(owner), missing, labelled("pool", "a")} {
+		if rapid.Bool().Draw(t, "edit") {
+			edit(node)
+		}
+	}
+	return node, views
+}
+
+func TestPropertyANodeHasAtMostOneOwnerOfItsOwnScheme(t *testing.T) {
+	property.Check(t, func(t *rapid.T) {
+		node, views := drawCluster(t)
+		owners := 0
+		for _, view := range views {
+			relation := view.Judge(node).Relation
+			if relation >= Candidate && !strings.HasPrefix(node.Spec.ProviderID, view.Type.Name) {
+				t.Fatalf("%s may take a Node of another scheme", view.Name)
+			}
+			if relation == Claimable && (node.Spec.ProviderID != "" || !Uninitialized(node)) {
+				t.Fatalf("%s may claim a Node that waits for no providerID", view.Name)
+			}
+			if relation == Owned {
+				owners++
+			}
+		}
+		if owners > 1 {
+			t.Fatalf("%d owners", owners)
+		}
+	})
+}
+
+func TestPropertyALiveOwnerThatSeesTheMachineHasNoRival(t *testing.T) {
+	property.Check(t, func(t *rapid.T) {
+		node, views := drawCluster(t)
+		finder := rapid.SampledFrom(views).Draw(t, "finder")
+		if finder.Judge(node).Relation < Candidate || finder.Peers[finder.Name].Abandoned(now) {
+			return
+		}
+		stamped(finder.Name)(node)
+		for _, view := range views {
+			want := Foreign
+			if view.Name == finder.Name {
+				want = Owned
+			}
+			if got := view.Judge(node); got.Relation != want {
+				t.Fatalf("after %s stamped the Node, %s judges %+v", finder.Name, view.Name, got)
+			}
+		}
+	})
+}
+
+func TestPropertyWithoutLeasesNoStampIsTakenOver(t *testing.T) {
+	property.Check(t, func(t *rapid.T) {
+		node, views := drawCluster(t)
+		for _, view := range views {
+			view.Peers = nil
+			if owner := StampOf(node).Shard; owner != "" && view.Judge(node).Relation == Candidate {
+				t.Fatalf("%s may take a Node of %s", view.Name, owner)
+			}
+		}
+	})
+}

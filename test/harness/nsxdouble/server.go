@@ -1,0 +1,151 @@
+// Package nsxdouble is the part of NSX-T's Policy API that routes and load
+// balancers need, in memory. It enforces logins, paging, revisions, references
+// between objects and late realisation, as the API's documentation states them.
+package nsxdouble
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
+)
+
+// What a new Server has.
+const (
+	User     = "ccm"
+	Password = "nsx-s3cret"
+
+	// RefreshToken is exchanged for access tokens at VMCPath.
+	RefreshToken = "vmc-s3cret"
+	VMCPath      = "/csp/authorize"
+
+	Gateway = "/infra/tier-1s/t1"
+
+	// The IP pools "public" and "private" have these IDs.
+	PublicPool  = "pool-1"
+	PrivatePool = "pool-2"
+)
+
+const basePath = "/policy/api/v1"
+
+// Server is one NSX Manager. It is safe for concurrent use.
+type Server struct {
+	// Proxy is the way in, over TLS.
+	Proxy *faultproxy.Proxy
+
+	mu      sync.Mutex
+	objects map[string]Object // by path
+	polls   map[string]int
+	alarm   string
+	serial  int
+	tokens  map[string]bool
+}
+
+// NewForTest starts a Server with a gateway, two IP pools and the profiles "tcp" and "udp".
+func NewForTest(t testing.TB) *Server {
+	t.Helper()
+	s := &Server{objects: map[string]Object{}, polls: map[string]int{}, tokens: map[string]bool{}}
+	s.Put(Gateway, `{}`)
+	s.Put("/infra/ip-pools/"+PublicPool, `{"display_name":"public"}`)
+	s.Put("/infra/ip-pools/"+PrivatePool, `{"display_name":"private"}`)
+	s.Put("/infra/lb-app-profiles/fast-tcp", `{"display_name":"tcp","resource_type":"LBFastTcpProfile"}`)
+	s.Put("/infra/lb-app-profiles/fast-udp", `{"display_name":"udp","resource_type":"LBFastUdpProfile"}`)
+	s.Put("/infra/lb-app-profiles/http", `{"display_name":"tcp","resource_type":"LBHttpProfile"}`)
+	s.Proxy = faultproxy.NewForTest(t, faultproxy.Options{Handler: s, TLS: true})
+	return s
+}
+
+// Config returns the sections of a vsphere.conf in YAML, with routes, load balancers and a class "internal".
+func (s *Server) Config() string {
+	return fmt.Sprintf("nsxt: {host: %q, user: %s, password: %s, insecureFlag: true}\n", s.Proxy.Addr(), User, Password) +
+		"route: {routerPath: " + Gateway + "}\n" +
+		"loadBalancer: {size: SMALL, tier1GatewayPath: " + Gateway + ", ipPoolName: public, tcpAppProfileName: tcp, udpAppProfileName: udp}\n" +
+		"loadBalancerClass: {internal: {ipPoolId: " + PrivatePool + "}}\n"
+}
+
+// Writes returns "METHOD PATH" of each call that could have changed something, since the proxy was last reset.
+func (s *Server) Writes() (writes []string) {
+	for _, call := range s.Proxy.Calls() {
+		if call.Method != http.MethodGet && call.Path != VMCPath {
+			writes = append(writes, call.Method+" "+strings.TrimPrefix(call.Path, basePath))
+		}
+	}
+	return writes
+}
+
+// ExpireTokens ends every access token.
+func (s *Server) ExpireTokens() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	clear(s.tokens)
+}
+
+type refusal struct {
+	status  int
+	Code    int    `json:"error_code"`
+	Message string `json:"error_message"`
+}
+
+func refuse(status, code int, format string, args ...any) *refusal {
+	return &refusal{status, code, fmt.Sprintf(format, args...)}
+}
+
+// ServeHTTP accepts any client certificate that its listener has verified.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	w.Header().Set("Content-Type", "application/json")
+	body, refused := s.answer(r)
+	if refused != nil {
+		w.WriteHeader(refused.status)
+		body = encode(refused)
+	}
+	_, _ = w.Write(body) // A client that has left needs no answer.
+}
+
+func (s *Server) answer(r *http.Request) (json.RawMessage, *refusal) {
+	if r.URL.Path == VMCPath {
+		if r.PostFormValue("refresh_token") != RefreshToken {
+			return nil, refuse(http.StatusBadRequest, 400, "invalid_grant: %s", r.PostFormValue("refresh_token"))
+		}
+		s.serial++
+		token := fmt.Sprint("access-", s.serial)
+		s.tokens[token] = true
+		return fmt.Appendf(nil, `{"access_token":%q,"expires_in":1799}`, token), nil
+	}
+	login := base64.StdEncoding.EncodeToString([]byte(User + ":" + Password))
+	header, certified := r.Header.Get("Authorization"), r.TLS != nil && len(r.TLS.VerifiedChains) > 0
+	if !certified && header != "Basic "+login && header != "Remote "+login && !s.tokens[r.Header.Get("csp-auth-token")] {
+		return nil, refuse(http.StatusForbidden, 403, "Wrong credentials, or a locked account.")
+	}
+
+	path := strings.TrimPrefix(r.URL.Path, basePath)
+	switch r.Method {
+	case http.MethodGet:
+		return s.read(path, r.URL.Query())
+	case http.MethodDelete:
+		return nil, s.remove(path)
+	}
+	var o Object
+	if body, err := io.ReadAll(r.Body); err != nil || json.Unmarshal(body, &o) != nil {
+		return nil, refuse(http.StatusBadRequest, 220, "The body is no JSON object.")
+	}
+	if refused := s.write(path, o, r.Method == http.MethodPut); refused != nil || r.Method == http.MethodPatch {
+		return nil, refused
+	}
+	return encode(s.objects[path]), nil
+}
+
+func encode[T any](value T) json.RawMessage {
+	encoded, err := json.Marshal(value)
+	if err != nil {
+		panic(err)
+	}
+	return encoded
+}
