@@ -1,6 +1,6 @@
 // Package chaos runs replicas of two installations through a seeded schedule of
 // faults, and judges the API server's audit log against the clouds' true state.
-// docs/testing.md gives the method.
+// README.md gives the method.
 package chaos
 
 import (

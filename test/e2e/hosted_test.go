@@ -18,8 +18,8 @@ func TestTheStockAWSProviderSparesForeignNodesOnlyWhenHosted(t *testing.T) {
 	t.Parallel()
 	root, program := must(process.ModuleRoot()), filepath.Join(t.TempDir(), "custom")
 	shell(t, filepath.Join(root, "test", "tools"), `CGO_ENABLED=0 go build -o "$1" ./custom`, program)
-	if guide := contentOf(t, root, "docs/hosted.md"); !strings.Contains(string(guide), string(contentOf(t, root, "test/tools/custom/main.go"))) {
-		t.Error("docs/hosted.md does not show the example that is compiled here")
+	if guide := contentOf(t, root, "docs/backends/hosted.md"); !strings.Contains(string(guide), string(contentOf(t, root, "test/tools/custom/main.go"))) {
+		t.Error("docs/backends/hosted.md does not show the example that is compiled here")
 	}
 
 	w := newWorld(t)

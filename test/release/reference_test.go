@@ -42,7 +42,7 @@ func documentedValues(t *testing.T) (values []value) {
 }
 
 func TestTheValuesReferenceIsCurrent(t *testing.T) {
-	page := "# Chart values\n\n" + golden.Note + "\n\n[Installing](../install.md) shows them in use.\n\n" + golden.Head("Value", "Default", "Meaning")
+	page := "# Chart values\n\n" + golden.Note + "\n\n[Installing](../guides/install.md) shows them in use.\n\n" + golden.Head("Value", "Default", "Meaning")
 	for _, v := range documentedValues(t) {
 		fallback := "see `values.yaml`"
 		if v.fallback != "" {

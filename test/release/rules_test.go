@@ -72,12 +72,12 @@ func TestRulesNameOnlyMetricsAndLabelsThatExist(t *testing.T) {
 }
 
 func TestEveryAlertIsDocumented(t *testing.T) {
-	page, err := os.ReadFile(root + "/docs/monitoring.md")
+	page, err := os.ReadFile(root + "/docs/guides/monitoring.md")
 	must(t, err)
 	rules, _ := renderRules(t)
 	for _, r := range rules {
 		if heading := "### " + r.Alert + "\n\nSeverity " + r.Labels["severity"] + ", after " + r.For + "."; !strings.Contains(string(page), heading) {
-			t.Errorf("docs/monitoring.md lacks %q", heading)
+			t.Errorf("docs/guides/monitoring.md lacks %q", heading)
 		}
 	}
 }

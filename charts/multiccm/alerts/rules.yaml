@@ -1,5 +1,5 @@
 # Prometheus can load this file as it is. The chart replaces the job matcher
-# with one for its own release. docs/monitoring.md explains each alert.
+# with one for its own release. docs/guides/monitoring.md explains each alert.
 groups:
   - name: multiccm
     rules:

@@ -17,7 +17,7 @@ const referenceHead = `# AWS load balancer annotations
 ` + golden.Note + `
 
 Each key begins with %#q.
-[AWS load balancers](../aws-load-balancers.md) describes the behaviour around them.
+[AWS load balancers](../backends/aws-load-balancers.md) describes the behaviour around them.
 
 Lists are comma-separated. In a list of pairs, a bare key has an empty value, and
 whatever follows a second equals sign is dropped. A value that is not allowed raises a
