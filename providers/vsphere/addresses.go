@@ -10,16 +10,12 @@ import (
 
 	"github.com/vmware/govmomi/vim25/types"
 	v1 "k8s.io/api/core/v1"
+
+	"github.com/multiccm/multiccm/providers/vsphere/internal/config"
 )
 
 // guestOnlyDevice marks an interface that has no virtual NIC, such as a CNI's.
 const guestOnlyDevice = -1
-
-// addressRule picks the internal or the external address.
-type addressRule struct {
-	subnets, excludes []netip.Prefix
-	network           string
-}
 
 type guestAddress struct {
 	ip            netip.Addr
@@ -28,16 +24,16 @@ type guestAddress struct {
 
 // nodeAddresses follows the stock CPI to the letter, as a Node whose address
 // changes with its controller loses its logs, its exec and its certificates.
-func nodeAddresses(g guest, families []v1.IPFamily, internal, external addressRule) ([]v1.NodeAddress, error) {
+func nodeAddresses(g guest, families []v1.IPFamily, internal, external config.AddressRule) ([]v1.NodeAddress, error) {
 	if g.hostName == "" || len(g.nics) == 0 {
 		return nil, errors.New("the guest reports no host name or no network interface; it needs VMware Tools running")
 	}
 	nics := slices.DeleteFunc(slices.Clone(g.nics), func(nic types.GuestNicInfo) bool { return nic.DeviceConfigId == guestOnlyDevice })
 	onNamedNetwork := func(nic types.GuestNicInfo) bool {
-		return strings.EqualFold(nic.Network, internal.network) || strings.EqualFold(nic.Network, external.network)
+		return strings.EqualFold(nic.Network, internal.Network) || strings.EqualFold(nic.Network, external.Network)
 	}
-	if internal.network != "" && external.network != "" && !slices.ContainsFunc(nics, onNamedNetwork) {
-		return nil, fmt.Errorf("the guest is on neither network %q nor %q", internal.network, external.network)
+	if internal.Network != "" && external.Network != "" && !slices.ContainsFunc(nics, onNamedNetwork) {
+		return nil, fmt.Errorf("the guest is on neither network %q nor %q", internal.Network, external.Network)
 	}
 	usable := usableAddresses(nics)
 	if len(usable) > 1 {
@@ -46,8 +42,8 @@ func nodeAddresses(g guest, families []v1.IPFamily, internal, external addressRu
 
 	addresses := []v1.NodeAddress{{Type: v1.NodeHostName, Address: g.hostName}}
 	for _, family := range families {
-		inside, outside := internal.allowed(usable, family), external.allowed(usable, family)
-		internalIP, externalIP := internal.choose(inside), external.choose(outside)
+		inside, outside := allowed(internal, usable, family), allowed(external, usable, family)
+		internalIP, externalIP := choose(internal, inside), choose(external, outside)
 		if internalIP == "" && externalIP == "" {
 			internalIP, externalIP = first(inside), first(outside)
 		}
@@ -85,16 +81,16 @@ func staticFirst(addresses []guestAddress, static []netip.Addr) {
 	slices.SortStableFunc(addresses, func(a, b guestAddress) int { return cmp.Compare(order(a), order(b)) })
 }
 
-func (r addressRule) allowed(addresses []guestAddress, family v1.IPFamily) []guestAddress {
+func allowed(r config.AddressRule, addresses []guestAddress, family v1.IPFamily) []guestAddress {
 	return slices.DeleteFunc(slices.Clone(addresses), func(a guestAddress) bool {
-		excluded := slices.ContainsFunc(r.excludes, func(subnet netip.Prefix) bool { return subnet.Contains(a.ip) })
+		excluded := slices.ContainsFunc(r.Excludes, func(subnet netip.Prefix) bool { return subnet.Contains(a.ip) })
 		return excluded || a.ip.Is4() != (family == v1.IPv4Protocol)
 	})
 }
 
 // choose returns "" if the rule matches no address.
-func (r addressRule) choose(addresses []guestAddress) string {
-	for _, subnet := range r.subnets {
+func choose(r config.AddressRule, addresses []guestAddress) string {
+	for _, subnet := range r.Subnets {
 		for _, a := range addresses {
 			if subnet.Contains(a.ip) {
 				return a.text
@@ -102,7 +98,7 @@ func (r addressRule) choose(addresses []guestAddress) string {
 		}
 	}
 	for _, a := range addresses {
-		if r.network != "" && strings.EqualFold(a.network, r.network) {
+		if r.Network != "" && strings.EqualFold(a.network, r.Network) {
 			return a.text
 		}
 	}

@@ -48,8 +48,10 @@ func TestAddressRules(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			loaded := load(t, fmt.Sprintf("global: {server: vc.test, user: u, password: p, ipFamily: [%s]}\nnodes: {%s}", tc.families, tc.nodes))
-			addresses, err := nodeAddresses(g, loaded.vcenters[0].families, loaded.nodes.internal, loaded.nodes.external)
+			file := fmt.Sprintf("global: {server: vc.test, user: u, password: p, ipFamily: [%s]}\nnodes: {%s}", tc.families, tc.nodes)
+			loaded, err := newSetup(t, file).load(t.Context())
+			check(t, err)
+			addresses, err := nodeAddresses(g, loaded.VCenters[0].Families, loaded.Nodes.Internal, loaded.Nodes.External)
 			var parts []string
 			for _, address := range addresses {
 				parts = append(parts, fmt.Sprintf("%.2s %s", address.Type, address.Address))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/vsphere/internal/config"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/nsx"
 )
 
@@ -47,10 +48,10 @@ var (
 	_ providers.LoadBalancerProvider = (*backend)(nil)
 )
 
-func newBackend(settings settings, opts providers.Options, limits limits) *backend {
-	b := &backend{limits: limits, keepNodes: settings.keepNodes, network: nsx.New(settings.network, opts)}
-	for _, each := range settings.vcenters {
-		b.vcenters = append(b.vcenters, newVCenter(each, settings.nodes, opts, limits))
+func newBackend(cfg config.Config, opts providers.Options, limits limits) *backend {
+	b := &backend{limits: limits, keepNodes: cfg.KeepNodes, network: nsx.New(cfg.NSX, opts)}
+	for _, each := range cfg.VCenters {
+		b.vcenters = append(b.vcenters, newVCenter(each, cfg.Nodes, opts, limits))
 	}
 	return b
 }
@@ -58,7 +59,7 @@ func newBackend(settings settings, opts providers.Options, limits limits) *backe
 func (b *backend) Endpoints() []string {
 	names := make([]string, len(b.vcenters))
 	for i, v := range b.vcenters {
-		names[i] = v.name
+		names[i] = v.Name
 	}
 	if b.network != nil {
 		names = append(names, b.network.Endpoint())

@@ -30,7 +30,7 @@ func (v *vcenter) watch(ctx context.Context, changed func(uuid)) {
 			return
 		}
 		// Probes report the outage. To the feed it is only a delay.
-		klog.FromContext(ctx).V(2).Info("The watch on VMs has ended, and will be started again", "vcenter", v.name, "err", err)
+		klog.FromContext(ctx).V(2).Info("The watch on VMs has ended, and will be started again", "vcenter", v.Name, "err", err)
 		if time.Since(began) > lastFeedRetry {
 			delay = firstFeedRetry
 		}
@@ -121,7 +121,7 @@ func (f *feed) next(ctx context.Context, changed func(uuid), caughtUp bool) (mor
 	if err != nil {
 		return false, err
 	}
-	if err := f.vcenter.admit(f.vcenter.name, f.scope); err != nil || answer.Returnval == nil {
+	if err := f.vcenter.admit(f.vcenter.Name, f.scope); err != nil || answer.Returnval == nil {
 		return false, err
 	}
 	updates := answer.Returnval

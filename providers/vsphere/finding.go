@@ -52,7 +52,7 @@ type judge struct {
 }
 
 func newJudge(v *vcenter, scope string, seen inventory) judge {
-	datacenters, err := seen.datacenters(v.datacenters)
+	datacenters, err := seen.datacenters(v.Datacenters)
 	return judge{vcenter: v, scope: scope, seen: seen, datacenters: datacenters, blind: v.blame(err)}
 }
 
@@ -73,7 +73,7 @@ func (j judge) finding(w *want, handles []string) finding {
 		case m.standIn:
 			doubt(m, "has the UUID, but is a template or a placeholder")
 		default:
-			doubt(m, "exists, but not in the datacenters %q", j.vcenter.datacenters)
+			doubt(m, "exists, but not in the datacenters %q", j.vcenter.Datacenters)
 		}
 	}
 	return f
@@ -86,24 +86,24 @@ func (j judge) qualify(f finding) finding {
 }
 
 func (j judge) covers(m *vm) bool {
-	return len(j.vcenter.datacenters) == 0 || j.datacenters[j.seen.datacenterOf(m)]
+	return len(j.vcenter.Datacenters) == 0 || j.datacenters[j.seen.datacenterOf(m)]
 }
 
 func (j judge) match(w *want, m *vm) match {
 	nodes := j.vcenter.nodes
-	found := match{vm: m, vcenter: j.vcenter.name, rank: rankStopped}
+	found := match{vm: m, vcenter: j.vcenter.Name, rank: rankStopped}
 	if m.handle == w.handleIn(j.scope) {
 		found.rank = rankHandle
 	} else if m.running {
 		found.rank = rankRunning
 	}
 	found.machine = providers.Machine{ProviderID: scheme + "://" + m.id.String(), Scope: j.scope, Handle: m.handle}
-	addresses, err := nodeAddresses(m.guest, j.vcenter.families, nodes.internal, nodes.external)
+	addresses, err := nodeAddresses(m.guest, j.vcenter.Families, nodes.Internal, nodes.External)
 	if found.machine.Addresses = addresses; err != nil {
 		found.machine.Incomplete = fmt.Errorf("%v: %w", m, err)
 	}
 	if w.initialize {
-		found.machine.InstanceType, found.machine.Labels = instanceType(m), maps.Clone(nodes.labels)
+		found.machine.InstanceType, found.machine.Labels = instanceType(m), maps.Clone(nodes.Labels)
 	}
 	return found
 }

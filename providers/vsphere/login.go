@@ -64,14 +64,14 @@ func refused(err error) bool {
 
 func (s *session) login(ctx context.Context) (err error) {
 	v, manager := s.vcenter, *s.content.SessionManager
-	switch login := v.credentials; {
-	case login.managerURL != "":
+	switch login := v.Credentials; {
+	case login.ManagerURL != "":
 		var ticket string
 		if ticket, err = v.cloneTicket(ctx); err != nil {
 			return err
 		}
 		_, err = methods.CloneSession(ctx, s.soap, &types.CloneSession{This: manager, CloneTicket: ticket})
-	case login.certificate != nil:
+	case login.Certificate != nil:
 		var token *sts.Signer
 		if token, err = s.issueToken(ctx); err != nil {
 			return err
@@ -79,7 +79,7 @@ func (s *session) login(ctx context.Context) (err error) {
 		signed := s.soap.client.WithHeader(ctx, soap.Header{Security: token})
 		_, err = methods.LoginByToken(signed, s.soap, &types.LoginByToken{This: manager, Locale: locale})
 	default:
-		request := types.Login{This: manager, UserName: login.user, Password: login.password, Locale: locale}
+		request := types.Login{This: manager, UserName: login.User, Password: login.Password, Locale: locale}
 		if _, err = methods.Login(ctx, s.soap, &request); refused(err) {
 			return v.lockout.begin(err)
 		}
@@ -97,15 +97,15 @@ func (s *session) loginREST(ctx context.Context, _ *rest.Client) (*rest.Client, 
 	client.Transport = v.transport
 
 	var user *url.Userinfo
-	switch login := v.credentials; {
-	case login.managerURL != "":
+	switch login := v.Credentials; {
+	case login.ManagerURL != "":
 		cookie := s.soap.client.SessionCookie()
 		if cookie == nil {
 			return nil, errors.New("the cloned session has no cookie")
 		}
 		client.SessionID(cookie.Value)
 		return client, nil
-	case login.certificate != nil:
+	case login.Certificate != nil:
 		token, err := s.issueToken(ctx)
 		if err != nil {
 			return nil, err
@@ -115,7 +115,7 @@ func (s *session) loginREST(ctx context.Context, _ *rest.Client) (*rest.Client, 
 		if err := v.lockout.check(); err != nil {
 			return nil, err
 		}
-		user = url.UserPassword(login.user, login.password)
+		user = url.UserPassword(login.User, login.Password)
 	}
 	err := call(ctx, "RESTLogin", v.limits.call, func(ctx context.Context) error { return client.Login(ctx, user) })
 	if user != nil && refused(err) {
@@ -131,7 +131,7 @@ func (s *session) issueToken(ctx context.Context) (*sts.Signer, error) {
 	caller.client = s.soap.client.NewServiceClient(sts.Path, sts.Namespace)
 	caller.client.Transport = s.vcenter.transport
 	service := sts.Client{Client: caller.client, RoundTripper: caller}
-	token, err := service.Issue(ctx, sts.TokenRequest{Certificate: s.vcenter.credentials.certificate, Delegatable: true})
+	token, err := service.Issue(ctx, sts.TokenRequest{Certificate: s.vcenter.Credentials.Certificate, Delegatable: true})
 	if cause := errors.Unwrap(err); soap.IsSoapFault(cause) && strings.HasSuffix(soap.ToSoapFault(cause).Code, "FailedAuthentication") {
 		return nil, rejected(err)
 	}

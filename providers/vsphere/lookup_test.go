@@ -295,6 +295,6 @@ func TestSkipNodeDeletionIsHonoured(t *testing.T) {
 	server := sim.NewForTest(t)
 	vm := create(t, server, sim.VM{})
 	check(t, server.Destroy(vm))
-	r := newRig(t, sim.Config(server), func(s *setup) { s.env = environment{"SKIP_NODE_DELETION": "false"} })
+	r := newRig(t, sim.Config(server), func(s *setup) { s.env = []string{"SKIP_NODE_DELETION=false"} })
 	expectText(t, r.expect(providers.Unknown, stamped(server, vm), byID(vm)).Err, "SKIP_NODE_DELETION")
 }

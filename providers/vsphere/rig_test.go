@@ -14,6 +14,7 @@ import (
 
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/providertest"
+	"github.com/multiccm/multiccm/providers/vsphere/internal/config"
 	"github.com/multiccm/multiccm/test/harness/faultproxy"
 	sim "github.com/multiccm/multiccm/test/harness/vcenter"
 )
@@ -32,7 +33,7 @@ type rig struct {
 // setup is what a test may change before the backend is built.
 type setup struct {
 	shard  *providertest.Shard
-	env    environment
+	env    []string
 	labels map[string]string
 	limits limits
 }
@@ -48,8 +49,16 @@ func newSetup(t *testing.T, config string, adjust ...func(*setup)) *setup {
 	return s
 }
 
-func (s *setup) load(ctx context.Context) (settings, error) {
-	return loadSettings(ctx, s.shard.Options, s.env, s.labels)
+func (s *setup) load(ctx context.Context) (config.Config, error) {
+	return config.Load(ctx, s.shard.Options, s.env, s.labels)
+}
+
+func secret(name string, data map[string]string) func(*setup) {
+	raw := map[string][]byte{}
+	for key, value := range data {
+		raw[key] = []byte(value)
+	}
+	return func(s *setup) { s.shard.SetSecret("ns", name, raw) }
 }
 
 func newRig(t *testing.T, config string, adjust ...func(*setup)) *rig {

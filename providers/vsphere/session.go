@@ -39,7 +39,7 @@ func (v *vcenter) openSession(ctx context.Context, expired *session) (*session, 
 	if expired != nil {
 		// Its REST session may well be alive.
 		if err := expired.logout(ctx); err != nil {
-			klog.FromContext(ctx).V(2).Info("Could not log out of an expired session", "vcenter", v.name, "err", err)
+			klog.FromContext(ctx).V(2).Info("Could not log out of an expired session", "vcenter", v.Name, "err", err)
 		}
 	}
 	if err := v.lockout.check(); err != nil {
@@ -50,24 +50,24 @@ func (v *vcenter) openSession(ctx context.Context, expired *session) (*session, 
 		return nil, err
 	}
 	// No password goes to a server that is not the one on record.
-	if err := v.admit(v.name, s.scope); err != nil {
+	if err := v.admit(v.Name, s.scope); err != nil {
 		return nil, err
 	}
 	if err := s.login(ctx); err != nil {
 		return nil, err
 	}
-	klog.FromContext(ctx).V(2).Info("Logged in", "vcenter", v.name, "scope", s.scope)
+	klog.FromContext(ctx).V(2).Info("Logged in", "vcenter", v.Name, "scope", s.scope)
 	return s, nil
 }
 
 // identify returns a session that knows its server and is not logged in yet.
 func (v *vcenter) identify(ctx context.Context) (*session, error) {
-	client := soap.NewClient(&url.URL{Scheme: "https", Host: v.address, Path: vim25.Path}, false)
+	client := soap.NewClient(&url.URL{Scheme: "https", Host: v.Address, Path: vim25.Path}, false)
 	client.Transport, client.UserAgent = v.transport, "multiccm"
 	client.Namespace, client.Version = "urn:"+vim25.Namespace, vim25.Version
 	s := &session{
 		vcenter:   v,
-		soap:      soapCaller{client: client, timeout: v.limits.call, attempts: v.attempts},
+		soap:      soapCaller{client: client, timeout: v.limits.call, attempts: v.Attempts},
 		tags:      newTagCache(),
 		destroyed: lru.New(10000),
 	}
@@ -110,7 +110,7 @@ func (s *session) logout(ctx context.Context) error {
 
 	var restErr error
 	// A session manager's REST session is the SOAP session.
-	if client := s.rest.close(ctx, limits.farewell); client != nil && s.vcenter.credentials.managerURL == "" {
+	if client := s.rest.close(ctx, limits.farewell); client != nil && s.vcenter.Credentials.ManagerURL == "" {
 		if restErr = call(ctx, "RESTLogout", limits.call, client.Logout); hasStatus(restErr, http.StatusUnauthorized) {
 			restErr = nil
 		}

@@ -231,7 +231,7 @@ func TestLoginThroughASessionManager(t *testing.T) {
 	})
 	t.Run("with the service account's token as it rotates", func(t *testing.T) {
 		r, file := withSecret(t, server, "", map[string]string{"127.0.0.1.vc-session-manager-url": address}), writeFile(t, "token", "first")
-		r.vcenters[0].credentials.managerTokenFile = file
+		r.vcenters[0].Credentials.ManagerTokenFile = file
 		check(t, r.probe(0).Err)
 
 		token.Store(new("second"))

@@ -14,17 +14,17 @@ import (
 
 // cloneTicket asks a shared session manager for a ticket to clone its session with.
 func (v *vcenter) cloneTicket(ctx context.Context) (ticket string, err error) {
-	bearer := v.credentials.managerToken
+	bearer := v.Credentials.ManagerToken
 	if bearer == "" {
 		// The kubelet rotates this token, so it is read at each login.
-		raw, err := os.ReadFile(v.credentials.managerTokenFile)
+		raw, err := os.ReadFile(v.Credentials.ManagerTokenFile)
 		if err != nil {
 			return "", fmt.Errorf("read the token for the session manager: %w", err)
 		}
 		bearer = strings.TrimSpace(string(raw))
 	}
 	err = call(ctx, "SessionManagerTicket", v.limits.probe, func(ctx context.Context) (err error) {
-		ticket, err = fetchTicket(ctx, &http.Client{Transport: v.managerTransport}, v.credentials.managerURL, bearer)
+		ticket, err = fetchTicket(ctx, &http.Client{Transport: v.managerTransport}, v.Credentials.ManagerURL, bearer)
 		if withURL, ok := errors.AsType[*url.Error](err); ok {
 			return withURL.Err // The URL comes from a Secret.
 		}

@@ -116,7 +116,7 @@ func (job *survey) learn(handles []string, seen inventory) {
 	}
 }
 
-func (job *survey) needsZone(w *want) bool { return w.initialize && job.nodes.categories.Zone != "" }
+func (job *survey) needsZone(w *want) bool { return w.initialize && job.nodes.Categories.Zone != "" }
 
 func (job *survey) reportHits(hits []finding, seen inventory, zones *zoneReader) {
 	var ready, unzoned []finding

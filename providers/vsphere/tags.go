@@ -105,7 +105,7 @@ func (r *tagReading) run(ctx context.Context, result *tagging) error {
 
 // findCategories makes no call once it has found both.
 func (r *tagReading) findCategories(ctx context.Context, rename bool) (zoneID, regionID string, err error) {
-	wanted := r.vcenter.nodes.categories
+	wanted := r.vcenter.nodes.Categories
 	idOf := func(name string) string {
 		for id, known := range r.categories {
 			if known == name {

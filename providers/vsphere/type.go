@@ -17,6 +17,7 @@ import (
 	cliflag "k8s.io/component-base/cli/flag"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/vsphere/internal/config"
 )
 
 const scheme = "vsphere"
@@ -33,11 +34,11 @@ func Type() providers.Type {
 				"Labels for every vSphere node, set when it is initialised, as key=value,key2=.")
 		},
 		New: func(ctx context.Context, opts providers.Options) (providers.Backend, error) {
-			settings, err := loadSettings(ctx, opts, newEnvironment(os.Environ()), maps.Clone(labels))
+			cfg, err := config.Load(ctx, opts, os.Environ(), maps.Clone(labels))
 			if err != nil {
 				return nil, err
 			}
-			return newBackend(settings, opts, defaultLimits()), nil
+			return newBackend(cfg, opts, defaultLimits()), nil
 		},
 	}
 }

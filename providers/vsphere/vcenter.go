@@ -11,13 +11,14 @@ import (
 
 	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/vsphere/internal/config"
 )
 
 // vcenter is one entry of the configuration. Entries share nothing, so one that
 // hangs holds up no other.
 type vcenter struct {
-	vcenterSettings
-	nodes  nodeSettings
+	config.VCenter
+	nodes  config.Nodes
 	limits limits
 	clock  clock.PassiveClock
 	admit  func(endpoint, scope string) error
@@ -39,14 +40,14 @@ type vcenter struct {
 	lastErr error
 }
 
-func newVCenter(settings vcenterSettings, nodes nodeSettings, opts providers.Options, limits limits) *vcenter {
+func newVCenter(settings config.VCenter, nodes config.Nodes, opts providers.Options, limits limits) *vcenter {
 	return &vcenter{
-		vcenterSettings:  settings,
+		VCenter:          settings,
 		nodes:            nodes,
 		limits:           limits,
 		clock:            opts.Clock,
 		admit:            opts.AdmitScope,
-		transport:        newTransport(opts, settings.tls),
+		transport:        newTransport(opts, settings.TLS),
 		managerTransport: newTransport(opts, nil),
 		lockout:          lockout{clock: opts.Clock},
 		index:            newIndex(opts.Clock),
@@ -94,7 +95,7 @@ func (v *vcenter) withSession(ctx context.Context, f func(*session) error) error
 		if err != nil {
 			return err
 		}
-		if err := v.admit(v.name, s.scope); err != nil {
+		if err := v.admit(v.Name, s.scope); err != nil {
 			return err
 		}
 		if err = panics.Recover(func() error { return f(s) }); !sessionLost(err) {
@@ -117,10 +118,10 @@ func (v *vcenter) probe(ctx context.Context) providers.Endpoint {
 		return err
 	}))
 	if err == nil {
-		_, err = seen.datacenters(v.datacenters)
+		_, err = seen.datacenters(v.Datacenters)
 	}
 	scope, _ := v.status()
-	return providers.Endpoint{Name: v.name, Scope: scope, Err: v.blame(err)}
+	return providers.Endpoint{Name: v.Name, Scope: scope, Err: v.blame(err)}
 }
 
 func (v *vcenter) close(ctx context.Context) error {
@@ -137,7 +138,7 @@ func (v *vcenter) blame(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("vCenter %s: %w", v.name, err)
+	return fmt.Errorf("vCenter %s: %w", v.Name, err)
 }
 
 // turn is a lock that a caller can stop waiting for.

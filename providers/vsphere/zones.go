@@ -85,7 +85,7 @@ func (z *zoneReader) locate(m *vm, seen inventory) (zone, region string, err err
 			return zone, region, nil
 		}
 	}
-	categories := z.vcenter.nodes.categories
+	categories := z.vcenter.nodes.Categories
 	return "", "", fmt.Errorf("tags of both categories %q and %q must be on or above its host, its resource pool, or the VM itself",
 		categories.Zone, categories.Region)
 }

@@ -1,4 +1,4 @@
-package vsphere
+package config
 
 import (
 	"cmp"
@@ -19,21 +19,21 @@ const (
 	serviceAccountToken     = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 )
 
-// credentials are one of three ways to log in: a session manager, a
+// Credentials are one of three ways to log in: a session manager, a
 // certificate, or else a password.
-type credentials struct {
-	user, password string
+type Credentials struct {
+	User, Password string
 
-	certificate *tls.Certificate
+	Certificate *tls.Certificate
 
-	// Without a managerToken, the one in managerTokenFile is sent.
-	managerURL, managerToken, managerTokenFile string
+	// Without a ManagerToken, the one in ManagerTokenFile is sent.
+	ManagerURL, ManagerToken, ManagerTokenFile string
 }
 
 // credentialSource is a Secret, or a directory that one is mounted on.
 type credentialSource struct {
 	name   string
-	byHost map[string]credentials
+	byHost map[string]Credentials
 	// unreadable means that a fault has been reported already.
 	unreadable bool
 }
@@ -48,8 +48,8 @@ func newCredentialSources(l *loader) *credentialSources {
 	return &credentialSources{loader: l, read: map[string]*credentialSource{}}
 }
 
-func (c *credentialSources) forEntry(ctx context.Context, entry namedEntry, host string) credentials {
-	inline := credentials{user: entry.User, password: entry.Password}
+func (c *credentialSources) forEntry(ctx context.Context, entry namedEntry, host string) Credentials {
+	inline := Credentials{User: entry.User, Password: entry.Password}
 	source := c.secret(ctx, entry)
 	if source == nil {
 		source = c.directory()
@@ -62,7 +62,7 @@ func (c *credentialSources) forEntry(ctx context.Context, entry namedEntry, host
 	}
 	stored, found := source.byHost[strings.ToLower(host)]
 	if source.unreadable {
-		return credentials{}
+		return Credentials{}
 	} else if !found {
 		stored = inline
 	}
@@ -70,21 +70,21 @@ func (c *credentialSources) forEntry(ctx context.Context, entry namedEntry, host
 }
 
 // check completes credentials, or reports why they cannot work.
-func (c *credentialSources) check(entry namedEntry, login credentials, remedy string) credentials {
+func (c *credentialSources) check(entry namedEntry, login Credentials, remedy string) Credentials {
 	switch {
-	case login.managerURL != "":
-		login.managerTokenFile = serviceAccountToken
-		if u, err := url.Parse(login.managerURL); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
+	case login.ManagerURL != "":
+		login.ManagerTokenFile = serviceAccountToken
+		if u, err := url.Parse(login.ManagerURL); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
 			c.report.Faultf(entry.section, "its vc-session-manager-url is not an HTTP or HTTPS URL")
 		}
-	case login.user == "" || login.password == "":
+	case login.User == "" || login.Password == "":
 		c.report.Faultf(entry.section, "has no complete credentials: %s", remedy)
-	case strings.Contains(login.user, "-----BEGIN "):
-		certificate, err := tls.X509KeyPair([]byte(login.user), []byte(login.password))
+	case strings.Contains(login.User, "-----BEGIN "):
+		certificate, err := tls.X509KeyPair([]byte(login.User), []byte(login.Password))
 		if err != nil { // Its text may quote the key.
 			c.report.Faultf(entry.section, "its user is a PEM block, but user and password are not a certificate and its key")
 		}
-		return credentials{certificate: &certificate}
+		return Credentials{Certificate: &certificate}
 	}
 	return login
 }
@@ -145,21 +145,21 @@ func (c *credentialSources) load(key, name string, read func() (map[string][]byt
 
 // parseSecret returns the credentials in a Secret by lower-case host, and the
 // keys that it could not use.
-func parseSecret(data map[string][]byte) (byHost map[string]credentials, unknown []string) {
-	byHost = map[string]credentials{}
+func parseSecret(data map[string][]byte) (byHost map[string]Credentials, unknown []string) {
+	byHost = map[string]Credentials{}
 	for _, key := range slices.Sorted(maps.Keys(data)) {
 		host, part, value := readSecretKey(data, key)
 		host = strings.ToLower(hostOf(host))
 		login := byHost[host]
 		switch part {
 		case "username":
-			login.user = strings.TrimSpace(value)
+			login.User = strings.TrimSpace(value)
 		case "password":
-			login.password = value
+			login.Password = value
 		case "vc-session-manager-url":
-			login.managerURL = strings.TrimSpace(value)
+			login.ManagerURL = strings.TrimSpace(value)
 		case "vc-session-manager-token":
-			login.managerToken = strings.TrimSpace(value)
+			login.ManagerToken = strings.TrimSpace(value)
 		case "server":
 		default:
 			unknown = append(unknown, key)

@@ -1,4 +1,4 @@
-package vsphere
+package config
 
 import (
 	"cmp"
@@ -11,7 +11,7 @@ import (
 type configFile struct {
 	Global   globalSection           `yaml:"global" gcfg:"Global"`
 	VCenters map[string]vcenterEntry `yaml:"vcenter" gcfg:"VirtualCenter"`
-	Labels   labelsSection           `yaml:"labels" gcfg:"Labels"`
+	Labels   Categories              `yaml:"labels" gcfg:"Labels"`
 	Nodes    nodesSection            `yaml:"nodes" gcfg:"Nodes"`
 	nsx.Sections
 }
@@ -58,8 +58,8 @@ func (e vcenterEntry) inherit(global vcenterEntry) vcenterEntry {
 	return e
 }
 
-// labelsSection names tag categories.
-type labelsSection struct {
+// Categories names the tag categories that hold a VM's zone and region.
+type Categories struct {
 	Zone   string `yaml:"zone" gcfg:"zone"`
 	Region string `yaml:"region" gcfg:"region"`
 }

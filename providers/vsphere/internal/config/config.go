@@ -1,4 +1,6 @@
-package vsphere
+// Package config reads the stock vSphere CPI's vsphere.conf, with the environment
+// variables, Secrets and CA bundles that complete it.
+package config
 
 import (
 	"cmp"
@@ -22,29 +24,44 @@ import (
 	"github.com/multiccm/multiccm/providers/vsphere/internal/nsx"
 )
 
-// settings is a shard's checked configuration. It never changes.
-type settings struct {
-	vcenters []vcenterSettings // Ordered by name.
-	nodes    nodeSettings
-	network  nsx.Config
-	// keepNodes turns every miss into an error, as in the stock CPI.
-	keepNodes bool
+// Config is a shard's validated configuration. It never changes.
+type Config struct {
+	VCenters []VCenter // Ordered by name.
+	Nodes    Nodes
+	NSX      nsx.Config
+	// KeepNodes is true if $SKIP_NODE_DELETION is set. As in the stock CPI, a
+	// missing VM is then reported as an error, so that its Node stays.
+	KeepNodes bool
 }
 
-type vcenterSettings struct {
-	name, address string
-	credentials   credentials
-	tls           *tls.Config
-	datacenters   []string
-	families      []v1.IPFamily
-	attempts      int
+// VCenter says how to reach one vCenter, and where to look for VMs in it.
+type VCenter struct {
+	// Name is the entry's name in the file. Address is its host and port.
+	Name, Address string
+	Credentials   Credentials
+	TLS           *tls.Config
+	// Datacenters is empty if all are searched.
+	Datacenters []string
+	// Families orders a Node's addresses.
+	Families []v1.IPFamily
+	// Attempts is soapRoundtripCount: how often a read is tried.
+	Attempts int
 }
 
-type nodeSettings struct {
-	internal, external addressRule
-	// categories is zero if zones are off.
-	categories labelsSection
-	labels     map[string]string
+// Nodes holds the settings that apply to the Nodes of every vCenter.
+type Nodes struct {
+	Internal, External AddressRule
+	// Categories is zero if zones are off.
+	Categories Categories
+	// Labels is the value of --node-labels.
+	Labels map[string]string
+}
+
+// AddressRule selects a Node's InternalIP or ExternalIP among its VM's addresses.
+type AddressRule struct {
+	Subnets, Excludes []netip.Prefix
+	// Network is the name of a VM network.
+	Network string
 }
 
 // namedEntry is a vCenter, and the section that messages about it point to.
@@ -61,33 +78,36 @@ type loader struct {
 	file   configFile
 }
 
-func loadSettings(ctx context.Context, opts providers.Options, env environment, labels map[string]string) (settings, error) {
+// Load reads a shard's file, which is optional, and passes its warnings to the
+// shard. environ has the form of os.Environ, and labels is --node-labels.
+func Load(ctx context.Context, opts providers.Options, environ []string, labels map[string]string) (Config, error) {
+	env := newEnvironment(environ)
 	l := &loader{inputs: opts.Inputs, report: configfile.NewReport(opts.ConfigPath)}
 	network := nsx.NewLoader(l.report)
 	if opts.ConfigPath != "" {
 		raw, err := opts.Inputs.File(opts.ConfigPath)
 		if err != nil {
-			return settings{}, fmt.Errorf("read the vSphere configuration: %w", err)
+			return Config{}, fmt.Errorf("read the vSphere configuration: %w", err)
 		}
 		l.decode(raw)
 	}
 	variables := overrides{env, l.report}
 	variables.everyVCenter(&l.file)
 
-	loaded := settings{nodes: l.nodes(labels)}
+	loaded := Config{Nodes: l.nodes(labels)}
 	entries, sources := l.entries(variables), newCredentialSources(l)
 	for _, entry := range entries {
-		loaded.vcenters = append(loaded.vcenters, l.vcenter(ctx, entry, sources))
+		loaded.VCenters = append(loaded.VCenters, l.vcenter(ctx, entry, sources))
 	}
 	if len(entries) == 0 && l.report.Err() == nil {
 		l.report.Faultf("", "no vCenter is configured: set %s.server, or add a vCenter entry", l.section("Global"))
 	}
-	if _, loaded.keepNodes = env["SKIP_NODE_DELETION"]; loaded.keepNodes {
+	if _, loaded.KeepNodes = env["SKIP_NODE_DELETION"]; loaded.KeepNodes {
 		l.report.Warnf("$SKIP_NODE_DELETION", "is set, so no Node is deleted; --node-deletion=false does that and still reports missing VMs")
 	}
 
 	if l.report.Err() == nil {
-		loaded.network = network.Load(ctx, l.file.Sections, l.ini, env, opts)
+		loaded.NSX = network.Load(ctx, l.file.Sections, l.ini, env, opts)
 	}
 	for _, warning := range l.report.Warnings() {
 		opts.Warn(warning)
@@ -141,21 +161,21 @@ func (l *loader) entries(variables overrides) []namedEntry {
 	return slices.SortedFunc(maps.Values(byName), func(a, b namedEntry) int { return cmp.Compare(a.name, b.name) })
 }
 
-func (l *loader) vcenter(ctx context.Context, entry namedEntry, sources *credentialSources) vcenterSettings {
+func (l *loader) vcenter(ctx context.Context, entry namedEntry, sources *credentialSources) VCenter {
 	host := hostOf(entry.Server)
-	vcenter := vcenterSettings{
-		name:        entry.name,
-		address:     net.JoinHostPort(host, strconv.Itoa(int(entry.Port))),
-		tls:         l.trust(entry, host),
-		datacenters: entry.Datacenters,
-		families:    configfile.Families(l.report, l.entryKey(entry, "IPFamily"), entry.IPFamily),
-		attempts:    int(entry.Attempts),
+	vcenter := VCenter{
+		Name:        entry.name,
+		Address:     net.JoinHostPort(host, strconv.Itoa(int(entry.Port))),
+		TLS:         l.trust(entry, host),
+		Datacenters: entry.Datacenters,
+		Families:    configfile.Families(l.report, l.entryKey(entry, "IPFamily"), entry.IPFamily),
+		Attempts:    int(entry.Attempts),
 	}
 	if _, err := netip.ParseAddr(host); err != nil && (host == "" || strings.ContainsFunc(host, notInHostName)) {
 		l.report.Faultf(l.entryKey(entry, "Server"), "must be a host name or an IP address, with no scheme, port or path")
 		return vcenter
 	}
-	vcenter.credentials = sources.forEntry(ctx, entry, host)
+	vcenter.Credentials = sources.forEntry(ctx, entry, host)
 	return vcenter
 }
 
@@ -164,7 +184,7 @@ func hostOf(server string) string { return strings.Trim(strings.TrimSpace(server
 
 func notInHostName(r rune) bool { return r <= ' ' || strings.ContainsRune(`:/\@?#%,"'[]<>`, r) }
 
-func (l *loader) nodes(labels map[string]string) nodeSettings {
+func (l *loader) nodes(labels map[string]string) Nodes {
 	key := func(name string) string {
 		return l.section("Nodes") + "." + configfile.Spelling[nodesSection](l.ini, name)
 	}
@@ -172,18 +192,18 @@ func (l *loader) nodes(labels map[string]string) nodeSettings {
 		return configfile.Prefixes(l.report, key(name), cidrs)
 	}
 	section := l.file.Nodes
-	nodes := nodeSettings{
-		internal: addressRule{
-			subnets:  prefixes("InternalSubnets", section.InternalSubnets),
-			excludes: prefixes("InternalExcludes", section.InternalExcludes),
-			network:  section.InternalNetwork,
+	nodes := Nodes{
+		Internal: AddressRule{
+			Subnets:  prefixes("InternalSubnets", section.InternalSubnets),
+			Excludes: prefixes("InternalExcludes", section.InternalExcludes),
+			Network:  section.InternalNetwork,
 		},
-		external: addressRule{
-			subnets:  prefixes("ExternalSubnets", section.ExternalSubnets),
-			excludes: prefixes("ExternalExcludes", section.ExternalExcludes),
-			network:  section.ExternalNetwork,
+		External: AddressRule{
+			Subnets:  prefixes("ExternalSubnets", section.ExternalSubnets),
+			Excludes: prefixes("ExternalExcludes", section.ExternalExcludes),
+			Network:  section.ExternalNetwork,
 		},
-		labels: labels,
+		Labels: labels,
 	}
 	for _, name := range []struct{ field, value string }{{"InternalNetwork", section.InternalNetwork}, {"ExternalNetwork", section.ExternalNetwork}} {
 		// A name that matches nothing silently gives a Node its first address.
@@ -192,8 +212,8 @@ func (l *loader) nodes(labels map[string]string) nodeSettings {
 		}
 	}
 	if categories := l.file.Labels; categories.Zone != "" && categories.Region != "" {
-		nodes.categories = categories
-	} else if categories != (labelsSection{}) {
+		nodes.Categories = categories
+	} else if categories != (Categories{}) {
 		l.report.Warnf(l.section("Labels"), "zones are off, because they need both zone and region")
 	}
 	return nodes

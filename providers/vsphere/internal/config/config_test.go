@@ -1,4 +1,4 @@
-package vsphere
+package config
 
 import (
 	"context"
@@ -12,9 +12,52 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/providertest"
 )
 
-func load(t *testing.T, config string, adjust ...func(*setup)) settings {
+// setup is what a test may change before the file is loaded.
+type setup struct {
+	shard  *providertest.Shard
+	env    []string
+	labels map[string]string
+}
+
+func newSetup(t *testing.T, config string, adjust ...func(*setup)) *setup {
+	s := &setup{shard: providertest.NewOptions(t, writeFile(t, "vsphere.conf", config))}
+	for _, f := range adjust {
+		f(s)
+	}
+	return s
+}
+
+func (s *setup) load(ctx context.Context) (Config, error) {
+	return Load(ctx, s.shard.Options, s.env, s.labels)
+}
+
+func writeFile(t testing.TB, name, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	check(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func expectText(t *testing.T, err error, texts ...string) {
+	t.Helper()
+	for _, text := range texts {
+		if err == nil || !strings.Contains(err.Error(), text) {
+			t.Errorf("error = %v, want one with %q", err, text)
+		}
+	}
+}
+
+func load(t *testing.T, config string, adjust ...func(*setup)) Config {
 	t.Helper()
 	loaded, err := newSetup(t, config, adjust...).load(t.Context())
 	check(t, err)
@@ -30,7 +73,7 @@ func secret(name string, data map[string]string) func(*setup) {
 }
 
 func variables(pairs ...string) func(*setup) {
-	return func(s *setup) { s.env = newEnvironment(pairs) }
+	return func(s *setup) { s.env = pairs }
 }
 
 func sample(t testing.TB, name string) string {
@@ -41,14 +84,14 @@ func sample(t testing.TB, name string) string {
 }
 
 // summary gives a line to each vCenter, and one to the node settings.
-func summary(s settings) []string {
+func summary(s Config) []string {
 	var lines []string
-	for _, v := range s.vcenters {
-		lines = append(lines, fmt.Sprintf("%s at %s as %s/%s insecure=%v %v %v x%d", v.name, v.address,
-			v.credentials.user, v.credentials.password, v.tls.InsecureSkipVerify, v.datacenters, v.families, v.attempts))
+	for _, v := range s.VCenters {
+		lines = append(lines, fmt.Sprintf("%s at %s as %s/%s insecure=%v %v %v x%d", v.Name, v.Address,
+			v.Credentials.User, v.Credentials.Password, v.TLS.InsecureSkipVerify, v.Datacenters, v.Families, v.Attempts))
 	}
-	rule := func(r addressRule) string { return fmt.Sprintf("%s-%s %q", r.subnets, r.excludes, r.network) }
-	return append(lines, fmt.Sprint(rule(s.nodes.internal), " ", rule(s.nodes.external), " ", s.nodes.categories))
+	rule := func(r AddressRule) string { return fmt.Sprintf("%s-%s %q", r.Subnets, r.Excludes, r.Network) }
+	return append(lines, fmt.Sprint(rule(s.Nodes.Internal), " ", rule(s.Nodes.External), " ", s.Nodes.Categories))
 }
 
 func TestBothFormatsGiveTheSameSettings(t *testing.T) {
@@ -149,8 +192,8 @@ func TestCredentialSources(t *testing.T) {
 				adjust = append(adjust, tc.adjust)
 			}
 			config := fmt.Sprintf("global: {user: inline, password: pw, %s}\nvcenter: {tenant: {server: vc.test, %s}}", tc.global, tc.entry)
-			if got := load(t, config, adjust...).vcenters[0].credentials; got.user+"/"+got.password != tc.want {
-				t.Errorf("logs in as %q/%q, want %q", got.user, got.password, tc.want)
+			if got := load(t, config, adjust...).VCenters[0].Credentials; got.User+"/"+got.Password != tc.want {
+				t.Errorf("logs in as %q/%q, want %q", got.User, got.Password, tc.want)
 			}
 		})
 	}
@@ -202,8 +245,8 @@ func TestDoubtsAreWarnings(t *testing.T) {
 	loaded, err := s.load(t.Context())
 	check(t, err)
 	expectText(t, fmt.Errorf("%s", s.shard.Warnings()), `did you mean "caFile"`, "zones are off", "internalVmNetworkName: holds a no-break space")
-	if loaded.nodes.categories != (labelsSection{}) {
-		t.Errorf("zones are on, with %v", loaded.nodes.categories)
+	if loaded.Nodes.Categories != (Categories{}) {
+		t.Errorf("zones are on, with %v", loaded.Nodes.Categories)
 	}
 }
 
@@ -223,20 +266,20 @@ func (onlyConfig) Secret(context.Context, string, string) (map[string][]byte, er
 	return nil, fs.ErrNotExist
 }
 
-func FuzzSettings(f *testing.F) {
+func FuzzLoad(f *testing.F) {
 	f.Add([]byte(sample(f, "full.yaml")))
 	f.Add([]byte(sample(f, "full.ini")))
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		opts := providers.Options{ConfigPath: "fuzzed", Inputs: onlyConfig(raw), Warn: func(string) {}, Disable: func(string, error) {}}
-		loaded, err := loadSettings(t.Context(), opts, nil, nil)
+		loaded, err := Load(t.Context(), opts, nil, nil)
 		if err != nil {
 			return
 		}
-		if len(loaded.vcenters) == 0 {
+		if len(loaded.VCenters) == 0 {
 			t.Fatal("accepted with no vCenter")
 		}
-		for _, v := range loaded.vcenters {
-			if v.name == "" || v.attempts < 1 || len(v.families) == 0 || v.credentials == (credentials{}) {
+		for _, v := range loaded.VCenters {
+			if v.Name == "" || v.Attempts < 1 || len(v.Families) == 0 || v.Credentials == (Credentials{}) {
 				t.Fatalf("accepted %+v", v)
 			}
 		}
