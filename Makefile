@@ -8,7 +8,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 BINARY := $(CURDIR)/bin/multiccm
 
 PKGS ?= ./...
-RACE_PKGS := ./sharding/... ./controllers/... ./internal/manager/...
+RACE_PKGS := ./sharding/... ./controllers/... ./internal/... ./providers/...
 # Tests mostly wait on other processes, but each parallel one has an API server.
 TESTFLAGS ?= -p 2 -parallel 4 -timeout 40m
 # A count, as a fuzzer that is given a duration can fail on its own deadline under load.
@@ -53,7 +53,7 @@ generate: ## Rewrite the reference pages and the chart's snapshot.
 	@hack/tools.sh install helm
 	UPDATE_GOLDEN=1 go test -count=1 -run 'IsCurrent$$' ./cmd/... ./internal/metrics ./providers/aws/internal/loadbalancer/model ./test/release
 
-test-race: tools ## Run the concurrent core's tests under the race detector.
+test-race: tools ## Run the tests of RACE_PKGS under the race detector.
 	CGO_ENABLED=1 go test -race -count=1 $(TESTFLAGS) $(RACE_PKGS)
 
 chaos: tools build ## Run the chaos test with the schedule of SEED, for DURATION.
