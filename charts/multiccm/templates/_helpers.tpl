@@ -47,6 +47,16 @@ helm.sh/chart: {{ include "multiccm.labelValue" (print .Chart.Name "-" .Chart.Ve
 {{- end -}}
 {{- end -}}
 
+{{/*
+Includes a template that need not exist, so that a backend's _type-TYPE.tpl is listed
+nowhere. Takes the root context, the template's name and its argument. An empty
+"block" defines the template only if nothing else has.
+*/}}
+{{- define "multiccm.includeIfDefined" -}}
+{{- $context := dict "Template" (index . 0).Template "argument" (index . 2) -}}
+{{- tpl (printf "{{ block %q .argument }}{{ end }}" (index . 1)) $context -}}
+{{- end -}}
+
 {{/* A scalar as text. toString would write a million as 1e+06. */}}
 {{- define "multiccm.text" -}}
 {{- if kindIs "string" . }}{{ . }}{{ else }}{{ toJson . }}{{ end -}}

@@ -17,7 +17,6 @@ The template "multiccm.type.TYPE", in _type-TYPE.tpl, amends the shard that it i
 Any other type gets what is set here.
 */}}
 {{- define "multiccm.shards" -}}
-{{- $knownTypes := list "aws" "oci" "vsphere" -}}
 {{- $names := include "multiccm.enabledShards" . | splitList "," | compact -}}
 {{- $shards := dict -}}
 {{- range $name := $names -}}
@@ -42,10 +41,9 @@ Any other type gets what is set here.
   {{- if gt (list $values.config $values.rawConfig $values.configFrom | compact | len) 1 -}}
     {{- fail (printf "%s: give only one of config, rawConfig and configFrom" $shard.path) -}}
   {{- end -}}
-  {{- if has $type $knownTypes -}}
-    {{- $_ := include (print "multiccm.type." $type) $shard -}}
-  {{- else if $values.config -}}
-    {{- fail (printf "%s.config: the chart writes files only for %s. For the type %q, give rawConfig or configFrom" $shard.path (join ", " $knownTypes) $type) -}}
+  {{- $_ := include "multiccm.includeIfDefined" (list $ (print "multiccm.type." $type) $shard) -}}
+  {{- if and $values.config (not $shard.text) -}}
+    {{- fail (printf "%s.config: the chart cannot write a file for the type %q, so give rawConfig or configFrom" $shard.path $type) -}}
   {{- end -}}
   {{- $_ := set $shards $name $shard -}}
 {{- end -}}

@@ -22,6 +22,9 @@
 {{- end -}}
 {{- end -}}
 
+{{/* For the guard: how a providerID without "aws://" begins, separated by spaces. */}}
+{{- define "multiccm.barePrefixes.aws" }}i- /{{ end -}}
+
 {{/* The lines of an INI section. A list repeats its key. */}}
 {{- define "multiccm.aws.keys" -}}
 {{- range $key, $value := . -}}

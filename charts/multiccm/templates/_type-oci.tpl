@@ -13,3 +13,6 @@
   {{- $_ := set $ "text" (print (toYaml $config) "\n") -}}
 {{- end -}}
 {{- end -}}
+
+{{/* For the guard: how a providerID without "oci://" begins. */}}
+{{- define "multiccm.barePrefixes.oci" }}ocid1.{{ end -}}

@@ -5,10 +5,10 @@
 
 {{- /* One user may serve several schemes. */}}
 {{- $prefixesByUser := dict }}
-{{- $bareForms := dict "aws" (list "i-" "/") "oci" (list "ocid1.") }}
 {{- $self := printf "system:serviceaccount:%s:%s" .Release.Namespace (include "multiccm.fullname" .) }}
 {{- range $scheme, $ccm := .Values.guard.stockCCMs }}
-  {{- $prefixes := $ccm.providerIDPrefixes | default (prepend (dig $scheme list $bareForms) (print $scheme "://")) }}
+  {{- $barePrefixes := include "multiccm.includeIfDefined" (list $ (print "multiccm.barePrefixes." $scheme) dict) | splitList " " | compact }}
+  {{- $prefixes := $ccm.providerIDPrefixes | default (prepend $barePrefixes (print $scheme "://")) }}
   {{- range $ccm.users }}
     {{- if or (eq . $self "system:kube-controller-manager") (hasPrefix "system:node:" .) }}
       {{- fail (printf "guard.stockCCMs.%s.users: %s is no stock CCM, and the cluster needs its writes" $scheme .) }}
