@@ -6,11 +6,9 @@ import (
 	"os"
 
 	"github.com/multiccm/multiccm/cmd/multiccm/app"
-	"github.com/multiccm/multiccm/providers/aws"
-	"github.com/multiccm/multiccm/providers/oci"
-	"github.com/multiccm/multiccm/providers/vsphere"
+	"github.com/multiccm/multiccm/cmd/multiccm/internal/builtin"
 )
 
 func main() {
-	os.Exit(app.Run(aws.Type(), oci.Type(), vsphere.Type()))
+	os.Exit(app.Run(builtin.Types()...))
 }

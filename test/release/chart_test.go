@@ -60,8 +60,14 @@ func templateArgs(flags ...string) []string {
 
 func render(t *testing.T, flags ...string) rendering {
 	t.Helper()
+	return split(t, run(t, "helm", templateArgs(flags...)...))
+}
+
+// split takes apart the output of helm template.
+func split(t *testing.T, output string) rendering {
+	t.Helper()
 	documents := rendering{}
-	for document := range strings.SplitSeq(run(t, "helm", templateArgs(flags...)...), "\n---\n") {
+	for document := range strings.SplitSeq(output, "\n---\n") {
 		var object unstructured.Unstructured
 		must(t, yaml.Unmarshal([]byte(document), &object.Object))
 		documents[object.GetKind()+"/"+object.GetName()] = []byte(document)

@@ -22,17 +22,27 @@ func TestTheSnapshotOfAHybridInstallationIsCurrent(t *testing.T) {
 		run(t, "helm", "template", "multiccm", chart, "--namespace=kube-system", "--values="+examples+"hybrid.yaml"))
 }
 
-func TestEveryExamplePassesHelmLint(t *testing.T) {
-	files, err := filepath.Glob(examples + "*.yaml")
+// exampleFlags returns helm's flags for each example of the chart in dir, by the example's name.
+func exampleFlags(t *testing.T, dir string) map[string][]string {
+	t.Helper()
+	files, err := filepath.Glob(dir + "/examples/*.yaml")
 	if err != nil || len(files) == 0 {
 		t.Fatalf("found %q and %v", files, err)
 	}
 	companions := map[string][]string{
-		"openshift.yaml":         {"--values=" + examples + "hybrid.yaml"},
+		"openshift.yaml":         {"--values=" + dir + "/examples/hybrid.yaml"},
 		"release-per-shard.yaml": {"--set=providers.aws.enabled=true"},
 	}
+	flags := map[string][]string{}
 	for _, file := range files {
-		flags := append([]string{"--values=" + file, "--kube-version=1.34.0"}, companions[filepath.Base(file)]...)
+		name := filepath.Base(file)
+		flags[name] = append([]string{"--values=" + file, "--kube-version=1.34.0"}, companions[name]...)
+	}
+	return flags
+}
+
+func TestEveryExamplePassesHelmLint(t *testing.T) {
+	for _, flags := range exampleFlags(t, chart) {
 		run(t, "helm", append([]string{"lint", "--strict", chart}, flags...)...)
 		run(t, "helm", append([]string{"template", chart}, flags...)...) // lint passes over a template's own refusals.
 	}

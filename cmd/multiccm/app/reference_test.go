@@ -7,15 +7,12 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/multiccm/multiccm/providers"
-	"github.com/multiccm/multiccm/providers/aws"
-	"github.com/multiccm/multiccm/providers/oci"
-	"github.com/multiccm/multiccm/providers/vsphere"
+	"github.com/multiccm/multiccm/cmd/multiccm/internal/builtin"
 	"github.com/multiccm/multiccm/test/harness/golden"
 )
 
 func TestTheFlagReferenceIsCurrent(t *testing.T) {
-	root, err := newCommand([]providers.Type{aws.Type(), oci.Type(), vsphere.Type()})
+	root, err := newCommand(builtin.Types())
 	if err != nil {
 		t.Fatal(err)
 	}

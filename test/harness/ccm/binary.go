@@ -1,14 +1,12 @@
 package ccm
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
-	"syscall"
 
 	"github.com/multiccm/multiccm/test/harness/process"
 )
@@ -33,34 +31,47 @@ func build() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(root, ".tools", "build", "multiccm")
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o750), visitSources(root)); err != nil {
+	if err := visitSources(root); err != nil {
 		return "", err
 	}
 	// Test processes share the file, so that all but the first find it up to date.
-	lock, err := os.Create(path + ".lock")
+	path := filepath.Join(root, ".tools", "build", "multiccm")
+	unlock, err := process.Lock(path + ".lock")
 	if err != nil {
 		return "", err
 	}
-	defer lock.Close()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return "", fmt.Errorf("lock %s: %w", lock.Name(), err)
-	}
-	cmd := exec.Command("go", "build", "-o", path, "./cmd/multiccm")
-	cmd.Dir, cmd.Env = root, append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build multiccm: %w\n%s", err, output)
-	}
-	return path, nil
+	defer unlock()
+	_, err = runGo(root, "build", "-o", path, "./cmd/multiccm")
+	return path, err
 }
 
-// visitSources opens the source directories. go test watches what a test opens,
-// and would otherwise serve a cached pass after the product has changed.
+// visitSources reads go.mod and the directory of each of the binary's own packages.
+// go test watches what a test opens, and would otherwise serve a cached pass after
+// the product has changed.
 func visitSources(root string) error {
-	var errs []error
-	for _, dir := range []string{"cmd", "controllers", "internal", "providers", "sharding"} {
-		errs = append(errs, filepath.WalkDir(filepath.Join(root, dir),
-			func(_ string, _ fs.DirEntry, err error) error { return err }))
+	dirs, err := runGo(root, "list", "-deps", "-f", "{{if and .Module .Module.Main}}{{.Dir}}{{end}}", "./cmd/multiccm")
+	if err != nil {
+		return err
 	}
-	return errors.Join(errs...)
+	for dir := range strings.Lines(dirs) {
+		if _, err := os.ReadDir(strings.TrimSuffix(dir, "\n")); err != nil {
+			return err
+		}
+	}
+	_, err = os.Stat(filepath.Join(root, "go.mod"))
+	return err
+}
+
+// runGo runs the go command in dir, and returns its standard output.
+func runGo(dir string, args ...string) (string, error) {
+	var stderr strings.Builder
+	cmd := exec.Command("go", args...)
+	cmd.Dir = dir
+	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0")
+	cmd.Stderr = &stderr
+	output, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w\n%s", cmd, err, &stderr)
+	}
+	return string(output), nil
 }

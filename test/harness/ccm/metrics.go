@@ -8,6 +8,7 @@ import (
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // ErrNoSeries means that a metric has no series with the labels asked for. It
@@ -25,6 +26,38 @@ func (c *CCM) Metric(ctx context.Context, name string, labels map[string]string)
 		return 0, err
 	}
 	return sumSeries(text, name, labels)
+}
+
+// MetricFamily is the shape of a metric that has at least one series.
+type MetricFamily struct {
+	// Type is counter, gauge, histogram or summary.
+	Type string
+	// Labels holds the names of its series' labels, sorted.
+	Labels []string
+}
+
+// MetricFamilies returns the metrics of /metrics by name.
+func (c *CCM) MetricFamilies(ctx context.Context) (map[string]MetricFamily, error) {
+	text, err := c.Metrics(ctx)
+	if err != nil {
+		return nil, err
+	}
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	parsed, err := parser.TextToMetricFamilies(strings.NewReader(text))
+	if err != nil {
+		return nil, fmt.Errorf("parse metrics: %w", err)
+	}
+	families := map[string]MetricFamily{}
+	for name, family := range parsed {
+		labels := sets.New[string]()
+		for _, series := range family.GetMetric() {
+			for _, label := range series.GetLabel() {
+				labels.Insert(label.GetName())
+			}
+		}
+		families[name] = MetricFamily{Type: strings.ToLower(family.GetType().String()), Labels: sets.List(labels)}
+	}
+	return families, nil
 }
 
 func sumSeries(text, name string, labels map[string]string) (float64, error) {

@@ -1,0 +1,15 @@
+// Package builtin lists the backends that the multiccm binary ships with. It is
+// apart from package app, so that a custom build links only the backends that it names.
+package builtin
+
+import (
+	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/aws"
+	"github.com/multiccm/multiccm/providers/oci"
+	"github.com/multiccm/multiccm/providers/vsphere"
+)
+
+// Types returns the type of each built-in backend.
+func Types() []providers.Type {
+	return []providers.Type{aws.Type(), oci.Type(), vsphere.Type()}
+}
