@@ -4,57 +4,44 @@ import (
 	"context"
 	"time"
 
-	"github.com/multiccm/multiccm/controllers/lifecycle"
-	"github.com/multiccm/multiccm/controllers/machines"
+	"github.com/multiccm/multiccm/internal/deletion"
 	"github.com/multiccm/multiccm/internal/metrics"
 	"github.com/multiccm/multiccm/internal/notify"
-	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/sharding"
 )
 
-// The states of a Node, which are values of a metric's label.
-const (
-	StateRunning   = "running"
-	StateStopped   = "stopped"
-	StateMissing   = "missing"
-	StateWaiting   = "waiting"
-	StateUndecided = "undecided"
-)
-
-// nodesPerPeriod keeps the cost of counting from growing with the cluster.
+// nodesPerPeriod lengthens the pause between two counts by one poll period for
+// so many Nodes. That keeps the cost of counting from growing with the cluster.
 const nodesPerPeriod = 1000
 
-// keepGauges withdraws the gauges at the end, so that a standby reports no Nodes.
-func keepGauges(ctx context.Context, observer *machines.Observer, policy lifecycle.Policy, m *metrics.Shard) {
+// updateGauges keeps the Node counts and the brake's gauge current. It clears
+// them when ctx ends, so that a standby reports no Nodes.
+func (r *runner) updateGauges(ctx context.Context) {
+	m := r.Writer.metrics
 	defer m.Nodes.Reset()
 	defer m.Brake.Set(0)
-	for pause := time.Duration(0); notify.Sleep(ctx, observer.Clock, pause, nil); {
-		statuses := observer.Statuses()
-		pause = observer.PollPeriod * time.Duration(1+len(statuses)/nodesPerPeriod)
-		counts := map[string]int{StateRunning: 0, StateStopped: 0, StateMissing: 0, StateWaiting: 0, StateUndecided: 0}
+	for {
+		statuses := r.observer.Statuses()
+		counts := map[deletion.State]int{
+			deletion.StateRunning:   0,
+			deletion.StateStopped:   0,
+			deletion.StateMissing:   0,
+			deletion.StateWaiting:   0,
+			deletion.StateUndecided: 0,
+		}
 		for _, status := range statuses {
 			if status.Relation != sharding.Foreign {
-				counts[StateOf(status)]++
+				counts[deletion.StateOf(status)]++
 			}
 		}
 		for state, count := range counts {
-			m.Nodes.WithLabelValues(state).Set(float64(count))
+			m.Nodes.WithLabelValues(string(state)).Set(float64(count))
 		}
-		m.Brake.Set(metrics.Flag(policy.TakeCensus(statuses).Braking(policy.Limit)))
-	}
-}
+		m.Brake.Set(metrics.Flag(r.policy.CountByScope(statuses).Braking(r.policy.Limit)))
 
-// StateOf returns the state of a Node that is not Foreign.
-func StateOf(status machines.Status) string {
-	switch {
-	case sharding.Uninitialized(status.Node) && status.Relation != sharding.Claimable:
-		return StateWaiting
-	case status.Relation != sharding.Owned:
-		return StateUndecided
-	case lifecycle.IsMissing(status), status.Reading.State == providers.Terminated:
-		return StateMissing
-	case status.Reading.State == providers.Stopped:
-		return StateStopped
+		pause := r.PollPeriod * time.Duration(1+len(statuses)/nodesPerPeriod)
+		if !notify.Sleep(ctx, r.Clock, pause, nil) {
+			return
+		}
 	}
-	return StateRunning
 }

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cloudapi "k8s.io/cloud-provider/api"
 
+	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/sharding"
 	"github.com/multiccm/multiccm/test/harness/cluster"
@@ -24,7 +25,7 @@ func markedMissing(n *v1.Node) bool {
 }
 
 func TestInitialisationIsOneReadAndTwoGuardedWritesAndHeartbeatsAreFree(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.withoutFeed()
 	r.start()
 	r.join("a")
@@ -49,7 +50,7 @@ func TestInitialisationIsOneReadAndTwoGuardedWritesAndHeartbeatsAreFree(t *testi
 }
 
 func TestThePollSparesOnlyHealthyNodesThatWaitForAWorker(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.withoutFeed()
 	r.config.NodeWorkers, r.config.PollPeriod = 1, 50*time.Millisecond
 	writing, release := r.holdNodeWrites()
@@ -82,7 +83,7 @@ func TestThePollSparesOnlyHealthyNodesThatWaitForAWorker(t *testing.T) {
 }
 
 func TestANewTermReadsTheClusterInOneBatchAndWritesNothing(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.withoutFeed()
 	stop := r.start()
 	r.join("a", "b", "c")
@@ -99,7 +100,7 @@ func TestANewTermReadsTheClusterInOneBatchAndWritesNothing(t *testing.T) {
 }
 
 func TestAnAnswerIsNotGivenToASuccessorOfTheSameName(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.withoutFeed()
 	r.boot("old", "10.0.0.1")
 	r.boot("new", "10.0.0.2")
@@ -117,7 +118,7 @@ func TestAnAnswerIsNotGivenToASuccessorOfTheSameName(t *testing.T) {
 }
 
 func TestAReadFromBeforeTheNodeTurnedNotReadyDeletesNothing(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.start()
 	r.join("victim", "control")
 	asked, release := r.holdNextAnswer()
@@ -130,7 +131,7 @@ func TestAReadFromBeforeTheNodeTurnedNotReadyDeletesNothing(t *testing.T) {
 	r.must(r.cluster.SetReady(t.Context(), "control", false))
 	r.awaitGone("control") // A lookup that hangs holds up no other.
 	release()
-	r.await("victim", "tainted", func(n *v1.Node) bool { return sharding.HasTaint(n, cloudapi.TaintNodeShutdown) })
+	r.await("victim", "tainted", func(n *v1.Node) bool { return nodeinfo.HasTaint(n, cloudapi.TaintNodeShutdown) })
 
 	deletion := r.writes("control")[2]
 	if body := string(deletion.Body); !strings.Contains(body, `"uid"`) || !strings.Contains(body, `"resourceVersion"`) {
@@ -139,7 +140,7 @@ func TestAReadFromBeforeTheNodeTurnedNotReadyDeletesNothing(t *testing.T) {
 }
 
 func TestOneMachineIsClaimedForOneNodeAtATime(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.config.PollPeriod = 100 * time.Millisecond
 	r.boot("vm", "10.0.0.1")
 	twins := []string{"twin-0", "twin-1", "twin-2", "twin-3"}
@@ -170,7 +171,7 @@ func TestOneMachineIsClaimedForOneNodeAtATime(t *testing.T) {
 }
 
 func TestTheFeedMarksAndClearsAReadyNodeAndUpdatesItsAddresses(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.start()
 	r.join("a")
 	r.cloud.SetState("a", providers.Vanished)
@@ -180,7 +181,7 @@ func TestTheFeedMarksAndClearsAReadyNodeAndUpdatesItsAddresses(t *testing.T) {
 }
 
 func TestTheDecidingReadLooksUpTheReadyNodesToo(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.withoutFeed()
 	stop := r.start()
 	names := []string{"a", "b", "c", "d", "e", "f"}
@@ -200,18 +201,18 @@ func TestTheDecidingReadLooksUpTheReadyNodesToo(t *testing.T) {
 	r.awaitGone("a")
 	r.await("f", "cleared", func(n *v1.Node) bool { return !markedMissing(n) })
 	r.awaitEvent("a", "DeletingNode")
-	if got := testutil.ToFloat64(r.config.Metrics.Deletions.WithLabelValues("not_found")); got != 1 {
+	if got := testutil.ToFloat64(r.config.Writer.metrics.Deletions.WithLabelValues("not_found")); got != 1 {
 		t.Errorf("counted %v deletions", got)
 	}
 }
 
-func TestWithoutTheNodeControllerNodesAreOnlyStamped(t *testing.T) {
-	r := newRig(t)
+func TestWithoutTheNodeControllerNodesOnlyGetAnOwnerRecord(t *testing.T) {
+	r := newFixture(t)
 	r.config.Node = false
 	r.boot("a", "10.0.0.1")
 	r.register(cluster.NodeSpec{Name: "a", ProviderID: "sky://a", Uninitialized: true})
 	r.start()
-	node := r.await("a", "stamped", func(n *v1.Node) bool { return sharding.StampOf(n).Shard == "sky" })
+	node := r.await("a", "owned", func(n *v1.Node) bool { return sharding.OwnerOf(n).Shard == "sky" })
 	if initialised(node) || len(node.Status.Addresses) > 0 {
 		t.Errorf("got %+v", node)
 	}

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	cloudapi "k8s.io/cloud-provider/api"
 
-	"github.com/multiccm/multiccm/controllers/service"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/test/harness/cluster"
 )
@@ -97,26 +96,20 @@ func (b *balancers) set(s *v1.Service, targets string, apply providers.Apply) er
 	})
 }
 
-type serviceRig struct {
-	*rig
+type serviceFixture struct {
+	*fixture
 	balancers *balancers
 }
 
-func newServiceRig(t *testing.T) *serviceRig {
-	r := &serviceRig{rig: newRig(t)}
+func newServiceFixture(t *testing.T) *serviceFixture {
+	r := &serviceFixture{fixture: newFixture(t)}
 	r.balancers = &balancers{Backend: r.config.Backend, targets: map[types.UID]string{}}
 	r.config.Backend, r.config.Service, r.config.ServiceWorkers, r.config.ServiceResync = r.balancers, true, 2, time.Hour
-	r.config.Default.Is = func() bool { return true }
-	var err error
-	r.config.Services, err = service.NewCache(r.config.Client)
-	r.must(err)
-	var watching sync.WaitGroup
-	watching.Go(func() { r.config.Services.Run(t.Context()) })
-	t.Cleanup(watching.Wait)
+	r.config.IsDefault = func() bool { return true }
 	return r
 }
 
-func (r *serviceRig) create() types.UID {
+func (r *serviceFixture) create() types.UID {
 	created, err := r.cluster.Client.CoreV1().Services("default").Create(r.Context(), &v1.Service{
 		ObjectMeta: metav1.ObjectMeta{Name: "web"},
 		Spec:       v1.ServiceSpec{Type: v1.ServiceTypeLoadBalancer, Ports: []v1.ServicePort{{Port: 80}}},
@@ -125,13 +118,13 @@ func (r *serviceRig) create() types.UID {
 	return created.UID
 }
 
-func (r *serviceRig) patch(patch string) {
+func (r *serviceFixture) patch(patch string) {
 	_, err := r.cluster.Client.CoreV1().Services("default").Patch(r.Context(), "web", types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 	r.must(err)
 }
 
 // awaitService passes nil for a Service that does not exist.
-func (r *serviceRig) awaitService(holds func(*v1.Service) bool) {
+func (r *serviceFixture) awaitService(holds func(*v1.Service) bool) {
 	r.Helper()
 	cluster.Eventually(r, "the Service", func(ctx context.Context) error {
 		s, err := r.cluster.Client.CoreV1().Services("default").Get(ctx, "web", metav1.GetOptions{})
@@ -147,7 +140,7 @@ func (r *serviceRig) awaitService(holds func(*v1.Service) bool) {
 
 func hasAddress(s *v1.Service) bool { return len(s.Status.LoadBalancer.Ingress) == 1 }
 
-func (r *serviceRig) awaitTargets(uid types.UID, want string) (calls []string) {
+func (r *serviceFixture) awaitTargets(uid types.UID, want string) (calls []string) {
 	r.Helper()
 	cluster.Eventually(r, "targets "+want, func(context.Context) error {
 		r.balancers.mu.Lock()
@@ -161,7 +154,7 @@ func (r *serviceRig) awaitTargets(uid types.UID, want string) (calls []string) {
 }
 
 func TestTargetsAreOwnNodesAndUndecidedOnesAreToldApart(t *testing.T) {
-	r := newServiceRig(t)
+	r := newServiceFixture(t)
 	r.start()
 	r.join("a", "b", "c")
 	r.register(cluster.NodeSpec{Name: "foreign", ProviderID: "sea://1"})
@@ -182,7 +175,7 @@ func TestTargetsAreOwnNodesAndUndecidedOnesAreToldApart(t *testing.T) {
 }
 
 func TestTargetsFollowTheNodesWhileAServiceIsInvalid(t *testing.T) {
-	r := newServiceRig(t)
+	r := newServiceFixture(t)
 	r.start()
 	uid := r.create()
 	r.awaitService(hasAddress)
@@ -192,7 +185,7 @@ func TestTargetsFollowTheNodesWhileAServiceIsInvalid(t *testing.T) {
 }
 
 func TestAChangeOfTypeCleansUpAndLeavesNoTrace(t *testing.T) {
-	r := newServiceRig(t)
+	r := newServiceFixture(t)
 	r.balancers.failures = []error{cloudapi.NewRetryError("provisioning", time.Millisecond)}
 	r.start()
 	uid := r.create()
@@ -203,7 +196,7 @@ func TestAChangeOfTypeCleansUpAndLeavesNoTrace(t *testing.T) {
 }
 
 func TestALoadBalancerGoesEvenIfItsFinalizerWasRemoved(t *testing.T) {
-	r := newServiceRig(t)
+	r := newServiceFixture(t)
 	r.start()
 	old := r.create()
 	r.awaitService(hasAddress)
@@ -220,7 +213,7 @@ func TestALoadBalancerGoesEvenIfItsFinalizerWasRemoved(t *testing.T) {
 }
 
 func TestALoadBalancerThatIsUpGetsItsAddressThoughAPartFailed(t *testing.T) {
-	r := newServiceRig(t)
+	r := newServiceFixture(t)
 	r.balancers.lack = errors.New("one instance was refused")
 	r.start()
 	r.create()

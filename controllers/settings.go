@@ -1,34 +1,63 @@
 package controllers
 
 import (
-	"maps"
+	"errors"
 	"net/netip"
-	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/multiccm/multiccm/controllers/lifecycle"
+	"github.com/multiccm/multiccm/internal/deletion"
 	"github.com/multiccm/multiccm/providers"
-	"github.com/multiccm/multiccm/sharding"
 )
 
-// Settings are the flags that reach a shard's controllers.
+// Settings are the command-line flags that reach a shard's controllers.
 type Settings struct {
-	// These say which controllers are enabled.
+	// These say which controllers are enabled (--controllers).
 	Node, Lifecycle, Route, Service, Tagging bool
 
+	// These are the --concurrent-*-syncs flags.
 	NodeWorkers, LifecycleWorkers, ServiceWorkers int
-	PollPeriod, RefreshPeriod                     time.Duration
-	RouteResync, ServiceResync                    time.Duration
-	Deletion                                      lifecycle.Policy
-	ClusterCIDRs                                  []netip.Prefix
+
+	// PollPeriod is how often to look up the machines of Nodes that are not
+	// Ready, not initialised or missing (--node-monitor-period).
+	PollPeriod time.Duration
+	// RefreshPeriod is how often to look up all machines (--node-status-update-frequency).
+	RefreshPeriod time.Duration
+	// RouteResync is --route-reconciliation-period.
+	RouteResync time.Duration
+	// ServiceResync is --service-resync-period.
+	ServiceResync time.Duration
+
+	// NodeDeletion allows the deletion of Nodes (--node-deletion).
+	NodeDeletion bool
+	// NotFoundGrace is --not-found-grace.
+	NotFoundGrace time.Duration
+	// NotFoundLimit is --not-found-limit: a percentage such as "20%", or a count.
+	NotFoundLimit string
+	// SoleOwner is true if --sole-owner names the shard.
+	SoleOwner bool
+
+	// ClusterCIDRs is --cluster-cidr. Routes are managed only inside these ranges.
+	ClusterCIDRs []netip.Prefix
 
 	// LocalSibling is true if this process runs another shard of the same type.
 	LocalSibling bool
 }
 
-// Routes returns the backend's routes, if it offers them and they are enabled.
+// validate returns the deletion policy, or an error for values with which a
+// controller would spin, do nothing, or delete Nodes without waiting.
+func (s Settings) validate() (deletion.Policy, error) {
+	limit, err := deletion.ParseLimit(s.NotFoundLimit)
+	switch {
+	case err != nil:
+	case s.NodeWorkers <= 0, s.Lifecycle && s.LifecycleWorkers <= 0, s.Service && s.ServiceWorkers <= 0:
+		err = errors.New("each controller needs at least one worker")
+	case s.PollPeriod <= 0, s.RefreshPeriod <= 0, s.NotFoundGrace <= 0, s.Route && s.RouteResync <= 0, s.Service && s.ServiceResync <= 0:
+		err = errors.New("the periods and the grace must be positive")
+	}
+	return deletion.Policy{Delete: s.NodeDeletion, Grace: s.NotFoundGrace, Limit: limit, SoleOwner: s.SoleOwner}, err
+}
+
+// Routes returns the backend's routes, if it offers them and the route controller is enabled.
 func (s Settings) Routes(backend providers.Backend) (providers.Routes, bool) {
 	if provider, ok := backend.(providers.RouteProvider); ok && s.Route {
 		return provider.Routes()
@@ -36,7 +65,8 @@ func (s Settings) Routes(backend providers.Backend) (providers.Routes, bool) {
 	return nil, false
 }
 
-// LoadBalancers returns the backend's load balancers, if it offers them and they are enabled.
+// LoadBalancers returns the backend's load balancers, if it offers them and the
+// service controller is enabled.
 func (s Settings) LoadBalancers(backend providers.Backend) (providers.LoadBalancers, bool) {
 	if provider, ok := backend.(providers.LoadBalancerProvider); ok && s.Service {
 		return provider.LoadBalancers()
@@ -44,41 +74,10 @@ func (s Settings) LoadBalancers(backend providers.Backend) (providers.LoadBalanc
 	return nil, false
 }
 
-// Tagger returns the backend's Tagger, if it offers one and tagging is enabled.
+// Tagger returns the backend's Tagger, if it offers one and the tagging controller is enabled.
 func (s Settings) Tagger(backend providers.Backend) (providers.Tagger, bool) {
 	if provider, ok := backend.(providers.TagProvider); ok && s.Tagging {
 		return provider.Tagger()
 	}
 	return nil, false
-}
-
-// Duties returns what a holder with these Settings publishes. backend may be nil.
-func (s Settings) Duties(backend providers.Backend) sharding.Duties {
-	_, routes := s.Routes(backend)
-	_, loadBalancers := s.LoadBalancers(backend)
-	_, tagging := s.Tagger(backend)
-	running := map[sharding.Controller]bool{
-		sharding.NodeController:      s.Node,
-		sharding.LifecycleController: s.Lifecycle,
-		sharding.RouteController:     routes && len(s.ClusterCIDRs) > 0,
-		sharding.ServiceController:   loadBalancers,
-		sharding.TaggingController:   tagging,
-	}
-	maps.DeleteFunc(running, func(_ sharding.Controller, runs bool) bool { return !runs })
-	return sharding.Duties{
-		Controllers:   slices.Sorted(maps.Keys(running)),
-		NodeDeletion:  s.Deletion.Delete,
-		NotFoundGrace: metav1.Duration{Duration: s.Deletion.Grace},
-		NotFoundLimit: s.Deletion.Limit.String(),
-		SoleOwner:     s.Deletion.SoleOwner,
-	}
-}
-
-// PolicyOf returns the policy behind published Duties, or the default one if there are none.
-func PolicyOf(duties sharding.Duties) lifecycle.Policy {
-	policy := lifecycle.Policy{Delete: duties.NodeDeletion, Grace: duties.NotFoundGrace.Duration, SoleOwner: duties.SoleOwner}
-	if policy.Limit.Set(duties.NotFoundLimit) != nil {
-		return lifecycle.DefaultPolicy()
-	}
-	return policy
 }

@@ -12,6 +12,7 @@ import (
 	cloudapi "k8s.io/cloud-provider/api"
 	"pgregory.net/rapid"
 
+	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/test/harness/property"
 )
@@ -44,8 +45,8 @@ func regional(scheme string) providers.Type {
 }
 
 func peer(scheme, selector string, idle time.Duration) Peer {
-	annotations := map[string]string{SchemesAnnotation: scheme, SelectorAnnotation: selector}
-	return Peer{Publication: ReadPublication(annotations), HeldUntil: now.Add(-idle)}
+	annotations := map[string]string{schemesAnnotation: scheme, selectorAnnotation: selector}
+	return Peer{ShardStatus: ReadShardStatus(annotations), HeldUntil: now.Add(-idle)}
 }
 
 type edit = func(*v1.Node)
@@ -59,15 +60,20 @@ func newNode(providerID string, edits ...edit) *v1.Node {
 }
 
 func tainted(n *v1.Node) { n.Spec.Taints = []v1.Taint{{Key: cloudapi.TaintExternalCloudProvider}} }
-func missing(n *v1.Node) { MarkMissing(n, now) }
 
-func stamped(shard Name) edit { return Stamp{Shard: shard, Scope: "east"}.Apply }
+func missing(n *v1.Node) {
+	metav1.SetMetaDataAnnotation(&n.ObjectMeta, MissingSinceAnnotation, now.Format(time.RFC3339))
+}
+
+func ownedBy(shard Name) edit {
+	return func(n *v1.Node) { SetOwner(n, NodeOwner{Shard: shard, Scope: "east"}) }
+}
 
 func labelled(key, value string) edit {
 	return func(n *v1.Node) { metav1.SetMetaDataLabel(&n.ObjectMeta, key, value) }
 }
 
-func TestJudge(t *testing.T) {
+func TestOwnership(t *testing.T) {
 	const own = "sky://east/1"
 	selector, err := labels.Parse("pool!=edge")
 	if err != nil {
@@ -91,45 +97,45 @@ func TestJudge(t *testing.T) {
 		relation Relation
 		reason   Reason
 	}{
-		"own scheme":                       {newNode(own), Candidate, Unstamped},
-		"bare ID":                          {newNode("sky-1"), Candidate, Unstamped},
-		"own stamp":                        {newNode(own, stamped("sky")), Owned, Stamped},
-		"own label without a scope":        {newNode(own, labelled(ShardKey, "sky")), Candidate, Unstamped},
-		"another's label without a scope":  {newNode(own, labelled(ShardKey, "sky-live")), Candidate, Unstamped},
-		"other scheme that would parse":    {newNode("sea://east/1"), Foreign, OtherProvider},
-		"other scheme with our stamp":      {newNode("sea://east/1", stamped("sky")), Foreign, OtherProvider},
-		"empty scheme":                     {newNode("://east/1"), Foreign, OtherProvider},
-		"another's bare ID":                {newNode("sea-1"), Foreign, OtherProvider},
-		"malformed":                        {newNode("sky://"), Foreign, MalformedID},
-		"parsed to nothing":                {newNode("sky://east/", tainted), Foreign, MalformedID},
-		"other region":                     {newNode("sky://west/1"), Foreign, OutOfScope},
-		"no ID, tainted":                   {newNode("", tainted), Claimable, NoProviderID},
-		"no ID, no taint":                  {newNode(""), Foreign, NotExternal},
-		"no ID, no taint, our stamp":       {newNode("", stamped("sky")), Foreign, NotExternal},
-		"selector no longer matches":       {newNode(own, stamped("sky"), labelled("pool", "edge")), Foreign, SelectorMismatch},
-		"ignored":                          {newNode(own, stamped("sky"), labelled(IgnoreLabel, "true")), Foreign, OptedOut},
-		"not ignored":                      {newNode(own, labelled(IgnoreLabel, "false")), Candidate, Unstamped},
-		"Azure's opt-out":                  {newNode(own, labelled("kubernetes.azure.com/managed", "false")), Foreign, OptedOut},
-		"Azure's opt-in":                   {newNode(own, labelled("kubernetes.azure.com/managed", "true")), Candidate, Unstamped},
-		"GKE's opt-out":                    {newNode(own, labelled("components.gke.io/gke-unmanaged-node", "true")), Foreign, OptedOut},
-		"Alibaba's opt-out":                {newNode(own, labelled("service.alibabacloud.com/exclude-node", "")), Foreign, OptedOut},
-		"Alibaba's old opt-out":            {newNode("", tainted, labelled("service.beta.kubernetes.io/exclude-node", "x")), Foreign, OptedOut},
-		"a live shard's":                   {newNode(own, stamped("sky-live")), Foreign, OtherShard},
-		"owner without holder for 10 min":  {newNode(own, stamped("sky-paused")), Foreign, OtherShard},
-		"owner without holder for longer":  {newNode(own, stamped("sky-left")), Candidate, OwnerGone},
-		"owner without a Lease":            {newNode(own, stamped("sky-old")), Candidate, OwnerGone},
-		"owner misses the machine":         {newNode(own, stamped("sky-live"), missing), Candidate, OwnerLostMachine},
-		"owner's selector excludes it":     {newNode(own, stamped("sky-gpu")), Candidate, OwnerExcludes},
-		"owner's selector matches":         {newNode(own, stamped("sky-gpu"), labelled("pool", "gpu")), Foreign, OtherShard},
-		"owner's selector does not parse":  {newNode(own, stamped("sky-broken")), Foreign, OtherShard},
-		"stamp of a shard of other scheme": {newNode(own, stamped("sea")), Candidate, Unstamped},
+		"own scheme":                        {newNode(own), Candidate, NoOwnerRecord},
+		"bare ID":                           {newNode("sky-1"), Candidate, NoOwnerRecord},
+		"own record":                        {newNode(own, ownedBy("sky")), Owned, OwnerRecorded},
+		"own label without a scope":         {newNode(own, labelled(ShardKey, "sky")), Candidate, NoOwnerRecord},
+		"another's label without a scope":   {newNode(own, labelled(ShardKey, "sky-live")), Candidate, NoOwnerRecord},
+		"other scheme that would parse":     {newNode("sea://east/1"), Foreign, OtherProvider},
+		"other scheme with our record":      {newNode("sea://east/1", ownedBy("sky")), Foreign, OtherProvider},
+		"empty scheme":                      {newNode("://east/1"), Foreign, OtherProvider},
+		"another's bare ID":                 {newNode("sea-1"), Foreign, OtherProvider},
+		"malformed":                         {newNode("sky://"), Foreign, MalformedID},
+		"parsed to nothing":                 {newNode("sky://east/", tainted), Foreign, MalformedID},
+		"other region":                      {newNode("sky://west/1"), Foreign, OutOfScope},
+		"no ID, tainted":                    {newNode("", tainted), Claimable, NoProviderID},
+		"no ID, no taint":                   {newNode(""), Foreign, NotExternal},
+		"no ID, no taint, our record":       {newNode("", ownedBy("sky")), Foreign, NotExternal},
+		"selector no longer matches":        {newNode(own, ownedBy("sky"), labelled("pool", "edge")), Foreign, SelectorMismatch},
+		"ignored":                           {newNode(own, ownedBy("sky"), labelled(IgnoreLabel, "true")), Foreign, OptedOut},
+		"not ignored":                       {newNode(own, labelled(IgnoreLabel, "false")), Candidate, NoOwnerRecord},
+		"Azure's opt-out":                   {newNode(own, labelled("kubernetes.azure.com/managed", "false")), Foreign, OptedOut},
+		"Azure's opt-in":                    {newNode(own, labelled("kubernetes.azure.com/managed", "true")), Candidate, NoOwnerRecord},
+		"GKE's opt-out":                     {newNode(own, labelled("components.gke.io/gke-unmanaged-node", "true")), Foreign, OptedOut},
+		"Alibaba's opt-out":                 {newNode(own, labelled("service.alibabacloud.com/exclude-node", "")), Foreign, OptedOut},
+		"Alibaba's old opt-out":             {newNode("", tainted, labelled("service.beta.kubernetes.io/exclude-node", "x")), Foreign, OptedOut},
+		"a live shard's":                    {newNode(own, ownedBy("sky-live")), Foreign, OtherShard},
+		"owner without holder for 10 min":   {newNode(own, ownedBy("sky-paused")), Foreign, OtherShard},
+		"owner without holder for longer":   {newNode(own, ownedBy("sky-left")), Candidate, OwnerGone},
+		"owner without a Lease":             {newNode(own, ownedBy("sky-old")), Candidate, OwnerGone},
+		"owner misses the machine":          {newNode(own, ownedBy("sky-live"), missing), Candidate, OwnerLostMachine},
+		"owner's selector excludes it":      {newNode(own, ownedBy("sky-gpu")), Candidate, OwnerExcludes},
+		"owner's selector matches":          {newNode(own, ownedBy("sky-gpu"), labelled("pool", "gpu")), Foreign, OtherShard},
+		"owner's selector does not parse":   {newNode(own, ownedBy("sky-broken")), Foreign, OtherShard},
+		"record of a shard of other scheme": {newNode(own, ownedBy("sea")), Candidate, NoOwnerRecord},
 	} {
 		t.Run(name, func(t *testing.T) {
 			want := Ownership{Relation: c.relation, Reason: c.reason}
-			if c.relation >= Candidate {
+			if c.relation.OwnedOrCandidate() {
 				want.ID = "1"
 			}
-			if got := view.Judge(c.node); got != want {
+			if got := view.Ownership(c.node); got != want {
 				t.Errorf("got %+v, want %+v", got, want)
 			}
 		})
@@ -137,8 +143,8 @@ func TestJudge(t *testing.T) {
 }
 
 func TestNoRegionIsRuledOutBeforeAScopeIsKnown(t *testing.T) {
-	view := View{Shard: Shard{Name: "sky", Type: regional("sky"), Selector: labels.Everything()}}
-	if got := view.Judge(newNode("sky://west/1")); got.Relation != Candidate {
+	view := View{Shard: Shard{Name: "sky", Type: regional("sky")}}
+	if got := view.Ownership(newNode("sky://west/1")); got.Relation != Candidate {
 		t.Errorf("got %+v, want a candidate", got)
 	}
 }
@@ -157,7 +163,7 @@ func drawCluster(t *rapid.T) (*v1.Node, []View) {
 	ids := []string{"", "sky://east/1", "sky://east/1", "sky-1", "sea://east/1", "kubemark://east/1", "sky://", "sky"}
 	node := newNode(rapid.SampledFrom(ids).Draw(t, "providerID"))
 	owner := rapid.SampledFrom(append(names, "sky-gone")).Draw(t, "owner")
-	for _, edit := range []edit{tainted, stamped(owner), missing, labelled("pool", "a")} {
+	for _, edit := range []edit{tainted, ownedBy(owner), missing, labelled("pool", "a")} {
 		if rapid.Bool().Draw(t, "edit") {
 			edit(node)
 		}
@@ -170,11 +176,11 @@ func TestPropertyANodeHasAtMostOneOwnerOfItsOwnScheme(t *testing.T) {
 		node, views := drawCluster(t)
 		owners := 0
 		for _, view := range views {
-			relation := view.Judge(node).Relation
-			if relation >= Candidate && !strings.HasPrefix(node.Spec.ProviderID, view.Type.Name) {
+			relation := view.Ownership(node).Relation
+			if relation.OwnedOrCandidate() && !strings.HasPrefix(node.Spec.ProviderID, view.Type.Name) {
 				t.Fatalf("%s may take a Node of another scheme", view.Name)
 			}
-			if relation == Claimable && (node.Spec.ProviderID != "" || !Uninitialized(node)) {
+			if relation == Claimable && (node.Spec.ProviderID != "" || !nodeinfo.Uninitialized(node)) {
 				t.Fatalf("%s may claim a Node that waits for no providerID", view.Name)
 			}
 			if relation == Owned {
@@ -191,28 +197,28 @@ func TestPropertyALiveOwnerThatSeesTheMachineHasNoRival(t *testing.T) {
 	property.Check(t, func(t *rapid.T) {
 		node, views := drawCluster(t)
 		finder := rapid.SampledFrom(views).Draw(t, "finder")
-		if finder.Judge(node).Relation < Candidate || finder.Peers[finder.Name].Abandoned(now) {
+		if !finder.Ownership(node).Relation.OwnedOrCandidate() || finder.Peers[finder.Name].Abandoned(now) {
 			return
 		}
-		stamped(finder.Name)(node)
+		ownedBy(finder.Name)(node)
 		for _, view := range views {
 			want := Foreign
 			if view.Name == finder.Name {
 				want = Owned
 			}
-			if got := view.Judge(node); got.Relation != want {
-				t.Fatalf("after %s stamped the Node, %s judges %+v", finder.Name, view.Name, got)
+			if got := view.Ownership(node); got.Relation != want {
+				t.Fatalf("after %s took the Node, %s decides %+v", finder.Name, view.Name, got)
 			}
 		}
 	})
 }
 
-func TestPropertyWithoutLeasesNoStampIsTakenOver(t *testing.T) {
+func TestPropertyWithoutLeasesNoNodeIsTakenOver(t *testing.T) {
 	property.Check(t, func(t *rapid.T) {
 		node, views := drawCluster(t)
 		for _, view := range views {
 			view.Peers = nil
-			if owner := StampOf(node).Shard; owner != "" && view.Judge(node).Relation == Candidate {
+			if owner := OwnerOf(node).Shard; owner != "" && view.Ownership(node).Relation == Candidate {
 				t.Fatalf("%s may take a Node of %s", view.Name, owner)
 			}
 		}

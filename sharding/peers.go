@@ -12,20 +12,20 @@ import (
 // abandonedAfter is how long a shard may be without a holder and keep its Nodes.
 const abandonedAfter = 10 * time.Minute
 
-// Peer is a shard as its Lease shows it to the cluster.
+// Peer is a shard as its Lease describes it.
 type Peer struct {
-	Publication
+	ShardStatus
 
 	// Holder is empty if the Lease was released.
 	Holder string
 
-	// Renewed is the last renewal or the release. HeldUntil is when the Lease
-	// runs out, by the clock of whoever wrote it.
+	// Renewed is the time of the last renewal, or of the release. HeldUntil is
+	// when the Lease expires. Both are by the clock of the replica that wrote it.
 	Renewed, HeldUntil time.Time
 }
 
-// Held reports whether the Lease has a holder and has not run out. It is for
-// reports only: a replica goes by its own clock alone.
+// Held reports whether the Lease has a holder and has not expired. It compares
+// two machines' clocks, so it is good for reports but not for leader election.
 func (p Peer) Held(now time.Time) bool { return p.Holder != "" && now.Before(p.HeldUntil) }
 
 // Abandoned reports whether the shard has had no holder for so long that others
@@ -35,7 +35,7 @@ func (p Peer) Abandoned(now time.Time) bool { return now.Sub(p.HeldUntil) > aban
 // Peers are the shards of a cluster, whichever installation runs them.
 type Peers map[Name]Peer
 
-// PeersOf picks the shards out of a namespace's Leases. It never returns nil.
+// PeersOf returns the shards among a namespace's Leases. It never returns nil.
 func PeersOf(leases []*coordinationv1.Lease) Peers {
 	peers := Peers{}
 	for _, lease := range leases {
@@ -46,10 +46,10 @@ func PeersOf(leases []*coordinationv1.Lease) Peers {
 	return peers
 }
 
-// PeerOf reads one Lease. That of another program has an empty Publication.
+// PeerOf reads one Lease. The Lease of another program has an empty ShardStatus.
 func PeerOf(lease *coordinationv1.Lease) Peer {
 	peer := Peer{
-		Publication: ReadPublication(lease.Annotations),
+		ShardStatus: ReadShardStatus(lease.Annotations),
 		Holder:      ptr.Deref(lease.Spec.HolderIdentity, ""),
 		Renewed:     lease.CreationTimestamp.Time,
 	}
@@ -73,7 +73,7 @@ func (p Peers) HasSibling(shard Shard) bool {
 	return false
 }
 
-// Overlapping returns, in order, the shards in use that share a scope with name.
+// Overlapping returns the shards in use that share a scope with name, sorted.
 func (p Peers) Overlapping(name Name, now time.Time) []Name {
 	own := p[name].Scopes.List()
 	isOwn := func(scope string) bool { return slices.Contains(own, scope) }

@@ -13,54 +13,56 @@ import (
 
 // The literals in this file are what clusters hold. They may be added to, never changed.
 
-func TestStoredFormOfAStamp(t *testing.T) {
-	node, stamp := newNode("sky://east/1"), Stamp{Shard: "sky-east", Scope: "sky/123", Handle: "vm-7"}
-	stamp.Apply(node)
-	MarkMissing(node, now.Add(time.Millisecond))
+func TestStoredFormOfAnOwnerRecord(t *testing.T) {
+	node, owner := newNode("sky://east/1"), NodeOwner{Shard: "sky-east", Scope: "sky/123", Handle: "vm-7"}
+	SetOwner(node, owner)
+	missing(node)
 
 	want := metav1.ObjectMeta{
 		Labels: map[string]string{"multiccm.io/shard": "sky-east"},
 		Annotations: map[string]string{
 			"multiccm.io/scope":         "sky/123",
 			"multiccm.io/handle":        "vm-7",
-			"multiccm.io/missing-since": "2030-01-01T12:00:01Z",
+			"multiccm.io/missing-since": "2030-01-01T12:00:00Z",
 		},
 	}
 	if diff := cmp.Diff(want, node.ObjectMeta); diff != "" {
 		t.Error(diff)
 	}
-	if since, marked := MissingSince(node); StampOf(node) != stamp || !marked || !since.Equal(now.Add(time.Second)) {
-		t.Errorf("read back %+v, missing since %v", StampOf(node), since)
+	if since, marked := MissingSince(node); OwnerOf(node) != owner || !marked || !since.Equal(now) {
+		t.Errorf("read back %+v, missing since %v", OwnerOf(node), since)
 	}
 
-	Stamp{Shard: "sky-west", Scope: "sky/456"}.Apply(node)
+	SetOwner(node, NodeOwner{Shard: "sky-west", Scope: "sky/456"})
 	if diff := cmp.Diff(map[string]string{"multiccm.io/scope": "sky/456"}, node.Annotations); diff != "" {
-		t.Errorf("a new stamp must replace the handle and the mark: %s", diff)
+		t.Errorf("a new record must replace the handle and missing-since: %s", diff)
 	}
 }
 
-func TestStoredFormOfAPublication(t *testing.T) {
+func TestStoredFormOfAShardStatus(t *testing.T) {
 	stored := map[string]string{
 		"multiccm.io/schemes":  "sky,cloud",
 		"multiccm.io/selector": "pool=a",
 		"multiccm.io/scopes":   `{"one":"sky/1","two":"sky/2"}`,
-		"multiccm.io/health": `{"endpoints":{"one":{"state":"healthy"},"two":{"state":"rejected","message":"no"}},` +
-			`"waitingForLease":"stock","configError":"bad","disabled":{"routes":"why"},"duties":{"controllers":["node","service"],` +
-			`"nodeDeletion":true,"notFoundGrace":"2m0s","notFoundLimit":"20%","soleOwner":false}}`,
 	}
-	read, written := ReadPublication(stored), map[string]string{}
+	read, written := ReadShardStatus(stored), map[string]string{}
 	read.Write(written)
 	if diff := cmp.Diff(stored, written); diff != "" {
 		t.Error(diff)
 	}
-	if read.Scopes["two"] != "sky/2" || read.Health.Endpoints["two"].State != EndpointRejected || !read.Serves([]string{"cloud"}) {
+	if read.Scopes["two"] != "sky/2" || !read.Serves([]string{"cloud"}) {
 		t.Errorf("read %+v", read)
+	}
+
+	ShardStatus{}.Write(written)
+	if selector := ReadShardStatus(written).Selector; !selector.Empty() {
+		t.Errorf("a nil selector reads back as %q", selector)
 	}
 }
 
 func shardLease(name, holder, scopes string, renewed time.Time) *coordinationv1.Lease {
 	return &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{ScopesAnnotation: scopes, SchemesAnnotation: "sky"}},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{ScopesAnnotation: scopes, schemesAnnotation: "sky"}},
 		Spec: coordinationv1.LeaseSpec{
 			HolderIdentity: &holder, RenewTime: ptr.To(metav1.NewMicroTime(renewed)), LeaseDurationSeconds: ptr.To[int32](15),
 		},
@@ -106,16 +108,14 @@ func TestParseName(t *testing.T) {
 	}
 }
 
-func FuzzReadPublication(f *testing.F) {
-	f.Add("sky", `{"a":"b"}`, "pool in (a,b)", `{"endpoints":{"a":{"state":"healthy"}}}`)
-	f.Add(",", `{"a":1}`, "((", `[]`)
-	f.Fuzz(func(t *testing.T, schemes, scopes, selector, health string) {
+func FuzzReadShardStatus(f *testing.F) {
+	f.Add("sky", `{"a":"b"}`, "pool in (a,b)")
+	f.Add(",", `{"a":1}`, "((")
+	f.Fuzz(func(t *testing.T, schemes, scopes, selector string) {
 		first, second := map[string]string{}, map[string]string{}
-		ReadPublication(map[string]string{
-			SchemesAnnotation: schemes, ScopesAnnotation: scopes, SelectorAnnotation: selector, HealthAnnotation: health,
-		}).Write(first)
-		ReadPublication(first).Write(second)
-		if first[ScopesAnnotation] != second[ScopesAnnotation] || first[HealthAnnotation] != second[HealthAnnotation] {
+		ReadShardStatus(map[string]string{schemesAnnotation: schemes, ScopesAnnotation: scopes, selectorAnnotation: selector}).Write(first)
+		ReadShardStatus(first).Write(second)
+		if first[ScopesAnnotation] != second[ScopesAnnotation] {
 			t.Errorf("a second round trip turned %v into %v", first, second)
 		}
 	})

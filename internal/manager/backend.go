@@ -2,162 +2,162 @@ package manager
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"net/http"
+	"slices"
 	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
-	"github.com/multiccm/multiccm/internal/inputs"
-	"github.com/multiccm/multiccm/internal/metrics"
+	"github.com/multiccm/multiccm/controllers"
 	"github.com/multiccm/multiccm/internal/notify"
-	"github.com/multiccm/multiccm/internal/panics"
+	"github.com/multiccm/multiccm/internal/shardstatus"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/sharding"
 )
 
-const (
-	// settleTime lets an editor finish, so that half a file is not taken for a whole one.
-	settleTime = 250 * time.Millisecond
+const closeTimeout = 5 * time.Second
 
-	// A failed load is repeated after so many reload periods: if it may yet
-	// succeed, and else so that its Event does not expire.
-	retryTicks, reminderTicks = 5, 900
-
-	closeTimeout = 5 * time.Second
-)
-
-// backend is what one version of a shard's configuration gave.
+// backend is the result of loading one version of a shard's configuration.
 type backend struct {
 	providers.Backend
+	config    ShardConfig
+	env       backendEnv
+	clock     clock.PassiveClock
 	endpoints *endpoints
-	disabled  map[string]string
-	reprobe   notify.Nudge
 
-	// life ends when the backend is retired. It is closed once its users have left.
-	life  context.Context
-	end   context.CancelFunc
-	users sync.WaitGroup
+	// disabled maps each feature that bad configuration has turned off to the cause.
+	disabled map[string]string
+
+	// reprobe asks for a probe ahead of the schedule.
+	reprobe notify.Trigger
+
+	// lifetime ends when the backend is retired. The backend is closed once
+	// its users have finished.
+	lifetime context.Context
+	end      context.CancelFunc
+	users    sync.WaitGroup
 }
 
-// load builds a backend from the configuration as it is now, and puts it in
-// the place of the last. If that fails, the last one stays.
-func (s *shard) load(ctx context.Context) error {
-	b, err := s.build(ctx)
-	s.metrics.ConfigValid.Set(metrics.Flag(err == nil))
-	s.mu.Lock()
-	previous := s.backend
-	s.configError = err
-	if err == nil {
-		s.backend = b
-	}
-	s.mu.Unlock()
+// backendEnv is what differs between the backend of a running shard and the one
+// that Preflight tries. Everything else is the same, so "multiccm doctor" checks
+// what the manager would run.
+type backendEnv struct {
+	inputs providers.Inputs
+	warn   func(message string)
+	guard  func(next http.RoundTripper, classify func(*http.Request) providers.Call) http.RoundTripper
 
-	if err != nil {
-		s.metrics.ConfigLoads.WithLabelValues("error").Inc()
-		outcome := "Invalid configuration, the shard is disabled"
-		if previous != nil {
-			outcome = "Invalid configuration, the shard keeps the previous one"
-		}
-		klog.FromContext(ctx).Error(err, outcome)
-		s.event(v1.EventTypeWarning, reasonConfigInvalid, fmt.Sprintf("%s: %v", outcome, err))
-		return fmt.Errorf("shard %s: %w", s.Name, err)
-	}
+	// kube must be fenced.
+	kube *rest.Config
 
-	s.metrics.ConfigLoads.WithLabelValues("success").Inc()
-	s.metrics.FeatureDisabled.Reset()
-	for feature, cause := range b.disabled {
-		s.metrics.FeatureDisabled.WithLabelValues(feature).Set(1)
-		s.warn(ctx, reasonFeatureDisabled, fmt.Sprintf("%s is turned off: %s", feature, cause))
-	}
-	s.warmServices(b)
-	s.metrics.EndpointUp.Reset()
-	b.users.Go(func() { s.keepProbing(b.life, b) })
-	s.changed.Raise()
-	if previous != nil {
-		previous.retire(ctx)
-		klog.FromContext(ctx).Info("Reloaded the configuration")
-		s.event(v1.EventTypeNormal, reasonConfigReloaded, "The shard runs on its new configuration")
-	}
-	return nil
+	// node returns the named Node, or nil.
+	node func(name string) *v1.Node
+
+	// peers returns nil with --leader-elect=false.
+	peers func() sharding.Peers
 }
 
-func (s *shard) warmServices(b *backend) {
-	if _, offered := s.Controllers.LoadBalancers(b.Backend); offered {
-		s.manager.watchServices()
+// newBackend reads a shard's configuration. It makes no cloud call.
+func newBackend(ctx context.Context, config Config, shard ShardConfig, env backendEnv) (*backend, error) {
+	recordedScopes := func() sharding.Scopes { return env.peers()[shard.Name].Scopes }
+	b := &backend{
+		config:    shard,
+		env:       env,
+		clock:     config.Clock,
+		endpoints: newEndpoints(shard.Name, config.Election.Namespace, recordedScopes),
+		disabled:  map[string]string{},
+		reprobe:   notify.NewTrigger(),
 	}
-}
-
-func (s *shard) build(ctx context.Context) (*backend, error) {
-	s.inputs = inputs.NewTracker(s.manager.client.CoreV1())
-	b := &backend{endpoints: newEndpoints(s.Name, s.manager.Election.Namespace, s.recordedScopes), disabled: map[string]string{}, reprobe: notify.NewNudge()}
 	var err error
-	b.Backend, err = s.Type.New(ctx, providers.Options{
-		Shard:       string(s.Name),
-		ClusterName: s.manager.ClusterName,
-		ConfigPath:  s.ConfigPath,
-		Inputs:      s.inputs,
-		Warn:        func(message string) { s.warn(ctx, reasonConfigDoubtful, message) },
+	b.Backend, err = shard.Type.New(ctx, providers.Options{
+		Shard:       string(shard.Name),
+		ClusterName: config.ClusterName,
+		ConfigPath:  shard.ConfigPath,
+		Inputs:      env.inputs,
+		Warn:        env.warn,
 		Disable:     func(feature string, cause error) { b.disabled[feature] = abridge(cause.Error()) },
-		Guard:       s.guard,
+		Guard:       env.guard,
 		AdmitScope:  b.endpoints.admit,
-		Kube: confined(s.kube, s.Name, func(name string) sharding.Relation {
-			if node := s.manager.nodes.Get(name); node != nil {
-				return s.view(b).Judge(node).Relation
-			}
-			return sharding.Foreign
-		}),
-		Clock: s.manager.Clock,
+		Kube:        confined(env.kube, shard.Name, b.relationTo),
+		Clock:       config.Clock,
 	})
 	if err != nil {
 		return nil, err
 	}
 	b.endpoints.names = b.Endpoints()
-	b.life, b.end = context.WithCancel(ctx)
+	b.lifetime, b.end = context.WithCancel(ctx)
 	return b, nil
 }
 
-func (s *shard) reloadOnChange(ctx context.Context) {
-	clock := s.manager.Clock
-	for tick := 1; notify.Sleep(ctx, clock, s.manager.ReloadPeriod, nil); tick++ {
-		// Only this goroutine writes configError.
-		retry := tick%retryTicks == 0 && errors.Is(s.configError, providers.ErrTryAgain) || tick%reminderTicks == 0 && s.configError != nil
-		if !s.inputs.Changed(ctx) && !retry {
-			continue
-		}
-		for settled := false; !settled; settled = !s.inputs.Changed(ctx) {
-			if !notify.Sleep(ctx, clock, settleTime, nil) {
-				return
-			}
-		}
-		_ = s.load(ctx) // It has reported its error.
+// view returns the shard's view of the cluster at this moment.
+func (b *backend) view() sharding.View {
+	peers := b.env.peers()
+	return sharding.View{
+		Shard:  b.config.Shard,
+		Scopes: b.endpoints.scopes(peers[b.config.Name].Scopes),
+		Peers:  peers,
+		Now:    b.clock.Now(),
 	}
 }
 
-// useBackend returns the current backend, which stays open until done is called.
-func (s *shard) useBackend() (b *backend, done func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.backend.users.Add(1)
-	return s.backend, s.backend.users.Done
+func (b *backend) relationTo(name string) sharding.Relation {
+	node := b.env.node(name)
+	if node == nil {
+		return sharding.Foreign
+	}
+	return b.view().Ownership(node).Relation
 }
 
-// retire must be called once the backend can gain no more users. b may be nil.
+// health returns the part of the shard's health report that depends on the backend.
+func (b *backend) health() shardstatus.Health {
+	return shardstatus.Health{
+		Endpoints:        b.endpoints.health(),
+		Disabled:         b.disabled,
+		ControllerConfig: controllerConfig(b.config.Controllers, b.Backend),
+	}
+}
+
+// controllerConfig says which controllers would run on a backend, which may be nil.
+func controllerConfig(settings controllers.Settings, backend providers.Backend) shardstatus.ControllerConfig {
+	_, routes := settings.Routes(backend)
+	_, loadBalancers := settings.LoadBalancers(backend)
+	_, tagging := settings.Tagger(backend)
+	config := shardstatus.ControllerConfig{
+		NodeDeletion:  settings.NodeDeletion,
+		NotFoundGrace: metav1.Duration{Duration: settings.NotFoundGrace},
+		NotFoundLimit: settings.NotFoundLimit,
+		SoleOwner:     settings.SoleOwner,
+	}
+	for controller, runs := range map[shardstatus.Controller]bool{
+		shardstatus.NodeController:      settings.Node,
+		shardstatus.LifecycleController: settings.Lifecycle,
+		shardstatus.RouteController:     routes && len(settings.ClusterCIDRs) > 0,
+		shardstatus.ServiceController:   loadBalancers,
+		shardstatus.TaggingController:   tagging,
+	} {
+		if runs {
+			config.Controllers = append(config.Controllers, controller)
+		}
+	}
+	slices.Sort(config.Controllers)
+	return config
+}
+
+// retire stops the backend's users, waits for them, and closes it. It must be
+// called only once the backend can gain no more users. b may be nil.
 func (b *backend) retire(ctx context.Context) {
 	if b == nil {
 		return
 	}
 	b.end()
 	b.users.Wait()
-	closeBackend(ctx, b.Backend)
-}
-
-func closeBackend(ctx context.Context, b providers.Backend) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), closeTimeout)
 	defer cancel()
-	if err := panics.Recover(func() error { return b.Close(ctx) }); err != nil {
+	if err := b.Close(ctx); err != nil {
 		klog.FromContext(ctx).Error(err, "Could not close the backend")
 	}
 }

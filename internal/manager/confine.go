@@ -13,8 +13,9 @@ import (
 
 var nodePath = regexp.MustCompile(`/api/v1/(?:watch/)?nodes(?:/([^/]*).*)?$`)
 
-// confined implements providers.Options.Kube. A candidate may be read by name,
-// as a backend that looks for its machine has been shown it anyway.
+// confined returns the client configuration for providers.Options.Kube. It lists
+// and changes only the shard's own Nodes. A candidate may be read by name, since
+// the backend is shown that Node anyway when it looks for the machine.
 func confined(kube *rest.Config, shard sharding.Name, relation func(node string) sharding.Relation) *rest.Config {
 	kube = rest.CopyConfig(kube)
 	kube.Wrap(func(next http.RoundTripper) http.RoundTripper {
@@ -34,7 +35,9 @@ func (t confinedTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 	if match == nil {
 		return t.next.RoundTrip(req)
 	}
-	switch name, reads := match[1], req.Method == http.MethodGet; {
+	name := match[1]
+	reads := req.Method == http.MethodGet
+	switch {
 	case name == "" && reads:
 		req = req.Clone(req.Context())
 		query := req.URL.Query()

@@ -1,7 +1,6 @@
 package manager
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -12,13 +11,15 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/multiccm/multiccm/internal/notify"
+	"github.com/multiccm/multiccm/internal/serviceowner"
 	"github.com/multiccm/multiccm/sharding"
 )
 
 const defaultRetryPeriod = 5 * time.Second
 
-// proposedDefault returns who this shard would have serve new Services without a
-// class, or "". Unasked, it stands only where a stock CCM would serve them too.
+// proposedDefault returns the shard that this one proposes as the default for
+// Services without a class, or "". Without --default-load-balancer, a shard
+// proposes itself only if it is the only shard or replaces a stock CCM.
 func (s *shard) proposedDefault(b *backend) sharding.Name {
 	if s.manager.DefaultLoadBalancer != "" {
 		return s.manager.DefaultLoadBalancer
@@ -29,43 +30,55 @@ func (s *shard) proposedDefault(b *backend) sharding.Name {
 	return ""
 }
 
-// isDefault goes by the cluster's record, so that two installations cannot both be.
-func (s *shard) isDefault(b *backend) bool {
-	if s.manager.campaign == nil {
-		return s.proposedDefault(b) == s.Name
+// recordedDefault returns the default shard that is recorded for the cluster, or "".
+func (m *Manager) recordedDefault() sharding.Name {
+	if m.elector == nil {
+		return ""
 	}
-	flag, recorded := s.manager.DefaultLoadBalancer, sharding.DefaultOf(s.manager.campaign.Directory.Get(sharding.DefaultLoadBalancerLease))
-	if s.applier.DryRun() {
-		recorded = cmp.Or(flag, recorded, s.proposedDefault(b)) // What a real run would record.
-	}
-	return recorded == s.Name && (flag == "" || flag == s.Name)
+	return serviceowner.DefaultOf(m.elector.Informer.Get(serviceowner.DefaultLoadBalancerLease))
 }
 
-// keepDefault records the shard's proposal where there is no record, and sends
-// changed when the shard becomes the default. The flag replaces a record, but
-// only once a term, so that installations that disagree do not fight.
-func (s *shard) keepDefault(ctx context.Context, b *backend, changed notify.Nudge) {
-	directory, proposal := s.manager.campaign.Directory, s.proposedDefault(b)
-	insist, wasDefault := s.manager.DefaultLoadBalancer != "", false
-	for ctx.Err() == nil {
-		wake := directory.Changed()
-		is := s.isDefault(b)
-		if is && !wasDefault {
-			changed.Send()
-		}
-		wasDefault = is
+// isDefault reports whether the shard serves new Services without a class. It
+// goes by the cluster's record, so that two installations cannot both do so.
+func (s *shard) isDefault(b *backend) bool {
+	if s.manager.elector == nil {
+		return s.proposedDefault(b) == s.Name
+	}
+	flag := s.manager.DefaultLoadBalancer
+	return s.manager.recordedDefault() == s.Name && (flag == "" || flag == s.Name)
+}
 
-		lease := directory.Get(sharding.DefaultLoadBalancerLease)
-		recorded := sharding.DefaultOf(lease)
-		insist = insist && recorded != proposal
-		if proposal != "" && (recorded == "" || insist) {
-			switch err := s.recordDefault(ctx, lease, proposal); {
+// keepDefaultRecorded records the shard's proposal whenever the cluster has no
+// record, and sends becameDefault when the shard becomes the default.
+//
+// --default-load-balancer also replaces an existing record, but only once in a
+// term, so that two installations with different flags do not fight.
+func (s *shard) keepDefaultRecorded(ctx context.Context, b *backend, becameDefault notify.Trigger) {
+	logger := klog.FromContext(ctx)
+	leases := s.manager.elector.Informer
+	proposal := s.proposedDefault(b)
+	mayReplace := s.manager.DefaultLoadBalancer != ""
+	wasDefault := false
+	for ctx.Err() == nil {
+		wake := leases.Changed()
+		isDefault := s.isDefault(b)
+		if isDefault && !wasDefault {
+			becameDefault.Send()
+		}
+		wasDefault = isDefault
+
+		lease := leases.Get(serviceowner.DefaultLoadBalancerLease)
+		recorded := serviceowner.DefaultOf(lease)
+		mayReplace = mayReplace && recorded != proposal
+		if proposal != "" && (recorded == "" || mayReplace) {
+			err := s.recordDefault(ctx, lease, proposal)
+			switch {
 			case err == nil:
-				insist = false
-				klog.FromContext(ctx).Info("Recorded who serves new Services without a class", "default", proposal)
+				mayReplace = false
+				logger.Info("Recorded who serves new Services without a class", "default", proposal)
 			case !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && ctx.Err() == nil:
-				klog.FromContext(ctx).Error(err, "Could not record who serves new Services without a class")
-				wake = nil
+				logger.Error(err, "Could not record who serves new Services without a class")
+				wake = nil // Wait for the whole retry period.
 			}
 		}
 		notify.Sleep(ctx, s.manager.Clock, defaultRetryPeriod, wake)
@@ -75,7 +88,7 @@ func (s *shard) keepDefault(ctx context.Context, b *backend, changed notify.Nudg
 // recordDefault replaces current, which is nil if there is no Lease yet.
 func (s *shard) recordDefault(ctx context.Context, current *coordinationv1.Lease, name sharding.Name) (err error) {
 	leases := s.client.CoordinationV1().Leases(s.manager.Election.Namespace)
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: sharding.DefaultLoadBalancerLease}}
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: serviceowner.DefaultLoadBalancerLease}}
 	if current != nil {
 		lease = current.DeepCopy()
 	}

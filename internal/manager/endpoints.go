@@ -2,16 +2,32 @@ package manager
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
 
+	"github.com/multiccm/multiccm/internal/shardstatus"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/sharding"
 )
 
-// endpoints is what a backend has learned about its endpoints, held against
-// what the shard's Lease records.
+// wrongScopeError refuses an endpoint that reaches another scope, such as another
+// account, than the shard's Lease records for it.
+type wrongScopeError struct {
+	shard                    sharding.Name
+	namespace                string
+	endpoint, recorded, seen string
+}
+
+func (e *wrongScopeError) Error() string {
+	return fmt.Sprintf("endpoint %s reaches %s, but shard %s is recorded as %s: fix the credentials, use another shard name, "+
+		"or re-scope the shard with: kubectl -n %s annotate lease %s %s-",
+		e.endpoint, e.seen, e.shard, e.recorded, e.namespace, e.shard.Lease(), sharding.ScopesAnnotation)
+}
+
+// endpoints holds the last probe and the scope of each of a backend's endpoints,
+// and compares the scopes with those that the shard's Lease records.
 type endpoints struct {
 	shard     sharding.Name
 	namespace string
@@ -22,7 +38,7 @@ type endpoints struct {
 	seen   sharding.Scopes
 	probes map[string]providers.Endpoint
 
-	// last is the last answer of scopes, which is asked at every judgement of a Node.
+	// last caches the result of scopes, which is called for every decision about a Node.
 	last struct {
 		recorded, seen sharding.Scopes
 		list           []string
@@ -46,12 +62,12 @@ func (e *endpoints) mismatchLocked(endpoint string) error {
 	if !recorded.Contradicts(endpoint, e.seen[endpoint]) {
 		return nil
 	}
-	return &sharding.WrongScopeError{
-		Shard:     e.shard,
-		Namespace: e.namespace,
-		Endpoint:  endpoint,
-		Recorded:  recorded[endpoint],
-		Seen:      e.seen[endpoint],
+	return &wrongScopeError{
+		shard:     e.shard,
+		namespace: e.namespace,
+		endpoint:  endpoint,
+		recorded:  recorded[endpoint],
+		seen:      e.seen[endpoint],
 	}
 }
 
@@ -76,30 +92,34 @@ func (e *endpoints) scopes(recorded sharding.Scopes) []string {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if last := &e.last; !maps.Equal(recorded, last.recorded) || !maps.Equal(e.seen, last.seen) {
-		last.recorded, last.seen, last.list = recorded, maps.Clone(e.seen), recorded.Extend(e.names, e.seen).List()
+		last.recorded = recorded
+		last.seen = maps.Clone(e.seen)
+		last.list = recorded.Extend(e.names, e.seen).List()
 	}
 	return e.last.list
 }
 
-// health judges scopes by the Lease of now, which may be newer than the last probe.
-func (e *endpoints) health() map[string]sharding.EndpointHealth {
+// health returns the state of each endpoint. It compares scopes with the current
+// Lease, which may have changed since the last probe.
+func (e *endpoints) health() map[string]shardstatus.EndpointHealth {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	health := make(map[string]sharding.EndpointHealth, len(e.names))
+	health := make(map[string]shardstatus.EndpointHealth, len(e.names))
 	for _, name := range e.names {
 		last, probed := e.probes[name]
-		state, err := sharding.EndpointFailing, last.Err
-		switch mismatch := e.mismatchLocked(name); {
+		state, err := shardstatus.EndpointFailing, last.Err
+		mismatch := e.mismatchLocked(name)
+		switch {
 		case mismatch != nil:
-			state, err = sharding.EndpointWrongScope, mismatch
-		case !probed, errors.As(err, new(*sharding.WrongScopeError)):
-			state, err = sharding.EndpointPending, nil
+			state, err = shardstatus.EndpointWrongScope, mismatch
+		case !probed, errors.As(err, new(*wrongScopeError)):
+			state, err = shardstatus.EndpointPending, nil
 		case err == nil:
-			state = sharding.EndpointHealthy
+			state = shardstatus.EndpointHealthy
 		case errors.Is(err, providers.ErrRejected):
-			state = sharding.EndpointRejected
+			state = shardstatus.EndpointRejected
 		}
-		entry := sharding.EndpointHealth{State: state}
+		entry := shardstatus.EndpointHealth{State: state}
 		if err != nil {
 			entry.Message = abridge(err.Error())
 		}
@@ -108,12 +128,12 @@ func (e *endpoints) health() map[string]sharding.EndpointHealth {
 	return health
 }
 
-// primary returns the states of the endpoints that know machines.
-func (e *endpoints) primary() []sharding.EndpointState {
+// primary returns the states of the endpoints that are not auxiliary.
+func (e *endpoints) primary() []shardstatus.EndpointState {
 	health := e.health()
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	var states []sharding.EndpointState
+	var states []shardstatus.EndpointState
 	for _, name := range e.names {
 		if !e.probes[name].Auxiliary {
 			states = append(states, health[name].State)
@@ -122,27 +142,28 @@ func (e *endpoints) primary() []sharding.EndpointState {
 	return states
 }
 
-// healthy reports whether every endpoint is.
+// healthy reports whether every endpoint is healthy.
 func (e *endpoints) healthy() bool {
 	for _, health := range e.health() {
-		if health.State != sharding.EndpointHealthy {
+		if health.State != shardstatus.EndpointHealthy {
 			return false
 		}
 	}
 	return true
 }
 
-// usable reports whether some endpoint has been probed and has not turned this
-// replica away. One that is unreachable has not: other replicas fare no better.
+// usable reports whether some endpoint has been probed and has not rejected this
+// replica. An unreachable endpoint counts as usable, because another replica
+// would do no better.
 func (e *endpoints) usable() bool {
 	states := e.primary()
-	return len(states) == 0 || slices.Contains(states, sharding.EndpointHealthy) || slices.Contains(states, sharding.EndpointFailing)
+	return len(states) == 0 || slices.Contains(states, shardstatus.EndpointHealthy) || slices.Contains(states, shardstatus.EndpointFailing)
 }
 
-// shutOut reports whether every endpoint has turned this replica away.
-func (e *endpoints) shutOut() bool {
+// allRejected reports whether every endpoint has rejected the credentials or has the wrong scope.
+func (e *endpoints) allRejected() bool {
 	states := e.primary()
-	return len(states) > 0 && !slices.ContainsFunc(states, func(state sharding.EndpointState) bool {
-		return state != sharding.EndpointRejected && state != sharding.EndpointWrongScope
+	return len(states) > 0 && !slices.ContainsFunc(states, func(state shardstatus.EndpointState) bool {
+		return state != shardstatus.EndpointRejected && state != shardstatus.EndpointWrongScope
 	})
 }

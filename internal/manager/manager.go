@@ -25,8 +25,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/multiccm/multiccm/controllers"
-	"github.com/multiccm/multiccm/controllers/nodes"
-	"github.com/multiccm/multiccm/controllers/service"
+	"github.com/multiccm/multiccm/internal/dryrun"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/sharding"
 	"github.com/multiccm/multiccm/sharding/lease"
@@ -46,7 +45,7 @@ type ShardConfig struct {
 
 // Election says how shards compete for their Leases.
 type Election struct {
-	// Enabled false runs every shard at once, and ignores all Leases.
+	// Enabled is --leader-elect. If false, every shard runs at once and Leases are ignored.
 	Enabled   bool
 	Namespace string
 	Identity  string
@@ -65,8 +64,8 @@ type Config struct {
 	// DefaultLoadBalancer is empty unless the flag was given.
 	DefaultLoadBalancer sharding.Name
 
-	// Plan, if set, makes this a dry run: it gets the changes, and none is made.
-	// Leases are read, but not taken.
+	// Plan, if set, makes this a dry run: changes are printed there, and none is
+	// made. Leases are read, but not taken.
 	Plan io.Writer
 
 	// ReloadPeriod is how often files and Secrets are compared with what was loaded.
@@ -77,46 +76,43 @@ type Config struct {
 type Manager struct {
 	Config
 	client   kubernetes.Interface
-	nodes    *nodes.Cache
-	campaign *lease.Campaign // nil if Leases are ignored
+	caches   *controllers.Caches
+	elector  *lease.Elector // nil with --leader-elect=false
+	events   record.EventSink
 	recorder record.EventRecorder
 	shards   []*shard
 	synced   atomic.Bool
-
-	// services is watched only once a shard has load balancers, so that a process
-	// without any needs no right to Services.
-	services      *service.Cache
-	watchServices func()
 }
 
-// New wires a Manager. It does no I/O.
+// New returns a Manager. It does no I/O.
 func New(config Config) (*Manager, error) {
-	if config.Plan != nil {
-		config.Kube = fenced(config.Kube, &lease.Fence{}) // Nothing can open this one.
-	}
-	m := &Manager{Config: config}
-	var err error
-	if m.client, err = kubernetes.NewForConfig(config.Kube); err != nil {
+	client, err := kubernetes.NewForConfig(config.Kube)
+	if err != nil {
 		return nil, fmt.Errorf("creating a Kubernetes client: %w", err)
 	}
+	m := &Manager{Config: config, client: client, events: &coreclient.EventSinkImpl{Interface: client.CoreV1().Events("")}}
+	if config.Plan != nil {
+		m.events = dryrun.DiscardEvents{}
+		m.Kube = fenced(config.Kube, &lease.Fence{}) // Nothing can open this fence.
+	}
 	if config.Election.Enabled {
-		if m.campaign, err = newCampaign(config.Kube, config.Election); err != nil {
+		m.elector, err = newElector(m.Kube, config.Election)
+		if err != nil {
 			return nil, err
 		}
 	}
 	var types []providers.Type
 	for _, shardConfig := range config.Shards {
-		shardConfig.Type = ContainType(shardConfig.Type)
+		shardConfig.Type = RecoverPanics(shardConfig.Type)
 		s, err := newShard(m, shardConfig)
 		if err != nil {
 			return nil, err
 		}
-		m.shards, types = append(m.shards, s), append(types, s.Type)
+		m.shards = append(m.shards, s)
+		types = append(types, s.Type)
 	}
-	if m.nodes, err = nodes.NewCache(config.Kube, types); err != nil {
-		return nil, err
-	}
-	if m.services, err = service.NewCache(m.client); err != nil {
+	m.caches, err = controllers.NewCaches(m.Kube, types)
+	if err != nil {
 		return nil, err
 	}
 	return m, nil
@@ -140,7 +136,7 @@ func (m *Manager) Ready() error {
 // Run returns when ctx has ended and every shard has stopped and released its
 // Leases. It fails if no shard has a valid configuration at the start.
 func (m *Manager) Run(ctx context.Context) error {
-	// Watches and Events outlive the shards, which need them to wind down.
+	// Watches and Events outlive ctx, because the shards need them while they stop.
 	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
 	var watches sync.WaitGroup
 	defer watches.Wait()
@@ -148,15 +144,12 @@ func (m *Manager) Run(ctx context.Context) error {
 
 	events := record.NewBroadcaster(record.WithContext(background))
 	defer events.Shutdown()
-	if m.Plan == nil {
-		events.StartRecordingToSink(&coreclient.EventSinkImpl{Interface: m.client.CoreV1().Events("")})
-	}
+	events.StartRecordingToSink(m.events)
 	m.recorder = events.NewRecorder(scheme.Scheme, v1.EventSource{Component: "multiccm", Host: m.Election.Identity})
 
-	watches.Go(func() { m.nodes.Run(background) })
-	m.watchServices = sync.OnceFunc(func() { watches.Go(func() { m.services.Run(background) }) })
-	if m.campaign != nil {
-		watches.Go(func() { m.campaign.Directory.Run(background) })
+	watches.Go(func() { m.caches.Run(background) })
+	if m.elector != nil {
+		watches.Go(func() { m.elector.Informer.Run(background) })
 	}
 	if !m.awaitCaches(ctx) {
 		return nil
@@ -175,7 +168,7 @@ func (m *Manager) Run(ctx context.Context) error {
 func (m *Manager) awaitCaches(ctx context.Context) bool {
 	klog.FromContext(ctx).Info("Reading the cluster's state", "server", m.Kube.Host)
 	err := wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) {
-		return m.nodes.HasSynced() && (m.campaign == nil || m.campaign.Directory.HasSynced()), nil
+		return m.caches.HasSynced() && (m.elector == nil || m.elector.Informer.HasSynced()), nil
 	})
 	m.synced.Store(err == nil)
 	return err == nil
@@ -194,10 +187,10 @@ func (m *Manager) loadShards(ctx context.Context) error {
 	return fmt.Errorf("no shard has a valid configuration:\n%w", errors.Join(faults...))
 }
 
-// peers returns nil if Leases are ignored.
+// peers returns nil with --leader-elect=false.
 func (m *Manager) peers() sharding.Peers {
-	if m.campaign == nil {
+	if m.elector == nil {
 		return nil
 	}
-	return m.campaign.Directory.Peers()
+	return m.elector.Informer.Peers()
 }

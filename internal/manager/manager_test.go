@@ -23,7 +23,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/multiccm/multiccm/controllers"
-	"github.com/multiccm/multiccm/controllers/lifecycle"
+	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/providertest"
 	"github.com/multiccm/multiccm/sharding"
@@ -40,9 +40,9 @@ var pool cluster.Pool
 
 func TestMain(m *testing.M) { os.Exit(pool.Run(m)) }
 
-// rig runs one shard on a cloud in memory. Its Leases neither run out nor are
+// fixture runs one shard on a cloud in memory. Its Leases neither run out nor are
 // retried within a test, so terms begin and end only by setHolder.
-type rig struct {
+type fixture struct {
 	*cluster.Cluster
 	t     *testing.T
 	cloud *providertest.Cloud
@@ -53,9 +53,9 @@ type rig struct {
 	options atomic.Pointer[providers.Options]
 }
 
-func startRig(t *testing.T, replacedLease string) *rig {
+func startFixture(t *testing.T, replacedLease string) *fixture {
 	t.Helper()
-	r := &rig{Cluster: pool.Get(t), t: t, cloud: providertest.NewCloud("memory")}
+	r := &fixture{Cluster: pool.Get(t), t: t, cloud: providertest.NewCloud("memory")}
 	cloudType := r.cloud.Type()
 	cloudType.New = func(ctx context.Context, options providers.Options) (providers.Backend, error) {
 		r.options.Store(&options)
@@ -67,7 +67,7 @@ func startRig(t *testing.T, replacedLease string) *rig {
 			ReplacedLease: replacedLease,
 			Controllers: controllers.Settings{
 				Node: true, Lifecycle: true, NodeWorkers: 2, LifecycleWorkers: 2, PollPeriod: time.Second, RefreshPeriod: time.Hour,
-				Deletion: lifecycle.Policy{Delete: true, Grace: time.Hour, Limit: lifecycle.DefaultLimit()},
+				NodeDeletion: true, NotFoundGrace: time.Hour, NotFoundLimit: "20%",
 			},
 		}},
 		Election: Election{
@@ -88,34 +88,34 @@ func startRig(t *testing.T, replacedLease string) *rig {
 	})
 	r.stop = func() { cancel(); running.Wait() }
 	t.Cleanup(r.stop)
-	r.awaitActing(true)
+	r.awaitLeading(true)
 	return r
 }
 
-func (r *rig) must(err error) {
+func (r *fixture) must(err error) {
 	r.t.Helper()
 	if err != nil {
 		r.t.Fatal(err)
 	}
 }
 
-func (r *rig) awaitActing(want bool) {
+func (r *fixture) awaitLeading(want bool) {
 	r.t.Helper()
 	ctx, cancel := context.WithTimeout(r.t.Context(), cluster.Timeout)
 	defer cancel()
-	if !r.shard.changed.Await(ctx, func() bool { return r.shard.acting.Load() == want }) {
-		r.t.Fatalf("timed out waiting for acting to be %t", want)
+	if !r.shard.changed.Await(ctx, func() bool { return r.shard.leading.Load() == want }) {
+		r.t.Fatalf("timed out waiting for leading to be %t", want)
 	}
 }
 
-func (r *rig) setHolder(name, holder string) {
+func (r *fixture) setHolder(name, holder string) {
 	r.t.Helper()
 	patch := fmt.Appendf(nil, `{"spec":{"holderIdentity":%q}}`, holder)
 	_, err := r.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Patch(r.t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{})
 	r.must(err)
 }
 
-func (r *rig) join(name string) {
+func (r *fixture) join(name string) {
 	r.t.Helper()
 	addresses := []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "10.0.0.1"}}
 	r.cloud.Put(providertest.Instance{ID: name, Machine: providers.Machine{Addresses: addresses}})
@@ -123,12 +123,12 @@ func (r *rig) join(name string) {
 	r.must(err)
 }
 
-func (r *rig) addNode(name string) {
+func (r *fixture) addNode(name string) {
 	r.t.Helper()
 	r.join(name)
 	cluster.Eventually(r.t, "Node "+name+" is initialised", func(ctx context.Context) error {
 		node, err := r.Node(ctx, name)
-		if err == nil && sharding.Uninitialized(node) {
+		if err == nil && nodeinfo.Uninitialized(node) {
 			err = errors.New("it has the taint")
 		}
 		return err
@@ -137,12 +137,12 @@ func (r *rig) addNode(name string) {
 
 // Every event handler of an informer has goroutines, so a leaked one shows too.
 func TestAHundredTermsLeakNoGoroutineOrHandler(t *testing.T) {
-	r := startRig(t, "")
+	r := startFixture(t, "")
 	var standingBy goleak.Option
 	for term := range 100 {
 		r.addNode("node-" + strconv.Itoa(term))
 		r.setHolder(ownLease, "rival")
-		r.awaitActing(false)
+		r.awaitLeading(false)
 		if term == 0 {
 			standingBy = goleak.IgnoreCurrent()
 		}
@@ -162,12 +162,12 @@ func TestAHundredTermsLeakNoGoroutineOrHandler(t *testing.T) {
 }
 
 // writes returns the outcome of a write to the cloud and of one to the cluster.
-func (r *rig) writes(cloudURL string) (cloudErr, clusterErr error) {
+func (r *fixture) writes(cloudURL string) (cloudErr, clusterErr error) {
 	_, clusterErr = r.shard.client.CoreV1().Nodes().Patch(r.t.Context(), "first", types.MergePatchType, []byte("{}"), metav1.PatchOptions{})
 	return r.callCloud(http.MethodPost, cloudURL), clusterErr
 }
 
-func (r *rig) callCloud(method, url string) error {
+func (r *fixture) callCloud(method, url string) error {
 	guarded := r.options.Load().Guard(http.DefaultTransport, func(req *http.Request) providers.Call {
 		return providers.Call{Operation: req.Method, Write: req.Method != http.MethodGet}
 	})
@@ -182,7 +182,7 @@ func (r *rig) callCloud(method, url string) error {
 
 // holdControllers returns a channel that is closed once the controllers have been
 // told to stop. They cannot, until release is called.
-func (r *rig) holdControllers() (stopping <-chan struct{}, release func()) {
+func (r *fixture) holdControllers() (stopping <-chan struct{}, release func()) {
 	asked, released := make(chan context.Context, 1), make(chan struct{})
 	r.cloud.Intercept(func(ctx context.Context, _ []providers.Query, _ func(int, providers.Result), _ providertest.LookupFunc) {
 		r.cloud.Intercept(nil)
@@ -212,7 +212,7 @@ func TestWritesPassOnlyDuringATerm(t *testing.T) {
 				}
 			}))
 			defer server.Close()
-			r := startRig(t, tc.replaced)
+			r := startFixture(t, tc.replaced)
 			r.addNode("first")
 			expect := func(when string, want error) {
 				t.Helper()
@@ -236,11 +236,11 @@ func TestWritesPassOnlyDuringATerm(t *testing.T) {
 			})
 			expect("while the controllers wind down", lease.ErrFenced)
 			release()
-			r.awaitActing(false)
+			r.awaitLeading(false)
 			expect("as a standby", lease.ErrFenced)
 
 			r.setHolder(tc.lost, "")
-			r.awaitActing(true)
+			r.awaitLeading(true)
 			expect("in the second term", nil)
 			if got := arrived.Load(); got != 2 {
 				t.Errorf("%d writes reached the cloud, want one for each term", got)

@@ -1,7 +1,6 @@
 package manager
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,25 +11,25 @@ import (
 
 	"github.com/multiccm/multiccm/internal/metrics"
 	"github.com/multiccm/multiccm/internal/notify"
-	"github.com/multiccm/multiccm/internal/panics"
+	"github.com/multiccm/multiccm/internal/shardstatus"
 	"github.com/multiccm/multiccm/providers"
-	"github.com/multiccm/multiccm/sharding"
 )
 
 const (
 	probeTimeout = 10 * time.Second
 
-	// Probes are shortestProbeGap apart while anything is amiss, and otherwise longestProbeGap.
+	// Probes are longestProbeGap apart while all endpoints are healthy, and otherwise shortestProbeGap.
 	shortestProbeGap = 3 * time.Second
 	longestProbeGap  = 30 * time.Second
 )
 
 var errNoProbeResult = errors.New("the probe gave no result")
 
-// keepProbing runs on standbys too, so that they know whether they may campaign.
+// keepProbing checks the backend's endpoints until ctx ends. It runs on standbys
+// too, so that they know whether they may take part in the election.
 func (s *shard) keepProbing(ctx context.Context, b *backend) {
 	clock := s.manager.Clock
-	p := &prober{shard: s, backend: b, reported: map[string]sharding.EndpointState{}}
+	p := &prober{shard: s, backend: b, reported: map[string]shardstatus.EndpointState{}}
 	for {
 		probe(ctx, b.Backend, b.endpoints.names, func(endpoint providers.Endpoint) { p.record(ctx, endpoint) })
 		if !notify.Sleep(ctx, clock, shortestProbeGap, nil) {
@@ -56,44 +55,41 @@ func probe(ctx context.Context, backend providers.Backend, names []string, repor
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	err := panics.Recover(func() error {
-		backend.Probe(ctx, once)
-		return nil
-	})
+	backend.Probe(ctx, once)
 	for _, name := range names {
-		once(providers.Endpoint{Name: name, Err: cmp.Or(err, errNoProbeResult)})
+		once(providers.Endpoint{Name: name, Err: errNoProbeResult})
 	}
 }
 
 type prober struct {
 	shard    *shard
 	backend  *backend
-	reported map[string]sharding.EndpointState
+	reported map[string]shardstatus.EndpointState
 }
 
-// record speaks if the endpoint's state has changed.
+// record stores a probe's result, and logs it if the endpoint's state has changed.
 func (p *prober) record(ctx context.Context, endpoint providers.Endpoint) {
 	if ctx.Err() != nil {
 		return
 	}
 	p.backend.endpoints.record(endpoint)
-	p.shard.changed.Raise()
+	p.shard.changed.Notify()
 
 	health := p.backend.endpoints.health()[endpoint.Name]
-	p.shard.metrics.EndpointUp.WithLabelValues(endpoint.Name).Set(metrics.Flag(health.State == sharding.EndpointHealthy))
+	p.shard.metrics.EndpointUp.WithLabelValues(endpoint.Name).Set(metrics.Flag(health.State == shardstatus.EndpointHealthy))
 	if p.reported[endpoint.Name] == health.State {
 		return
 	}
 	p.reported[endpoint.Name] = health.State
 	switch health.State {
-	case sharding.EndpointHealthy:
+	case shardstatus.EndpointHealthy:
 		klog.FromContext(ctx).Info("Endpoint is healthy", "endpoint", endpoint.Name, "scope", endpoint.Scope)
-	case sharding.EndpointFailing:
+	case shardstatus.EndpointFailing:
 		p.shard.warn(ctx, reasonEndpointFailing, fmt.Sprintf("Endpoint %s fails: %s", endpoint.Name, health.Message))
-	case sharding.EndpointRejected:
+	case shardstatus.EndpointRejected:
 		p.shard.warn(ctx, reasonEndpointRejected, fmt.Sprintf("Endpoint %s rejects this replica: %s", endpoint.Name, health.Message))
-	case sharding.EndpointWrongScope:
+	case shardstatus.EndpointWrongScope:
 		p.shard.warn(ctx, reasonWrongScope, "Refused: "+health.Message)
-	case sharding.EndpointPending:
+	case shardstatus.EndpointPending:
 	}
 }

@@ -10,11 +10,10 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 
-	"github.com/multiccm/multiccm/controllers/work"
+	"github.com/multiccm/multiccm/controllers"
 	"github.com/multiccm/multiccm/internal/inputs"
 	"github.com/multiccm/multiccm/internal/metrics"
 	"github.com/multiccm/multiccm/internal/notify"
@@ -25,7 +24,7 @@ import (
 // Reasons of the Events on a shard's Lease.
 const (
 	reasonConfigInvalid    = "ConfigInvalid"
-	reasonConfigDoubtful   = "ConfigWarning"
+	reasonConfigWarning    = "ConfigWarning"
 	reasonConfigReloaded   = "ConfigReloaded"
 	reasonFeatureDisabled  = "FeatureDisabled"
 	reasonEndpointFailing  = "EndpointFailing"
@@ -34,22 +33,27 @@ const (
 	reasonOverlap          = "ScopeOverlap"
 )
 
-// shard is one shard's part in this process, across terms and reloads.
+// shard is one shard's state in this process. It outlives leadership terms and reloads.
 type shard struct {
 	ShardConfig
-	manager  *Manager
-	metrics  *metrics.Shard
-	fence    lease.Fence
-	kube     *rest.Config
-	client   kubernetes.Interface
-	metadata metadata.Interface
-	applier  *work.Applier
+	manager *Manager
+	metrics *metrics.Shard
 
-	// changed is raised when the backend, its health, a Lease or acting changes.
-	changed notify.Signal
-	acting  atomic.Bool
+	// kube and client refuse writes unless fence is open.
+	fence  lease.Fence
+	kube   *rest.Config
+	client kubernetes.Interface
 
-	// inputs is what the last load read. Only one goroutine loads.
+	// These three differ between a real run and a dry run.
+	writer    *controllers.Writer
+	work      func(context.Context) error
+	logValues []any
+
+	// changed is notified when the backend, its health, a Lease or leading changes.
+	changed notify.Broadcaster
+	leading atomic.Bool
+
+	// inputs tracks what the last load read. Only one goroutine loads.
 	inputs *inputs.Tracker
 
 	mu          sync.Mutex
@@ -58,50 +62,58 @@ type shard struct {
 }
 
 func newShard(m *Manager, config ShardConfig) (*shard, error) {
-	s := &shard{ShardConfig: config, manager: m, metrics: metrics.NewShard(m.Registry, string(config.Name))}
-	s.applier = &work.Applier{}
-	if m.Plan != nil {
-		s.applier = work.NewDryRun(string(s.Name), m.Plan)
+	s := &shard{
+		ShardConfig: config,
+		manager:     m,
+		metrics:     metrics.NewShard(m.Registry, string(config.Name)),
+		logValues:   []any{"shard", config.Name},
 	}
-	return s, s.connect()
+	if err := s.connect(); err != nil {
+		return nil, err
+	}
+	if m.Plan != nil {
+		s.writer = controllers.NewDryRunWriter(s.Name, m.Plan)
+		s.work = s.simulate
+		s.logValues = append(s.logValues, "dryRun", true)
+		return s, nil
+	}
+	var err error
+	s.writer, err = controllers.NewWriter(s.Name, s.kube, m.Registry)
+	s.work = s.compete
+	return s, err
 }
 
 func (s *shard) withLogger(ctx context.Context) context.Context {
-	logger := klog.FromContext(ctx).WithValues("shard", s.Name)
-	if s.applier.DryRun() {
-		logger = logger.WithValues("dryRun", true)
-	}
-	return klog.NewContext(ctx, logger)
+	return klog.NewContext(ctx, klog.FromContext(ctx).WithValues(s.logValues...))
 }
 
+// run works for the shard until ctx ends, and then closes its backend.
 func (s *shard) run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var running sync.WaitGroup
 	running.Go(func() { s.reloadOnChange(ctx) })
-	if s.manager.campaign != nil {
+	if s.manager.elector != nil {
 		running.Go(func() { s.followLeases(ctx) })
 	}
-	err := s.compete(ctx)
+	var err error
+	if s.changed.Await(ctx, func() bool { return s.currentBackend() != nil }) {
+		err = s.work(ctx)
+	}
 	cancel()
 	running.Wait()
 	s.currentBackend().retire(ctx)
 	return err
 }
 
-func (s *shard) currentBackend() *backend {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.backend
-}
-
-// followLeases passes on changes of Leases, which may re-scope the shard, and
-// reports other shards that reach the same machines.
+// followLeases notifies s.changed of every change of a Lease, since an operator
+// may have cleared the shard's recorded scopes. It also warns about other shards
+// that reach the same machines.
 func (s *shard) followLeases(ctx context.Context) {
 	var reported []sharding.Name
 	for ctx.Err() == nil {
-		changed := s.manager.campaign.Directory.Changed()
-		s.changed.Raise()
+		changed := s.manager.elector.Informer.Changed()
+		s.changed.Notify()
 		overlapping := s.manager.peers().Overlapping(s.Name, s.manager.Clock.Now())
 		s.metrics.Overlaps.Set(float64(len(overlapping)))
 		if len(overlapping) > 0 && !slices.Equal(overlapping, reported) {
@@ -116,28 +128,25 @@ func (s *shard) followLeases(ctx context.Context) {
 	}
 }
 
-// recordedScopes is empty if Leases are ignored.
-func (s *shard) recordedScopes() sharding.Scopes { return s.manager.peers()[s.Name].Scopes }
-
 // publish describes the shard on its Lease.
 func (s *shard) publish(annotations map[string]string) {
 	s.mu.Lock()
 	b, configError := s.backend, s.configError
 	s.mu.Unlock()
 
-	health := sharding.Health{Endpoints: b.endpoints.health(), Disabled: b.disabled, Duties: s.Controllers.Duties(b.Backend)}
+	health := b.health()
 	if configError != nil {
 		health.ConfigError = abridge(configError.Error())
 	}
-	if !s.acting.Load() {
+	if !s.leading.Load() {
 		health.WaitingForLease = s.ReplacedLease
 	}
-	sharding.Publication{
+	sharding.ShardStatus{
 		Schemes:  s.Type.Schemes,
-		Scopes:   b.endpoints.extend(sharding.ReadPublication(annotations).Scopes),
+		Scopes:   b.endpoints.extend(sharding.ReadShardStatus(annotations).Scopes),
 		Selector: s.Selector,
-		Health:   health,
 	}.Write(annotations)
+	health.Write(annotations)
 }
 
 func (s *shard) warn(ctx context.Context, reason, message string) {
@@ -145,7 +154,8 @@ func (s *shard) warn(ctx context.Context, reason, message string) {
 	s.event(v1.EventTypeWarning, reason, message)
 }
 
-// event is not fenced: a replica that cannot lead must be able to say why.
+// event records an Event on the shard's Lease. It bypasses the write fence,
+// because a replica that cannot lead must be able to say why.
 func (s *shard) event(kind, reason, message string) {
 	subject := &v1.ObjectReference{
 		APIVersion: coordinationv1.SchemeGroupVersion.String(),
@@ -153,8 +163,8 @@ func (s *shard) event(kind, reason, message string) {
 		Namespace:  s.manager.Election.Namespace,
 		Name:       s.Name.Lease(),
 	}
-	if campaign := s.manager.campaign; campaign != nil {
-		if existing := campaign.Directory.Get(subject.Name); existing != nil {
+	if elector := s.manager.elector; elector != nil {
+		if existing := elector.Informer.Get(subject.Name); existing != nil {
 			subject.UID = existing.UID
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
 
@@ -18,9 +17,9 @@ import (
 	"github.com/multiccm/multiccm/sharding/lease"
 )
 
-// newCampaign gives Leases a connection of their own and no rate limit, so that
+// newElector gives Leases a connection of their own and no rate limit, so that
 // no burst of Node writes can come between a leader and its renewal.
-func newCampaign(kube *rest.Config, election Election) (*lease.Campaign, error) {
+func newElector(kube *rest.Config, election Election) (*lease.Elector, error) {
 	kube = rest.CopyConfig(kube)
 	kube.QPS = -1
 	// client-go shares a connection among clients, unless one has its own dialer.
@@ -29,18 +28,19 @@ func newCampaign(kube *rest.Config, election Election) (*lease.Campaign, error) 
 	if err != nil {
 		return nil, fmt.Errorf("creating a client for Leases: %w", err)
 	}
-	directory, err := lease.NewDirectory(client, election.Namespace)
+	informer, err := lease.NewInformer(client, election.Namespace)
 	if err != nil {
 		return nil, err
 	}
-	return &lease.Campaign{
-		Leases:    client.CoordinationV1().Leases(election.Namespace),
-		Directory: directory,
-		Identity:  election.Identity,
-		Timing:    election.Timing,
+	return &lease.Elector{
+		Leases:   client.CoordinationV1().Leases(election.Namespace),
+		Informer: informer,
+		Identity: election.Identity,
+		Timing:   election.Timing,
 	}, nil
 }
 
+// fenced returns a copy of kube whose writes must pass the fence.
 func fenced(kube *rest.Config, fence *lease.Fence) *rest.Config {
 	kube = rest.CopyConfig(kube)
 	kube.Wrap(func(next http.RoundTripper) http.RoundTripper {
@@ -49,17 +49,16 @@ func fenced(kube *rest.Config, fence *lease.Fence) *rest.Config {
 	return kube
 }
 
-// connect makes the fenced clients. Their user agent names the shard, for audit logs.
+// connect makes the shard's fenced client. Its user agent names the shard, for audit logs.
 func (s *shard) connect() (err error) {
 	kube := fenced(s.manager.Kube, &s.fence)
 	kube.UserAgent += " shard/" + string(s.Name)
-	if kube.QPS > 0 { // One limit for both.
+	if kube.QPS > 0 {
+		// All of the shard's clients share one limit.
 		kube.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(kube.QPS, max(kube.Burst, 1))
 	}
 	s.kube = kube
-	if s.client, err = kubernetes.NewForConfig(kube); err == nil {
-		s.metadata, err = metadata.NewForConfig(kube)
-	}
+	s.client, err = kubernetes.NewForConfig(kube)
 	if err != nil {
 		return fmt.Errorf("creating a Kubernetes client for shard %s: %w", s.Name, err)
 	}
@@ -75,6 +74,7 @@ func (s *shard) guard(next http.RoundTripper, classify func(*http.Request) provi
 	}
 }
 
+// meteredTransport counts and times the requests to a cloud.
 type meteredTransport struct {
 	next     http.RoundTripper
 	classify func(*http.Request) providers.Call

@@ -14,7 +14,8 @@ type Description struct {
 // Describe lists every metric, in the order of declaration.
 func Describe() []Description {
 	b := &builder{}
-	declare(b)
+	declareShard(b)
+	declareControllers(b)
 	return b.described
 }
 
@@ -22,6 +23,10 @@ func Describe() []Description {
 type builder struct {
 	registry  prometheus.Registerer
 	described []Description
+}
+
+func newBuilder(registry prometheus.Registerer, shard string) *builder {
+	return &builder{registry: prometheus.WrapRegistererWith(prometheus.Labels{shardLabel: shard}, registry)}
 }
 
 func (b *builder) note(kind, name, help string, labels []string) promauto.Factory {

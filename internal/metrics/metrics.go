@@ -8,7 +8,7 @@ import (
 
 const shardLabel = "shard"
 
-// Shard holds one shard's metrics.
+// Shard holds the metrics of one shard's configuration, leadership and cloud calls.
 type Shard struct {
 	Leading         prometheus.Gauge
 	Terms           prometheus.Counter
@@ -20,7 +20,10 @@ type Shard struct {
 
 	CloudRequests *prometheus.CounterVec
 	CloudDuration *prometheus.HistogramVec
+}
 
+// Controllers holds the metrics of one shard's controllers.
+type Controllers struct {
 	Nodes             *prometheus.GaugeVec
 	Deletions         *prometheus.CounterVec
 	Brake             prometheus.Gauge
@@ -36,11 +39,15 @@ type Shard struct {
 
 // NewShard registers the metrics of the named shard.
 func NewShard(registry prometheus.Registerer, shard string) *Shard {
-	return declare(&builder{registry: prometheus.WrapRegistererWith(prometheus.Labels{shardLabel: shard}, registry)})
+	return declareShard(newBuilder(registry, shard))
 }
 
-func declare(b *builder) *Shard {
-	nodeDelays := prometheus.ExponentialBuckets(1, 4, 6) // Those of the stock metrics.
+// NewControllers registers the metrics of the named shard's controllers.
+func NewControllers(registry prometheus.Registerer, shard string) *Controllers {
+	return declareControllers(newBuilder(registry, shard))
+}
+
+func declareShard(b *builder) *Shard {
 	return &Shard{
 		Leading: b.gauge("multiccm_shard_leading",
 			"1 while this replica acts for the shard.").WithLabelValues(),
@@ -62,7 +69,12 @@ func declare(b *builder) *Shard {
 			"operation", "result"),
 		CloudDuration: b.histogram("multiccm_cloud_request_duration_seconds",
 			"Time until the cloud's answer began.", prometheus.ExponentialBuckets(0.01, 3, 8), "operation"),
+	}
+}
 
+func declareControllers(b *builder) *Controllers {
+	nodeDelays := prometheus.ExponentialBuckets(1, 4, 6) // The buckets of the stock metrics.
+	return &Controllers{
 		Nodes: b.gauge("multiccm_nodes",
 			"Nodes by state, on the acting replica: running, stopped, missing, waiting (not initialised) or undecided (not yet found).", "state"),
 		Deletions: b.counter("multiccm_node_deletions_total",
@@ -87,7 +99,7 @@ func declare(b *builder) *Shard {
 	}
 }
 
-// Flag returns the value of a gauge that stands for a truth.
+// Flag returns 1 for true and 0 for false, for a gauge.
 func Flag(on bool) float64 {
 	if on {
 		return 1

@@ -6,38 +6,40 @@ import (
 	"sync"
 )
 
-// Signal tells any number of waiters that something changed. The zero value is ready.
-type Signal struct {
+// Broadcaster tells any number of waiters that something has changed. The zero
+// value is ready to use.
+type Broadcaster struct {
 	mu   sync.Mutex
 	next chan struct{}
 }
 
-// Next returns a channel that the next Raise closes. Take it before reading
-// the state, so that no change falls between the read and the wait.
-func (s *Signal) Next() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.next == nil {
-		s.next = make(chan struct{})
+// Next returns a channel that the next Notify closes. Take it before reading
+// the state, so that no change can fall between the read and the wait.
+func (b *Broadcaster) Next() <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.next == nil {
+		b.next = make(chan struct{})
 	}
-	return s.next
+	return b.next
 }
 
-// Raise wakes every waiter.
-func (s *Signal) Raise() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.next != nil {
-		close(s.next)
-		s.next = nil
+// Notify wakes every waiter.
+func (b *Broadcaster) Notify() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.next != nil {
+		close(b.next)
+		b.next = nil
 	}
 }
 
-// Await blocks until holds is true, and returns false if ctx ends first.
-func (s *Signal) Await(ctx context.Context, holds func() bool) bool {
+// Await blocks until condition is true, checking it after each Notify. It
+// returns false if ctx ends first.
+func (b *Broadcaster) Await(ctx context.Context, condition func() bool) bool {
 	for ctx.Err() == nil {
-		next := s.Next()
-		if holds() {
+		next := b.Next()
+		if condition() {
 			return true
 		}
 		select {
@@ -48,24 +50,25 @@ func (s *Signal) Await(ctx context.Context, holds func() bool) bool {
 	return false
 }
 
-// Nudge asks one goroutine to run soon. Requests that it has not yet taken merge.
-type Nudge chan struct{}
+// Trigger asks one goroutine to run soon. Requests that it has not yet received
+// merge into one.
+type Trigger chan struct{}
 
-// NewNudge returns a Nudge with no request pending.
-func NewNudge() Nudge { return make(Nudge, 1) }
+// NewTrigger returns a Trigger with no request pending.
+func NewTrigger() Trigger { return make(Trigger, 1) }
 
-// Send never blocks.
-func (n Nudge) Send() {
+// Send makes a request. It never blocks.
+func (t Trigger) Send() {
 	select {
-	case n <- struct{}{}:
+	case t <- struct{}{}:
 	default:
 	}
 }
 
 // Take reports whether a request was pending, and clears it.
-func (n Nudge) Take() bool {
+func (t Trigger) Take() bool {
 	select {
-	case <-n:
+	case <-t:
 		return true
 	default:
 		return false

@@ -10,13 +10,14 @@ import (
 // ErrFenced is wrapped by the error of every write that a Fence refuses.
 var ErrFenced = errors.New("write refused: this replica is not acting for the shard")
 
-// Fence refuses writes unless it is open and the terms it was opened for last.
-// The zero value is closed.
+// Fence is a write fence: it refuses a shard's writes, to the cloud and to the
+// API server, unless this process is the shard's leader. The zero value is closed.
 type Fence struct {
 	terms atomic.Pointer[[]*Term]
 }
 
-// Open lets writes pass while all of terms last; with none, until Close.
+// Open lets writes pass for as long as all of terms last. With no term, as under
+// --leader-elect=false, they pass until Close.
 func (f *Fence) Open(terms ...*Term) { f.terms.Store(&terms) }
 
 // Close refuses every further write.
@@ -36,8 +37,9 @@ func (f *Fence) Check() error {
 	return nil
 }
 
-// Transport checks the fence before each request for which isWrite is true. In
-// the transport the check comes after rate limiting, and again on every retry.
+// Transport checks the fence before each request for which isWrite is true. The
+// check is in the transport so that it comes after any wait for a rate limiter,
+// and is repeated for every retry.
 func (f *Fence) Transport(next http.RoundTripper, isWrite func(*http.Request) bool) http.RoundTripper {
 	return &fencedTransport{fence: f, next: next, isWrite: isWrite}
 }

@@ -11,14 +11,14 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 )
 
-// lock is the elector's view of the Lease for one attempt at a term. Every
-// write that succeeds extends the term, and every sign of a rival ends it.
-// Only the elector's goroutine calls it.
+// lock is the resourcelock.Interface that client-go's elector uses for one
+// attempt at a term. Every write that succeeds extends the term, and every sign
+// of another holder ends it. Only that elector's goroutine calls it.
 type lock struct {
-	campaign *Campaign
-	seat     Seat
-	term     *Term
-	lease    *coordinationv1.Lease // as last read or written
+	elector *Elector
+	config  LockConfig
+	term    *Term
+	lease   *coordinationv1.Lease // as last read or written
 
 	// acquiredVersion is set before the term starts, and never again.
 	acquiredVersion string
@@ -26,17 +26,17 @@ type lock struct {
 
 var _ resourcelock.Interface = (*lock)(nil)
 
-func (l *lock) Identity() string   { return l.campaign.Identity }
-func (l *lock) Describe() string   { return l.seat.Lease }
+func (l *lock) Identity() string   { return l.elector.Identity }
+func (l *lock) Describe() string   { return l.config.Lease }
 func (l *lock) RecordEvent(string) {}
 
 func (l *lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
-	ctx, cancel := l.campaign.requestContext(ctx)
+	ctx, cancel := l.elector.requestContext(ctx)
 	defer cancel()
-	seen := l.campaign.Directory.sighting(l.seat.Lease)
-	lease, err := l.campaign.Leases.Get(ctx, l.seat.Lease, metav1.GetOptions{})
+	seen := l.elector.Informer.record(l.config.Lease)
+	lease, err := l.elector.Leases.Get(ctx, l.config.Lease, metav1.GetOptions{})
 	if err != nil {
-		if apierrors.IsNotFound(err) && !l.term.hasStarted() && l.campaign.waitFor(seen) > 0 {
+		if apierrors.IsNotFound(err) && !l.term.hasStarted() && l.elector.waitFor(seen) > 0 {
 			l.term.end(errOtherHolder)
 		}
 		return nil, nil, err
@@ -49,30 +49,30 @@ func (l *lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []b
 	case l.term.hasStarted():
 		l.term.end(errOtherHolder)
 	case record.HolderIdentity == "" || seen.shows(lease) && seen.remaining() == 0:
-		// A new elector would wait out a whole duration of its own. The
-		// Directory has done that already.
+		// client-go's elector would now wait for a whole lease duration. The
+		// Informer has already done that, so show the Lease as free.
 		record.HolderIdentity = ""
 	default:
 		l.term.end(errOtherHolder)
 	}
 	raw, err := json.Marshal(record)
 	if err != nil {
-		return nil, nil, fmt.Errorf("encoding the record of Lease %s: %w", l.seat.Lease, err)
+		return nil, nil, fmt.Errorf("encoding the record of Lease %s: %w", l.config.Lease, err)
 	}
 	return record, raw, nil
 }
 
 func (l *lock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.seat.Lease}}
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.config.Lease}}
 	return l.write(ctx, lease, record, func(ctx context.Context) (*coordinationv1.Lease, error) {
-		return l.campaign.Leases.Create(ctx, lease, metav1.CreateOptions{})
+		return l.elector.Leases.Create(ctx, lease, metav1.CreateOptions{})
 	})
 }
 
 func (l *lock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
 	lease := l.lease.DeepCopy()
 	return l.write(ctx, lease, record, func(ctx context.Context) (*coordinationv1.Lease, error) {
-		return l.campaign.Leases.Update(ctx, lease, metav1.UpdateOptions{})
+		return l.elector.Leases.Update(ctx, lease, metav1.UpdateOptions{})
 	})
 }
 
@@ -83,15 +83,15 @@ func (l *lock) write(ctx context.Context, lease *coordinationv1.Lease, record re
 		return err
 	}
 	lease.Spec = resourcelock.LeaderElectionRecordToLeaseSpec(&record)
-	l.seat.annotate(lease)
+	l.config.annotate(lease)
 
-	ctx, cancel := l.campaign.requestContext(ctx)
+	ctx, cancel := l.elector.requestContext(ctx)
 	defer cancel()
 	sent := l.term.now()
 	written, err := send(ctx)
 	if err != nil {
-		// The loser of a race goes back to the watch. The elector would sleep
-		// through a release by the winner.
+		// After losing a race, go back to waiting on the Informer. client-go's
+		// elector would sleep for a retry period, and miss an early release.
 		if !l.term.hasStarted() && (apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)) {
 			l.term.end(errOtherHolder)
 		}

@@ -1,9 +1,10 @@
 // Package lease lets one process at a time act for a shard.
 //
 // client-go's elector acquires and renews the Lease, but it does not stop a
-// leader that has lost it. This package adds that: a Term that ends before any
-// other process can start one, a Fence that refuses writes outside a Term, and
-// a release that comes only after the work has stopped.
+// leader that has lost it: its documentation says that it provides no fencing.
+// This package adds a leadership [Term] that ends before any other process can
+// start one, a write [Fence] that refuses requests outside a Term, and a release
+// that comes only after the work has stopped.
 package lease
 
 import (
@@ -15,7 +16,7 @@ import (
 var (
 	errExpired     = errors.New("the Lease was not renewed in time")
 	errOtherHolder = errors.New("the Lease has passed to another holder")
-	errResigned    = errors.New("the Lease was given up")
+	errReleased    = errors.New("the Lease was given up")
 )
 
 // instant is one moment on both clocks. The monotonic clock may stand still
@@ -38,7 +39,8 @@ func (i instant) since(earlier instant) time.Duration {
 	return max(i.wall.Sub(earlier.wall), i.monotonic-earlier.monotonic)
 }
 
-// Term is one unbroken tenure of a Lease. Once over, it is over for good.
+// Term is a leadership term: one unbroken period in which this process holds a
+// Lease. A term that has ended never resumes. Winning the Lease again starts a new one.
 type Term struct {
 	now      func() instant
 	validity time.Duration
@@ -70,8 +72,9 @@ func (t *Term) checkLocked() error {
 	return t.cause
 }
 
-// renew starts or extends the term. It counts from when the write was sent,
-// because others count from when they saw it, which is later.
+// renew starts or extends the term. It counts from when the write was sent.
+// Other replicas count from when they saw the write, which is later, so the
+// term ends here before it expires for them.
 func (t *Term) renew(sent instant) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 
+	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/internal/notify"
-	"github.com/multiccm/multiccm/sharding"
 )
 
 // patience is several times what the slowest contender needs for the longest wait.
@@ -23,7 +23,7 @@ const patience = 10 * time.Minute
 // witness watches the Nodes, for the floor as for any CCM.
 type witness struct {
 	initialised, deleted atomic.Int64
-	changed              notify.Signal
+	changed              notify.Broadcaster
 	stop                 func()
 }
 
@@ -44,13 +44,13 @@ func startWitness(ctx context.Context, client kubernetes.Interface) (*witness, e
 			switch node, ok := event.Object.(*v1.Node); {
 			case event.Type == watch.Deleted:
 				w.deleted.Add(1)
-			case ok && !counted[node.Name] && !sharding.Uninitialized(node) && len(node.Status.Addresses) > 0:
+			case ok && !counted[node.Name] && !nodeinfo.Uninitialized(node) && len(node.Status.Addresses) > 0:
 				counted[node.Name] = true
 				w.initialised.Add(1)
 			default:
 				continue
 			}
-			w.changed.Raise()
+			w.changed.Notify()
 		}
 	}()
 	return w, nil

@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	cloudapi "k8s.io/cloud-provider/api"
 
+	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/sharding"
 )
 
@@ -114,8 +115,8 @@ func flawOf(node *v1.Node, m machine) string {
 		return ""
 	}
 	stamp := node.Labels[sharding.ShardKey]
-	initialized := !sharding.HasTaint(node, cloudapi.TaintExternalCloudProvider)
-	shutDown := sharding.HasTaint(node, cloudapi.TaintNodeShutdown)
+	initialized := !nodeinfo.HasTaint(node, cloudapi.TaintExternalCloudProvider)
+	shutDown := nodeinfo.HasTaint(node, cloudapi.TaintNodeShutdown)
 	switch {
 	case dead && node.Spec.ProviderID != "" && (stamp != "" || m.state == terminated):
 		return "still exists"
@@ -135,7 +136,7 @@ func flawOf(node *v1.Node, m machine) string {
 		return "has no addresses"
 	case m.state == stopped && !shutDown:
 		return "lacks the shutdown taint"
-	case shutDown && sharding.ReadinessOf(node).Ready:
+	case shutDown && nodeinfo.ReadinessOf(node).Ready:
 		return "is Ready and has the shutdown taint"
 	}
 	return ""

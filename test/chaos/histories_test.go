@@ -11,6 +11,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	cloudapi "k8s.io/cloud-provider/api"
 
+	"github.com/multiccm/multiccm/internal/deletion"
 	"github.com/multiccm/multiccm/sharding"
 	"github.com/multiccm/multiccm/test/harness/cluster"
 )
@@ -181,7 +182,7 @@ func TestCheckerJudgesTheEnd(t *testing.T) {
 		{"a live Node has no stamp", running, unstamped, bad},
 		{"a live Node has another machine", running, edited(func(n *v1.Node) { n.Spec.ProviderID = "aws:///i-2" }), bad},
 		{"a live Node has no addresses", running, edited(func(n *v1.Node) { n.Status.Addresses = nil }), bad},
-		{"a live Node is marked missing", running, edited(func(n *v1.Node) { sharding.MarkMissing(n, at(1)) }), bad},
+		{"a live Node is marked missing", running, edited(func(n *v1.Node) { deletion.SetMissingSince(n, at(1)) }), bad},
 		{"a Ready Node keeps the shutdown taint", running, tainted(cloudapi.TaintNodeShutdown), bad},
 		{"a stopped machine's Node has no taint", stopped, settledNode(), bad},
 		{"a terminated machine's Node stays", terminated, unstamped, bad},

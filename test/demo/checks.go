@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	cloudapi "k8s.io/cloud-provider/api"
 
+	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/sharding"
 	"github.com/multiccm/multiccm/test/harness/cluster"
 )
@@ -60,7 +61,7 @@ func shutDown(_ machine, node *corev1.Node) error {
 	switch {
 	case node == nil:
 		return errGone
-	case !sharding.HasTaint(node, cloudapi.TaintNodeShutdown):
+	case !nodeinfo.HasTaint(node, cloudapi.TaintNodeShutdown):
 		return errors.New("it has no shutdown taint")
 	}
 	return nil

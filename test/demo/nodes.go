@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/sharding"
 )
 
@@ -28,7 +29,7 @@ const (
 
 func (c column) of(node *corev1.Node) string {
 	status := "NotReady"
-	if sharding.ReadinessOf(node).Ready {
+	if nodeinfo.ReadinessOf(node).Ready {
 		status = "Ready"
 	}
 	return map[column]string{

@@ -21,6 +21,7 @@ import (
 
 	"github.com/multiccm/multiccm/controllers"
 	"github.com/multiccm/multiccm/internal/manager"
+	"github.com/multiccm/multiccm/internal/serviceowner"
 	"github.com/multiccm/multiccm/sharding"
 	"github.com/multiccm/multiccm/sharding/lease"
 )
@@ -36,7 +37,7 @@ func (o *options) managerConfig() (manager.Config, error) {
 	return config, err
 }
 
-// offlineConfig is managerConfig without the way to the API server.
+// offlineConfig is managerConfig without the API server's address and credentials.
 func (o *options) offlineConfig() (manager.Config, error) {
 	if o.stock.KubeCloudShared.CloudProvider.Name != "" && !o.changed("secure-port") && !o.dryRun {
 		o.stock.SecureServing.BindPort = cloudprovider.CloudControllerManagerPort
@@ -97,7 +98,8 @@ func (o *options) validate() error {
 // validateDefaultLoadBalancer accepts a shard that is not enabled: another installation may run it.
 func (o *options) validateDefaultLoadBalancer() error {
 	name, err := sharding.ParseName(o.defaultLoadBalancer)
-	if _, known := o.types[name.Type()]; o.defaultLoadBalancer == "" || name == sharding.NoShard || err == nil && known {
+	_, known := o.types[name.Type()]
+	if o.defaultLoadBalancer == "" || name == serviceowner.NoShard || err == nil && known {
 		return nil
 	}
 	return fmt.Errorf("--default-load-balancer: %q is neither none nor a shard of the types %s", o.defaultLoadBalancer, o.typeNames())
@@ -120,7 +122,7 @@ func parseClusterCIDRs(text string) ([]netip.Prefix, error) {
 
 func (o *options) shardConfigs() ([]manager.ShardConfig, error) {
 	provider := o.stock.KubeCloudShared.CloudProvider
-	flags, err := o.withStandIn(standIn{provider: provider.Name, config: provider.CloudConfigFile, lease: o.stock.Generic.LeaderElection.ResourceName})
+	flags, err := o.withStockShard(stockShard{provider: provider.Name, config: provider.CloudConfigFile, lease: o.stock.Generic.LeaderElection.ResourceName})
 	if err != nil {
 		return nil, err
 	}
@@ -145,8 +147,7 @@ func (o *options) shardConfigs() ([]manager.ShardConfig, error) {
 		}
 	}
 	for i := range shards {
-		own, deletion := shards[i].Controllers, o.deletion
-		deletion.SoleOwner = own.Deletion.SoleOwner
+		own := shards[i].Controllers
 		shards[i].Controllers = controllers.Settings{
 			Node:             enabled(names.CloudNodeController),
 			Lifecycle:        enabled(names.CloudNodeLifecycleController),
@@ -161,7 +162,10 @@ func (o *options) shardConfigs() ([]manager.ShardConfig, error) {
 			RouteResync:      o.stock.KubeCloudShared.RouteReconciliationPeriod.Duration,
 			ServiceResync:    o.serviceResync,
 			ClusterCIDRs:     clusterCIDRs,
-			Deletion:         deletion,
+			NodeDeletion:     o.deletion.Delete,
+			NotFoundGrace:    o.deletion.Grace,
+			NotFoundLimit:    o.deletion.Limit.String(),
+			SoleOwner:        own.SoleOwner,
 			LocalSibling:     own.LocalSibling,
 		}
 	}

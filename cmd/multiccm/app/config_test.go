@@ -40,7 +40,7 @@ func TestEachShardGetsItsOwnFlags(t *testing.T) {
 	var got []summary
 	for _, s := range config.Shards {
 		c := s.Controllers
-		got = append(got, summary{string(s.Name), s.ConfigPath, s.Selector.String(), s.ReplacedLease, c.LocalSibling, c.Deletion.SoleOwner, c.Node, c.Lifecycle})
+		got = append(got, summary{string(s.Name), s.ConfigPath, s.Selector.String(), s.ReplacedLease, c.LocalSibling, c.SoleOwner, c.Node, c.Lifecycle})
 	}
 	want := []summary{
 		{Name: "sky-east", Selector: "pool=a,tier!=b", Sibling: true, Node: true},

@@ -12,15 +12,15 @@ import (
 	"github.com/multiccm/multiccm/internal/manager"
 )
 
-// checkup holds the flags of the doctor command.
-type checkup struct {
+// doctorOptions holds the flags of the doctor command.
+type doctorOptions struct {
 	*inspector
 	patience time.Duration
 	rightsOf string
 }
 
 func doctorCommand(i *inspector) *cobra.Command {
-	d := &checkup{inspector: i}
+	d := &doctorOptions{inspector: i}
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Find what is wrong, with its cause and a fix",
@@ -42,12 +42,13 @@ func doctorCommand(i *inspector) *cobra.Command {
 	return command
 }
 
-func (d *checkup) diagnose(c *cobra.Command) error {
+func (d *doctorOptions) diagnose(c *cobra.Command) error {
 	var config manager.Config
 	if c.Flags().Changed("enabled-providers") || c.Flags().Changed("cloud-provider") || c.Flags().Changed("provider-config") {
 		var err error
 		d.manager.stock.Generic.LeaderElection.ResourceNamespace = d.leaseNamespace
-		if config, err = d.manager.offlineConfig(); err != nil {
+		config, err = d.manager.offlineConfig()
+		if err != nil {
 			return err
 		}
 	}
@@ -57,12 +58,12 @@ func (d *checkup) diagnose(c *cobra.Command) error {
 		if err != nil {
 			return nil, err
 		}
-		patient, err := doctor.Gather(ctx, reader, d.cluster(snapshot))
+		input, err := doctor.Gather(ctx, reader, d.cluster(snapshot))
 		if err == nil {
-			err = patient.Examine(ctx, reader, config, d.rightsOf)
+			err = input.CheckShards(ctx, reader, config, d.rightsOf)
 		}
-		patient.Patience = d.patience
-		findings = doctor.Diagnose(patient)
+		input.Patience = d.patience
+		findings = doctor.Diagnose(input)
 		return findings, err
 	})
 	if err == nil && findings.Count(doctor.Error) > 0 {

@@ -56,7 +56,7 @@ func (i *inspector) explainNode(ctx context.Context, reader *inspect.Reader, nam
 	}
 	at := slices.IndexFunc(snapshot.Nodes, func(node *v1.Node) bool { return node.Name == name })
 	if at < 0 {
-		return nil, fmt.Errorf("there is no Node %q%s", name, reader.Epitaph(ctx, name))
+		return nil, fmt.Errorf("there is no Node %q%s", name, reader.LastDeletionEvent(ctx, name))
 	}
 	events, err := reader.Events(ctx, "", snapshot.Nodes[at].UID)
 	return explain.Node(i.cluster(snapshot), snapshot.Nodes[at], events), unlessForbidden(err)

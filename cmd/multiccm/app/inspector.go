@@ -89,7 +89,7 @@ func (i *inspector) connect() (*inspect.Reader, error) {
 func (i *inspector) cluster(snapshot inspect.Snapshot) *inspect.Cluster {
 	types := map[string]providers.Type{}
 	for name, t := range i.manager.types {
-		types[name] = manager.ContainType(t)
+		types[name] = manager.RecoverPanics(t)
 	}
 	return inspect.NewCluster(snapshot, types)
 }
@@ -104,7 +104,8 @@ func (i *inspector) run(c *cobra.Command, produce func(context.Context, *inspect
 	if err == nil {
 		r, err = produce(c.Context(), reader)
 	}
-	if failed := new(url.Error); errors.As(err, &failed) {
+	var failed *url.Error
+	if errors.As(err, &failed) {
 		if address, _ := url.Parse(failed.URL); address != nil {
 			err = fmt.Errorf("cannot reach the cluster at %s: %w", address.Host, failed.Err)
 		}
@@ -123,7 +124,8 @@ func (i *inspector) print(out io.Writer, r report) (err error) {
 		document, err = json.MarshalIndent(r, "", "  ")
 		text = printable.JSON(document) + "\n"
 	case "yaml":
-		if document, err = json.Marshal(r); err == nil {
+		document, err = json.Marshal(r)
+		if err == nil {
 			document, err = yaml.JSONToYAML([]byte(printable.JSON(document)))
 		}
 		text = printable.Lines(string(document))

@@ -18,7 +18,7 @@ import (
 	logsapi "k8s.io/component-base/logs/api/v1"
 	controllerfeatures "k8s.io/controller-manager/pkg/features"
 
-	"github.com/multiccm/multiccm/controllers/lifecycle"
+	"github.com/multiccm/multiccm/internal/deletion"
 	"github.com/multiccm/multiccm/providers"
 )
 
@@ -28,7 +28,7 @@ const defaultSecurePort = 10268
 // options holds the flags of the manager.
 type options struct {
 	shardFlags
-	deletion lifecycle.Policy
+	deletion deletion.Policy
 
 	dryRun              bool
 	apiServerEnvFile    string
@@ -64,11 +64,12 @@ func newOptions(types []providers.Type) (*options, error) {
 		return nil, fmt.Errorf("preparing the stock flags: %w", err)
 	}
 	o := &options{
-		deletion: lifecycle.DefaultPolicy(),
+		deletion: deletion.DefaultPolicy(),
 		stock:    stock,
 		logging:  logs.NewOptions(),
 	}
-	if o.types, err = indexTypes(types); err != nil {
+	o.types, err = indexTypes(types)
+	if err != nil {
 		return nil, err
 	}
 	if err := registerFeatureGates(); err != nil {

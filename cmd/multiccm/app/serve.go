@@ -14,7 +14,8 @@ import (
 )
 
 // serve offers /healthz and /readyz to anyone, and /metrics to those whom the
-// API server authorises. /healthz depends on no cloud: a restart would mend nothing.
+// API server authorises. /healthz does not depend on any cloud, because a restart
+// would not fix a cloud's outage.
 func serve(stock *stockoptions.CloudControllerManagerOptions, ready func() error) (stop func(), err error) {
 	if stock.SecureServing.BindPort == 0 {
 		return func() {}, nil

@@ -59,11 +59,12 @@ func (f *shardFlags) addShardFlags(fs *pflag.FlagSet) {
 		"Shards that declare all Nodes of their scheme to be theirs, and so may delete Nodes that died before they saw them.")
 }
 
-// standIn is the stock spelling of one shard.
-type standIn struct{ provider, config, lease string }
+// stockShard is one shard as a stock CCM's flags describe it: --cloud-provider,
+// --cloud-config and --leader-elect-resource-name.
+type stockShard struct{ provider, config, lease string }
 
-// withStandIn returns the flags with the stock spelling put into ours.
-func (f shardFlags) withStandIn(s standIn) (shardFlags, error) {
+// withStockShard returns the flags with the stock ones translated into ours.
+func (f shardFlags) withStockShard(s stockShard) (shardFlags, error) {
 	switch {
 	case s.provider == "" && s.config != "":
 		return f, errors.New("--cloud-config needs --cloud-provider; with --enabled-providers, use --provider-config=SHARD=PATH")
@@ -102,11 +103,12 @@ func (f *shardFlags) shards() ([]manager.ShardConfig, error) {
 			return err
 		}),
 		assign(shards, "replace-lease", f.replacedLeases, func(s *manager.ShardConfig, name string) error {
-			defer func() { s.ReplacedLease = name }()
-			return checkReplacedLease(shards, name)
+			err := checkReplacedLease(shards, name)
+			s.ReplacedLease = name
+			return err
 		}),
 		assign(shards, "sole-owner", soleOwners, func(s *manager.ShardConfig, _ string) error {
-			s.Controllers.Deletion.SoleOwner = true
+			s.Controllers.SoleOwner = true
 			if s.Controllers.LocalSibling {
 				return fmt.Errorf("another shard of type %s is enabled", s.Type.Name)
 			}
@@ -119,7 +121,8 @@ func (f *shardFlags) enabledShards() ([]manager.ShardConfig, error) {
 	var shards []manager.ShardConfig
 	var faults []error
 	for _, text := range f.enabled {
-		if text = strings.TrimSpace(text); text == "" {
+		text = strings.TrimSpace(text)
+		if text == "" {
 			continue
 		}
 		name, err := sharding.ParseName(text)
@@ -161,7 +164,8 @@ func assign(shards []manager.ShardConfig, flag string, pairs []string, set func(
 		name, value, _ := strings.Cut(pair, "=")
 		name = strings.TrimSpace(name)
 		var err error
-		switch i := indexOf(shards, name); {
+		i := indexOf(shards, name)
+		switch {
 		case value == "":
 			err = errors.New("expected SHARD=VALUE")
 		case i < 0:

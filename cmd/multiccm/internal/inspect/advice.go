@@ -3,6 +3,7 @@ package inspect
 import (
 	"fmt"
 
+	"github.com/multiccm/multiccm/internal/serviceowner"
 	"github.com/multiccm/multiccm/sharding"
 )
 
@@ -21,30 +22,30 @@ func NodeAdvice(reason sharding.Reason) Advice {
 			"Correct the kubelet's --provider-id, and delete the Node so that it registers again: a providerID cannot be edited."},
 		sharding.OutOfScope:       {"The providerID names a place that the shard does not reach.", "Add a shard for that region."},
 		sharding.SelectorMismatch: {"The Node's labels do not match the shard's selector.", "Label the Node, or widen --node-selector."},
-		sharding.OtherShard:       {"The Node has another shard's stamp.", "Run that shard, or delete its Lease so that another may take the Node."},
+		sharding.OtherShard:       {"The Node has another shard's owner record.", "Run that shard, or delete its Lease so that another may take the Node."},
 		sharding.NoProviderID: {"The Node has no providerID, and no shard has matched it to a machine.",
 			"Start the kubelet with --provider-id, or give the Node its machine's name."},
-		sharding.Unstamped:        {"The providerID fits, but the shard has not found the machine.", askTheCloud},
-		sharding.OwnerGone:        {"The shard of the stamp is gone, so one that finds the machine takes the Node.", askTheCloud},
-		sharding.OwnerLostMachine: {"The shard of the stamp misses the machine, so one that finds it takes the Node.", askTheCloud},
-		sharding.OwnerExcludes:    {"The shard of the stamp no longer selects the Node, so one that finds the machine takes it.", askTheCloud},
-		sharding.Stamped:          {Cause: "The shard has found the machine and stamped the Node."},
+		sharding.NoOwnerRecord:    {"The providerID fits, but the shard has not found the machine.", askTheCloud},
+		sharding.OwnerGone:        {"The recorded owner is gone, so one that finds the machine takes the Node.", askTheCloud},
+		sharding.OwnerLostMachine: {"The recorded owner misses the machine, so one that finds it takes the Node.", askTheCloud},
+		sharding.OwnerExcludes:    {"The recorded owner no longer selects the Node, so one that finds the machine takes it.", askTheCloud},
+		sharding.OwnerRecorded:    {Cause: "The shard has found the machine and recorded itself as the owner."},
 	}[reason]
 }
 
-// ServiceCause explains the reason of one shard's Duty.
+// ServiceCause explains the reason of one shard's Action.
 func ServiceCause(reason sharding.Reason) string {
 	return map[sharding.Reason]string{
-		NoLoadBalancers:          "The shard has no load balancers.",
-		sharding.NoLoadBalancer:  "The Service wants no load balancer.",
-		sharding.OwnClass:        "The Service's class names the shard.",
-		sharding.OtherClass:      "The Service's class names somebody else.",
-		sharding.Pinned:          "The Service is pinned to the shard.",
-		sharding.OtherShard:      "The Service names another shard.",
-		sharding.AwaitsCleanUp:   "Another shard has yet to delete the Service's previous load balancer.",
-		sharding.OtherController: "The Service asks for another controller, or has an address from one.",
-		sharding.ByDefault:       "The Service has no class, and the shard is the default.",
-		sharding.NotDefault:      "The Service has no class, and the shard is not the default.",
+		NoLoadBalancers:              "The shard has no load balancers.",
+		serviceowner.NoLoadBalancer:  "The Service wants no load balancer.",
+		serviceowner.OwnClass:        "The Service's class names the shard.",
+		serviceowner.OtherClass:      "The Service's class names somebody else.",
+		serviceowner.OwnerRecorded:   "The shard is recorded as the Service's owner.",
+		sharding.OtherShard:          "The Service names another shard.",
+		serviceowner.AwaitsCleanUp:   "Another shard has yet to delete the Service's previous load balancer.",
+		serviceowner.OtherController: "The Service asks for another controller, or has an address from one.",
+		serviceowner.ByDefault:       "The Service has no class, and the shard is the default.",
+		serviceowner.NotDefault:      "The Service has no class, and the shard is not the default.",
 	}[reason]
 }
 
@@ -58,13 +59,13 @@ func (c *Cluster) Unserved(a Assignment) Advice {
 		}
 		return Advice{fmt.Sprintf("The Service names shard %s, which %s.", a.Named, state),
 			"Run that shard with load balancers, or create the Service again for another."}
-	case sharding.NotDefault:
+	case serviceowner.NotDefault:
 		cause := "The Service has no class, and no shard is the default."
-		if c.Default != "" && c.Default != sharding.NoShard {
+		if c.Default != "" && c.Default != serviceowner.NoShard {
 			cause = fmt.Sprintf("The Service has no class, and the default shard, %s, has no load balancers or does not exist.", c.Default)
 		}
 		return Advice{cause, "Set --default-load-balancer=SHARD, or annotate the Service with " + sharding.ShardKey + "=SHARD."}
-	case sharding.NoLoadBalancer:
+	case serviceowner.NoLoadBalancer:
 		return Advice{Cause: ServiceCause(a.Reason)}
 	}
 	return Advice{ServiceCause(a.Reason), "Check the controller that the Service asks for."}

@@ -1,5 +1,5 @@
 // Package inspect shows a cluster as its shards see it, from Nodes, Services and
-// Leases alone. It judges with the controllers' own functions, so that a report
+// Leases alone. It decides with the controllers' own functions, so that a report
 // cannot disagree with them. Only Reader does I/O.
 package inspect
 
@@ -14,8 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/duration"
 
-	"github.com/multiccm/multiccm/controllers"
-	"github.com/multiccm/multiccm/controllers/lifecycle"
+	"github.com/multiccm/multiccm/internal/deletion"
+	"github.com/multiccm/multiccm/internal/serviceowner"
+	"github.com/multiccm/multiccm/internal/shardstatus"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/sharding"
 )
@@ -36,7 +37,7 @@ type Cluster struct {
 	Snapshot
 	Peers sharding.Peers
 
-	// Shards are those with a Lease or a stamp, in order of name.
+	// Shards are those with a Lease or an owner record on a Node, in order of name.
 	Shards []*Shard
 
 	// Default serves new Services without a class. It is empty if none is recorded.
@@ -45,32 +46,33 @@ type Cluster struct {
 	types map[string]providers.Type
 }
 
-// Shard is one shard, as far as its Lease and its stamps show it.
+// Shard is one shard, as far as its Lease and its Nodes show it.
 type Shard struct {
 	View sharding.View
 	sharding.Peer
+	Health shardstatus.Health
 
-	// HasLease is false for a shard that only stamps speak of.
+	// HasLease is false for a shard that only owner records name.
 	HasLease bool
-	Policy   lifecycle.Policy
+	Policy   deletion.Policy
 
-	// Census counts its Nodes for the brake.
-	Census func() lifecycle.Census
+	// ScopeCounts counts its Nodes for the brake.
+	ScopeCounts func() deletion.ScopeCounts
 }
 
 // NewCluster takes the types by name. It makes do without those that it lacks.
 func NewCluster(snapshot Snapshot, types map[string]providers.Type) *Cluster {
 	c := &Cluster{Snapshot: snapshot, Peers: sharding.PeersOf(snapshot.Leases), types: types}
 	for _, lease := range c.Leases {
-		if lease.Name == sharding.DefaultLoadBalancerLease {
-			c.Default = sharding.DefaultOf(lease)
+		if lease.Name == serviceowner.DefaultLoadBalancerLease {
+			c.Default = serviceowner.DefaultOf(lease)
 		}
 	}
 	peers := maps.Clone(c.Peers)
 	for _, node := range c.Nodes {
-		stamp := sharding.StampOf(node)
-		if _, published := c.Peers[stamp.Shard]; !published && stamp.Shard != "" {
-			peers[stamp.Shard] = sharding.Peer{Publication: sharding.Publication{Selector: labels.Everything()}}
+		owner := sharding.OwnerOf(node)
+		if _, published := c.Peers[owner.Shard]; !published && owner.Shard != "" {
+			peers[owner.Shard] = sharding.Peer{ShardStatus: sharding.ShardStatus{Selector: labels.Everything()}}
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(peers)) {
@@ -89,11 +91,16 @@ func (c *Cluster) newShard(name sharding.Name, peer sharding.Peer) *Shard {
 			Shard:  sharding.Shard{Name: name, Type: t, Selector: peer.Selector},
 			Scopes: peer.Scopes.List(), Peers: c.Peers, Now: c.Now,
 		},
-		Peer:   peer,
-		Policy: controllers.PolicyOf(peer.Health.Duties),
+		Peer: peer,
 	}
+	for _, lease := range c.Leases {
+		if lease.Name == name.Lease() {
+			s.Health = shardstatus.ReadHealth(lease.Annotations)
+		}
+	}
+	s.Policy = deletion.PolicyOf(s.Health.ControllerConfig)
 	_, s.HasLease = c.Peers[name]
-	s.Census = sync.OnceValue(func() lifecycle.Census { return s.Policy.TakeCensus(s.Statuses(c.Nodes)) })
+	s.ScopeCounts = sync.OnceValue(func() deletion.ScopeCounts { return s.Policy.CountByScope(s.Statuses(c.Nodes)) })
 	return s
 }
 
@@ -134,4 +141,4 @@ func (s *Shard) Idle() string {
 }
 
 // Braking reports whether the deletion brake holds in any of the shard's scopes.
-func (s *Shard) Braking() bool { return s.Census().Braking(s.Policy.Limit) }
+func (s *Shard) Braking() bool { return s.ScopeCounts().Braking(s.Policy.Limit) }

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cloudapi "k8s.io/cloud-provider/api"
 
-	"github.com/multiccm/multiccm/sharding"
+	"github.com/multiccm/multiccm/internal/nodeinfo"
 )
 
 // Likelihood is what a Node shows of something that it does not record.
@@ -30,7 +30,7 @@ func KubeletIsExternal(node *v1.Node) (answer Likelihood, sign string) {
 		return slices.ContainsFunc(node.Status.Addresses, func(a v1.NodeAddress) bool { return a.Type == kind })
 	}
 	switch {
-	case sharding.Uninitialized(node):
+	case nodeinfo.Uninitialized(node):
 		return Yes, "the Node has the uninitialized taint"
 	case providedIP:
 		return Yes, "the Node has the annotation " + cloudapi.AnnotationAlphaProvidedIPAddr

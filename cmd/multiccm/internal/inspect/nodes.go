@@ -5,30 +5,31 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	cloudapi "k8s.io/cloud-provider/api"
 
-	"github.com/multiccm/multiccm/controllers/lifecycle"
-	"github.com/multiccm/multiccm/controllers/machines"
+	"github.com/multiccm/multiccm/internal/deletion"
+	"github.com/multiccm/multiccm/internal/nodeinfo"
+	"github.com/multiccm/multiccm/internal/nodestate"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/sharding"
 )
 
-// Placement is how a Node stands to all shards together.
+// Placement is a Node's relation to all shards together.
 type Placement struct {
-	// Ownership is the judgement of the shards that come closest to owning it.
+	// Ownership is the decision of the shards that come closest to owning it.
 	sharding.Ownership
 
 	// Shards are those, unless the Node is Foreign. An Owned Node has one.
 	Shards []*Shard
 }
 
-// Place judges node by every shard.
+// Place combines the decisions of all shards about node.
 func (c *Cluster) Place(node *v1.Node) Placement {
-	nobody := sharding.View{Shard: sharding.Shard{Type: typeOfSchemes("", nil), Selector: labels.Everything()}}
-	best := Placement{Ownership: sharding.Ownership{Reason: nobody.Judge(node).Reason}}
+	nobody := sharding.View{Shard: sharding.Shard{Type: typeOfSchemes("", nil)}}
+	best := Placement{Ownership: sharding.Ownership{Reason: nobody.Ownership(node).Reason}}
 	for _, s := range c.Shards {
-		switch ownership := s.View.Judge(node); {
+		ownership := s.View.Ownership(node)
+		switch {
 		case ownership.Relation == sharding.Foreign:
 			if best.Relation == sharding.Foreign && nearness(ownership.Reason) > nearness(best.Reason) {
 				best.Ownership = ownership
@@ -56,26 +57,27 @@ func (p Placement) Names() []string {
 	return names
 }
 
-// Status presumes that the cloud still says what the shard last wrote on the
-// Node. A candidate that has written nothing has not found the machine.
-func (s *Shard) Status(node *v1.Node) machines.Status {
-	status := machines.Status{Node: node, Ownership: s.View.Judge(node)}
+// Status reconstructs what the shard knows about a Node, without asking the cloud.
+// It assumes that the machine is still as the shard last recorded on the Node, and
+// that a shard which has recorded nothing has not found it.
+func (s *Shard) Status(node *v1.Node) nodestate.Status {
+	status := nodestate.Status{Node: node, Ownership: s.View.Ownership(node)}
 	state := providers.Running
 	if _, missing := sharding.MissingSince(node); missing || status.Relation != sharding.Owned {
 		state = providers.NotFound
-	} else if sharding.HasTaint(node, cloudapi.TaintNodeShutdown) {
+	} else if nodeinfo.HasTaint(node, cloudapi.TaintNodeShutdown) {
 		state = providers.Stopped
 	}
-	status.Reading = machines.Reading{
-		Result:  providers.Result{State: state, Searched: s.View.Scopes},
-		Subject: machines.SubjectOf(node), Started: s.View.Now, Answered: s.View.Now,
+	status.Observation = nodestate.Observation{
+		Result:   providers.Result{State: state, Searched: s.View.Scopes},
+		Snapshot: nodestate.SnapshotOf(node), Started: s.View.Now, Answered: s.View.Now,
 	}
 	return status
 }
 
 // Statuses returns the Status of each of the nodes that is not Foreign.
-func (s *Shard) Statuses(nodes []*v1.Node) []machines.Status {
-	var statuses []machines.Status
+func (s *Shard) Statuses(nodes []*v1.Node) []nodestate.Status {
+	var statuses []nodestate.Status
 	for _, node := range nodes {
 		if status := s.Status(node); status.Relation != sharding.Foreign {
 			statuses = append(statuses, status)
@@ -84,10 +86,10 @@ func (s *Shard) Statuses(nodes []*v1.Node) []machines.Status {
 	return statuses
 }
 
-// Verdict returns what the shard's lifecycle controller makes of a Status.
-func (s *Shard) Verdict(status machines.Status) lifecycle.Verdict {
-	return s.Policy.Judge(lifecycle.Facts{
-		Status: status, Now: s.View.Now, HasSibling: s.View.Peers.HasSibling(s.View.Shard), Census: s.Census,
+// Decision returns what the shard's lifecycle controller makes of a Status.
+func (s *Shard) Decision(status nodestate.Status) deletion.Decision {
+	return s.Policy.Decide(deletion.Facts{
+		Status: status, Now: s.View.Now, HasSibling: s.View.Peers.HasSibling(s.View.Shard), ScopeCounts: s.ScopeCounts,
 	})
 }
 
@@ -101,3 +103,6 @@ func (c *Cluster) MachineOf(providerID string) (typeName, id string) {
 	}
 	return "", providerID
 }
+
+// OptOutLabel returns the key of a label that keeps shards away from the Node, or "".
+func (c *Cluster) OptOutLabel(node *v1.Node) string { return sharding.Shard{}.OptOutLabel(node) }

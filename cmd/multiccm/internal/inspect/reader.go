@@ -113,8 +113,8 @@ func (r *Reader) Events(ctx context.Context, namespace string, uid types.UID) ([
 	return List[*v1.Event](ctx, "Events", events.List, fields.OneTermEqualSelector("involvedObject.uid", string(uid)).String())
 }
 
-// Epitaph says who deleted a Node that is gone, if an Event still tells.
-func (r *Reader) Epitaph(ctx context.Context, name string) string {
+// LastDeletionEvent says who deleted a Node that is gone, if an Event still tells.
+func (r *Reader) LastDeletionEvent(ctx context.Context, name string) string {
 	selector := fields.Set{"involvedObject.kind": "Node", "involvedObject.name": name, "reason": "DeletingNode"}
 	events, _ := List[*v1.Event](ctx, "Events", r.Client.CoreV1().Events(metav1.NamespaceDefault).List, selector.String())
 	if len(events) == 0 {

@@ -3,47 +3,49 @@ package inspect
 import (
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/multiccm/multiccm/internal/serviceowner"
+	"github.com/multiccm/multiccm/internal/shardstatus"
 	"github.com/multiccm/multiccm/sharding"
 )
 
 // NoLoadBalancers is the reason of a shard that runs no service controller.
 const NoLoadBalancers sharding.Reason = "NoLoadBalancers"
 
-// Duty returns what the shard owes a Service. It presumes that a shard which
-// could find the Service's load balancer has done so, and pinned the Service.
-func (c *Cluster) Duty(s *Shard, service *v1.Service) (sharding.Duty, sharding.Reason) {
-	if s.HasLease && !s.Health.Duties.Runs(sharding.ServiceController) {
-		return sharding.Ignore, NoLoadBalancers
+// Action returns what the shard must do about a Service. It assumes that a shard
+// which could find an existing load balancer has done so, and recorded itself.
+func (c *Cluster) Action(s *Shard, service *v1.Service) (serviceowner.Action, sharding.Reason) {
+	if s.HasLease && !s.Health.ControllerConfig.Runs(shardstatus.ServiceController) {
+		return serviceowner.Ignore, NoLoadBalancers
 	}
-	view := sharding.ServiceView{Shard: s.View.Name, Default: c.Default == s.View.Name, Peers: c.Peers, Now: c.Now}
-	return view.Judge(service, s.View.Accepts(service), sharding.Absent)
+	view := serviceowner.View{Shard: s.View.Name, Default: c.Default == s.View.Name, Peers: c.Peers, Now: c.Now}
+	return view.Decide(service, serviceowner.Accepts(s.View.Type, service), serviceowner.Absent)
 }
 
-// Assignment is how a Service stands to all shards together.
+// Assignment is a Service's relation to all shards together.
 type Assignment struct {
-	// Shard is nil if none has a Duty.
+	// Shard is nil if none acts on it.
 	Shard  *Shard
-	Duty   sharding.Duty
+	Action serviceowner.Action
 	Reason sharding.Reason
 
-	// Named is the shard that the Service is pinned to or asks for, whether or not it exists.
+	// Named is the shard that the Service is owned by or asks for, whether or not it exists.
 	Named sharding.Name
 }
 
-// Assign judges service by every shard.
+// Assign combines the decisions of all shards about service.
 func (c *Cluster) Assign(service *v1.Service) Assignment {
 	a := Assignment{Named: namedBy(service)}
 	// No shard is named "none", so this is the reason that holds without any.
-	_, a.Reason = sharding.ServiceView{Shard: sharding.NoShard}.Judge(service, true, sharding.Absent)
+	_, a.Reason = serviceowner.View{Shard: serviceowner.NoShard}.Decide(service, true, serviceowner.Absent)
 	if a.Named != "" {
 		a.Reason = sharding.OtherShard
 	}
 	for _, s := range c.Shards {
-		duty, reason := c.Duty(s, service)
-		if duty != sharding.Ignore {
-			return Assignment{Shard: s, Duty: duty, Reason: reason, Named: a.Named}
+		action, reason := c.Action(s, service)
+		if action != serviceowner.Ignore {
+			return Assignment{Shard: s, Action: action, Reason: reason, Named: a.Named}
 		}
-		if reason == sharding.OtherController {
+		if reason == serviceowner.OtherController {
 			a.Reason = reason
 		}
 	}
@@ -51,11 +53,11 @@ func (c *Cluster) Assign(service *v1.Service) Assignment {
 }
 
 func namedBy(service *v1.Service) sharding.Name {
-	if pin, _ := sharding.PinOf(service); pin != "" || service.Spec.Type != v1.ServiceTypeLoadBalancer {
-		return pin
+	if owner, _ := serviceowner.Of(service); owner != "" || service.Spec.Type != v1.ServiceTypeLoadBalancer {
+		return owner
 	}
 	if class := service.Spec.LoadBalancerClass; class != nil {
-		if name, ours := sharding.ShardOfClass(*class); ours {
+		if name, ours := serviceowner.ShardOfClass(*class); ours {
 			return name
 		}
 		return ""

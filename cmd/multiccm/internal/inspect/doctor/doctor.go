@@ -10,16 +10,16 @@ import (
 	"github.com/multiccm/multiccm/sharding"
 )
 
-// Case is all that a diagnosis depends on.
-type Case struct {
+// Input is all that a diagnosis depends on.
+type Input struct {
 	*inspect.Cluster
 	Services []*v1.Service
 
 	// AllLeases are those of every namespace that could be read.
 	AllLeases []*coordinationv1.Lease
 
-	// Complaints are the Warnings on Leases, where replicas that cannot lead say why.
-	Complaints []*v1.Event
+	// LeaseWarnings are the Warnings on Leases, where replicas that cannot lead say why.
+	LeaseWarnings []*v1.Event
 
 	// Guarded is true if the chart's guard is in force.
 	Guarded bool
@@ -27,8 +27,8 @@ type Case struct {
 	// Infrastructure is nil outside OpenShift.
 	Infrastructure *Infrastructure
 
-	// Examinations are of the shards that the flags describe.
-	Examinations []Examination
+	// Preflights are of the shards that the flags describe.
+	Preflights []Preflight
 
 	// Unread holds the refusals of reads that only some checks need.
 	Unread []error
@@ -38,10 +38,10 @@ type Case struct {
 }
 
 // Diagnose runs every check.
-func Diagnose(c Case) Report {
+func Diagnose(c Input) Report {
 	r := &Report{Findings: []Finding{}}
-	for _, check := range []func(Case, *Report){
-		checkExaminations, checkShardsExist, checkHolders, checkComplaints, checkHealth, checkOverlaps, checkStockCCMs,
+	for _, check := range []func(Input, *Report){
+		checkPreflights, checkShardsExist, checkHolders, checkLeaseWarnings, checkHealth, checkOverlaps, checkStockCCMs,
 		checkTaintedNodes, checkDuplicates, checkKubelets, checkInfrastructure, checkMachineConfigs, checkServices,
 	} {
 		check(c, r)
@@ -53,7 +53,7 @@ func Diagnose(c Case) Report {
 	return *r
 }
 
-func (c Case) overdue(since time.Time) bool { return max(0, c.Now.Sub(since)) >= c.Patience }
+func (c Input) overdue(since time.Time) bool { return max(0, c.Now.Sub(since)) >= c.Patience }
 
 func nodeRef(node *v1.Node) string { return "node/" + node.Name }
 

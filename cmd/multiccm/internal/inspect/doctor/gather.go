@@ -19,8 +19,8 @@ import (
 const guardLabel = "multiccm.io/guard"
 
 // Gather reads what the checks need beyond the cluster. A refused read only skips its checks.
-func Gather(ctx context.Context, reader *inspect.Reader, cluster *inspect.Cluster) (Case, error) {
-	c := Case{Cluster: cluster}
+func Gather(ctx context.Context, reader *inspect.Reader, cluster *inspect.Cluster) (Input, error) {
+	c := Input{Cluster: cluster}
 	var faults []error
 	note := func(err error) {
 		if apierrors.IsForbidden(err) {
@@ -32,9 +32,10 @@ func Gather(ctx context.Context, reader *inspect.Reader, cluster *inspect.Cluste
 	var err error
 	c.Services, err = reader.Services(ctx, metav1.NamespaceAll)
 	note(err)
-	c.Complaints, err = inspect.List[*v1.Event](ctx, "Events", reader.Client.CoreV1().Events(c.Namespace).List, "involvedObject.kind=Lease,type=Warning")
+	c.LeaseWarnings, err = inspect.List[*v1.Event](ctx, "Events", reader.Client.CoreV1().Events(c.Namespace).List, "involvedObject.kind=Lease,type=Warning")
 	note(err)
-	if c.AllLeases, err = reader.Leases(ctx, metav1.NamespaceAll); err != nil {
+	c.AllLeases, err = reader.Leases(ctx, metav1.NamespaceAll)
+	if err != nil {
 		c.AllLeases = c.Leases
 		note(err)
 	}

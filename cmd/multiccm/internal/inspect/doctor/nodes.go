@@ -7,13 +7,14 @@ import (
 	"strings"
 
 	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
+	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/sharding"
 )
 
-func checkTaintedNodes(c Case, r *Report) {
+func checkTaintedNodes(c Input, r *Report) {
 	anotherCCMRuns := len(c.stockCCMs()) > 0
 	for _, node := range c.Nodes {
-		if !sharding.Uninitialized(node) {
+		if !nodeinfo.Uninitialized(node) {
 			continue
 		}
 		placement, overdue := c.Place(node), c.overdue(node.CreationTimestamp.Time)
@@ -32,7 +33,7 @@ func checkTaintedNodes(c Case, r *Report) {
 	}
 }
 
-func checkDuplicates(c Case, r *Report) {
+func checkDuplicates(c Input, r *Report) {
 	byMachine := map[string][]string{}
 	for _, node := range c.Nodes {
 		if node.Spec.ProviderID != "" {
@@ -49,9 +50,9 @@ func checkDuplicates(c Case, r *Report) {
 	}
 }
 
-func checkKubelets(c Case, r *Report) {
+func checkKubelets(c Input, r *Report) {
 	for _, node := range c.Nodes {
-		if external, sign := inspect.KubeletIsExternal(node); external == inspect.ProbablyNot && sharding.OptOutLabel(node) == "" {
+		if external, sign := inspect.KubeletIsExternal(node); external == inspect.ProbablyNot && c.OptOutLabel(node) == "" {
 			r.add(Warning, "KubeletNotExternal", "The kubelet probably lacks --cloud-provider=external: "+sign+".",
 				inspect.NodeAdvice(sharding.NotExternal).Fix+" If it is in no cloud, label it "+sharding.IgnoreLabel+"=true.", nodeRef(node))
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
-	"github.com/multiccm/multiccm/sharding"
 )
 
 const (
@@ -27,16 +26,17 @@ type Infrastructure struct {
 	} `json:"status"`
 }
 
-// checkInfrastructure holds the Nodes against the setting from which every kubelet's flag is rendered.
-func checkInfrastructure(c Case, r *Report) {
+// checkInfrastructure compares the Nodes with the setting from which every kubelet's flag is rendered.
+func checkInfrastructure(c Input, r *Report) {
 	if c.Infrastructure == nil || c.Infrastructure.Status.PlatformStatus.Type != external {
 		return
 	}
 	state := cmp.Or(c.Infrastructure.Status.PlatformStatus.External.CloudControllerManager.State, "empty")
 	setting := "The Infrastructure's cloudControllerManager.state is " + state
 	for _, node := range c.Nodes {
-		switch flag, sign := inspect.KubeletIsExternal(node); {
-		case state == external && flag == inspect.ProbablyNot && sharding.OptOutLabel(node) == "":
+		flag, sign := inspect.KubeletIsExternal(node)
+		switch {
+		case state == external && flag == inspect.ProbablyNot && c.OptOutLabel(node) == "":
 			r.add(Error, "OpenShiftMismatch", fmt.Sprintf("%s, but the kubelet probably lacks --cloud-provider=external: %s.", setting, sign),
 				"Compare kubelet.service on the host with the pool's rendered MachineConfig, and check that the ControllerConfig has kept the field.", nodeRef(node))
 		case state != external && flag == inspect.Yes:
@@ -47,7 +47,7 @@ func checkInfrastructure(c Case, r *Report) {
 }
 
 // checkMachineConfigs ignores a difference of currentConfig and desiredConfig, which any update causes.
-func checkMachineConfigs(c Case, r *Report) {
+func checkMachineConfigs(c Input, r *Report) {
 	for _, node := range c.Nodes {
 		if state := node.Annotations[machineConfigPrefix+"state"]; state == "Degraded" || state == "Unreconcilable" {
 			r.add(Error, "MachineConfigDrift",

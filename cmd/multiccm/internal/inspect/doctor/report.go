@@ -40,14 +40,15 @@ type Report struct {
 func (r *Report) add(severity Severity, check, cause, fix string, objects ...string) {
 	i := slices.IndexFunc(r.Findings, func(f Finding) bool { return f.Severity == severity && f.Check == check && f.Cause == cause })
 	if i < 0 {
-		i, r.Findings = len(r.Findings), append(r.Findings, Finding{Severity: severity, Check: check, Objects: []string{}, Cause: cause, Fix: fix})
+		i = len(r.Findings)
+		r.Findings = append(r.Findings, Finding{Severity: severity, Check: check, Objects: []string{}, Cause: cause, Fix: fix})
 	}
 	r.Findings[i].Objects = append(r.Findings[i].Objects, objects...)
 }
 
 func (r *Report) sort() {
 	for i := range r.Findings {
-		r.Findings[i].Objects = slices.Compact(r.Findings[i].Objects) // A holder and an Examination may say the same.
+		r.Findings[i].Objects = slices.Compact(r.Findings[i].Objects) // A holder and a Preflight may say the same.
 	}
 	slices.SortStableFunc(r.Findings, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) })
 }

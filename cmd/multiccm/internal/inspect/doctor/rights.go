@@ -13,34 +13,35 @@ import (
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 
 	"github.com/multiccm/multiccm/internal/manager"
-	"github.com/multiccm/multiccm/sharding"
+	"github.com/multiccm/multiccm/internal/serviceowner"
+	"github.com/multiccm/multiccm/internal/shardstatus"
 )
 
 type right = authorizationv1.ResourceAttributes
 
 // rightsOf returns what a shard needs of the API server.
-func rightsOf(config manager.Config, shard manager.ShardConfig, trial manager.Trial) []right {
+func rightsOf(config manager.Config, shard manager.ShardConfig, preflight manager.PreflightResult) []right {
 	var rights []right
 	need := func(r right, verbs ...string) {
 		for _, r.Verb = range verbs {
 			rights = append(rights, r)
 		}
 	}
-	duties := trial.Health.Duties
+	enabled := preflight.Health.ControllerConfig
 	need(right{Resource: "nodes"}, "list", "watch", "patch")
 	need(right{Resource: "nodes", Subresource: "status"}, "patch")
 	need(right{Resource: "events"}, "create", "patch")
-	if duties.NodeDeletion && duties.Runs(sharding.LifecycleController) {
+	if enabled.NodeDeletion && enabled.Runs(shardstatus.LifecycleController) {
 		need(right{Resource: "nodes"}, "delete")
 	}
-	for _, secret := range trial.Secrets {
+	for _, secret := range preflight.Secrets {
 		need(right{Resource: "secrets", Namespace: secret.Namespace, Name: secret.Name}, "get")
 	}
 	leases := []string{shard.Name.Lease(), shard.ReplacedLease}
-	if duties.Runs(sharding.ServiceController) {
+	if enabled.Runs(shardstatus.ServiceController) {
 		need(right{Resource: "services"}, "get", "list", "watch", "patch")
 		need(right{Resource: "services", Subresource: "status"}, "patch")
-		leases = append(leases, sharding.DefaultLoadBalancerLease)
+		leases = append(leases, serviceowner.DefaultLoadBalancerLease)
 	}
 	if config.Election.Enabled {
 		lease := right{Group: coordinationv1.GroupName, Resource: "leases", Namespace: config.Election.Namespace}

@@ -3,14 +3,15 @@ package doctor
 import (
 	"fmt"
 
+	"github.com/multiccm/multiccm/internal/serviceowner"
 	"github.com/multiccm/multiccm/sharding"
 )
 
-func checkServices(c Case, r *Report) {
+func checkServices(c Input, r *Report) {
 	anotherCCMRuns := len(c.stockCCMs()) > 0
 	for _, service := range c.Services {
 		ref := "service/" + service.Namespace + "/" + service.Name
-		pending := sharding.WantsLoadBalancer(service) && len(service.Status.LoadBalancer.Ingress) == 0 && c.overdue(service.CreationTimestamp.Time)
+		pending := serviceowner.WantsLoadBalancer(service) && len(service.Status.LoadBalancer.Ingress) == 0 && c.overdue(service.CreationTimestamp.Time)
 		a := c.Assign(service)
 		advice := c.Unserved(a)
 		switch {
@@ -20,7 +21,7 @@ func checkServices(c Case, r *Report) {
 		case a.Shard != nil:
 			r.add(Warning, "ServiceWaiting", fmt.Sprintf("Shard %s serves the Service, but has given it no address.", a.Shard.View.Name),
 				"multiccm explain shows the Event that names the cause.", ref)
-		case a.Reason == sharding.NotDefault && !anotherCCMRuns:
+		case a.Reason == serviceowner.NotDefault && !anotherCCMRuns:
 			r.add(Error, "UnservedService", advice.Cause+" Nobody else has given it an address.", advice.Fix, ref)
 		default:
 			r.add(Warning, "UnservedService", advice.Cause+" It has no address, so probably nobody serves it.", advice.Fix, ref)

@@ -9,29 +9,31 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
+	"github.com/multiccm/multiccm/internal/shardstatus"
 	"github.com/multiccm/multiccm/sharding"
 )
 
-func checkShardsExist(c Case, r *Report) {
+func checkShardsExist(c Input, r *Report) {
 	for _, lease := range c.AllLeases {
-		_, isShard := lease.Annotations[sharding.SchemesAnnotation]
-		if isShard && lease.Namespace != c.Namespace && sharding.PeerOf(lease).Held(c.Now) {
+		peer := sharding.PeerOf(lease)
+		if len(peer.Schemes) > 0 && lease.Namespace != c.Namespace && peer.Held(c.Now) {
 			r.add(Error, "LeaseNamespace", fmt.Sprintf("A shard holds its Lease outside %s. Shards in different namespaces cannot see each other.", c.Namespace),
 				"Give every installation, and this command, the same --leader-elect-resource-namespace.", leaseRef(lease))
 		}
 	}
-	if len(c.Shards) == 0 && len(c.Examinations) == 0 {
+	if len(c.Shards) == 0 && len(c.Preflights) == 0 {
 		r.add(Warning, "NoShard", fmt.Sprintf("No shard has a Lease in %s.", c.Namespace),
 			"Install multiccm. If it runs, its log and the Events of that namespace say why it takes no Lease.")
 	}
 }
 
-func checkHolders(c Case, r *Report) {
+func checkHolders(c Input, r *Report) {
 	for _, s := range c.Shards {
 		name := s.View.Name
-		switch inUse := slices.ContainsFunc(c.Nodes, func(n *v1.Node) bool { return sharding.StampOf(n).Shard == name }); {
+		inUse := slices.ContainsFunc(c.Nodes, func(n *v1.Node) bool { return sharding.OwnerOf(n).Shard == name })
+		switch {
 		case !s.HasLease:
-			r.add(Warning, "NoHolder", "Nodes have the stamp of a shard that has no Lease. It was removed, or runs with --leader-elect=false.",
+			r.add(Warning, "NoHolder", "Nodes are recorded as owned by a shard that has no Lease. It was removed, or runs with --leader-elect=false.",
 				"Run the shard, or another that finds these machines and so takes the Nodes over.", shardRef(name))
 		case s.Abandoned(c.Now) && !inUse:
 			r.add(Warning, "NoHolder", fmt.Sprintf("Shard %s has no Nodes, and has had no holder for %s.", name, c.Age(s.HeldUntil)),
@@ -45,13 +47,13 @@ func checkHolders(c Case, r *Report) {
 	}
 }
 
-// checkComplaints finds the shards that nobody can run, and that may never have had a Lease.
-func checkComplaints(c Case, r *Report) {
+// checkLeaseWarnings finds the shards that nobody can run, and that may never have had a Lease.
+func checkLeaseWarnings(c Input, r *Report) {
 	latest := map[sharding.Name]*v1.Event{}
-	for _, event := range c.Complaints {
+	for _, event := range c.LeaseWarnings {
 		name, isShard := sharding.ShardOfLease(event.InvolvedObject.Name)
-		examined := slices.ContainsFunc(c.Examinations, func(e Examination) bool { return e.Shard == name })
-		if isShard && fixes[event.Reason] != "" && !examined && !c.Peers[name].Held(c.Now) &&
+		tried := slices.ContainsFunc(c.Preflights, func(e Preflight) bool { return e.Shard == name })
+		if isShard && fixes[event.Reason] != "" && !tried && !c.Peers[name].Held(c.Now) &&
 			(latest[name] == nil || !event.LastTimestamp.Before(&latest[name].LastTimestamp)) {
 			latest[name] = event
 		}
@@ -69,7 +71,7 @@ var fixes = map[string]string{
 	"ScopeMismatch":       "Correct the endpoint or the credentials, or re-scope the shard.",
 }
 
-func checkHealth(c Case, r *Report) {
+func checkHealth(c Input, r *Report) {
 	for _, s := range c.Shards {
 		if s.Held(c.Now) {
 			r.addHealth(s.View.Name, s.Health)
@@ -81,8 +83,8 @@ func checkHealth(c Case, r *Report) {
 	}
 }
 
-// addHealth takes a holder's account of a shard, or an Examination's.
-func (r *Report) addHealth(name sharding.Name, health sharding.Health) {
+// addHealth takes a holder's account of a shard, or a Preflight's.
+func (r *Report) addHealth(name sharding.Name, health shardstatus.Health) {
 	if health.ConfigError != "" {
 		r.add(Error, "ConfigInvalid", health.ConfigError, fixes["ConfigInvalid"], shardRef(name))
 	}
@@ -94,17 +96,17 @@ func (r *Report) addHealth(name sharding.Name, health sharding.Health) {
 		state := health.Endpoints[endpoint]
 		cause := fmt.Sprintf("Endpoint %s: %s", endpoint, state.Message)
 		switch state.State {
-		case sharding.EndpointFailing:
+		case shardstatus.EndpointFailing:
 			r.add(Error, "EndpointFailing", cause, "Check the cloud, and the network, DNS and certificates on the way to it.", shardRef(name))
-		case sharding.EndpointRejected:
+		case shardstatus.EndpointRejected:
 			r.add(Error, "CredentialsRejected", cause, fixes["CredentialsRejected"], shardRef(name))
-		case sharding.EndpointWrongScope:
+		case shardstatus.EndpointWrongScope:
 			r.add(Error, "ScopeMismatch", cause, fixes["ScopeMismatch"], shardRef(name))
 		}
 	}
 }
 
-func checkOverlaps(c Case, r *Report) {
+func checkOverlaps(c Input, r *Report) {
 	for _, s := range c.Shards {
 		for _, name := range c.Peers.Overlapping(s.View.Name, c.Now) {
 			if name > s.View.Name && !s.Abandoned(c.Now) && !c.divided(s, c.Shard(name)) {
@@ -116,7 +118,7 @@ func checkOverlaps(c Case, r *Report) {
 }
 
 // divided reports whether both shards have selectors, and no Node matches both.
-func (c Case) divided(a, b *inspect.Shard) bool {
+func (c Input) divided(a, b *inspect.Shard) bool {
 	return !a.Selector.Empty() && !b.Selector.Empty() && !slices.ContainsFunc(c.Nodes, func(n *v1.Node) bool {
 		return a.Selector.Matches(labels.Set(n.Labels)) && b.Selector.Matches(labels.Set(n.Labels))
 	})

@@ -10,6 +10,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 
 	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
+	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/sharding"
 )
@@ -18,7 +19,7 @@ import (
 var stockLease = regexp.MustCompile(`cloud-controller|cloud-provider|(^|-)(ccm|cpi)($|-)`)
 
 // stockCCMs returns the CCM Leases that are held, and not by a replica of multiccm.
-func (c Case) stockCCMs() []*coordinationv1.Lease {
+func (c Input) stockCCMs() []*coordinationv1.Lease {
 	return slices.DeleteFunc(slices.Clone(c.AllLeases), func(lease *coordinationv1.Lease) bool {
 		peer := sharding.PeerOf(lease)
 		ours := len(peer.Schemes) > 0 || slices.ContainsFunc(c.Shards, func(s *inspect.Shard) bool { return s.Holder == peer.Holder })
@@ -26,7 +27,7 @@ func (c Case) stockCCMs() []*coordinationv1.Lease {
 	})
 }
 
-func checkStockCCMs(c Case, r *Report) {
+func checkStockCCMs(c Input, r *Report) {
 	danger := c.dangerFromStockCCMs()
 	if c.Guarded || danger == "" {
 		return
@@ -38,15 +39,15 @@ func checkStockCCMs(c Case, r *Report) {
 }
 
 // dangerFromStockCCMs says why some Nodes cannot be a stock CCM's, whose Lease does not name its cloud.
-func (c Case) dangerFromStockCCMs() string {
+func (c Input) dangerFromStockCCMs() string {
 	sources := map[string]bool{}
 	for _, node := range c.Nodes {
-		if owner := c.Shard(sharding.StampOf(node).Shard); owner != nil && owner.Idle() == "" {
+		if owner := c.Shard(sharding.OwnerOf(node).Shard); owner != nil && owner.Idle() == "" {
 			return fmt.Sprintf("Shard %s owns some of the Nodes.", owner.View.Name)
 		}
 		if node.Spec.ProviderID != "" {
 			sources[c.sourceOf(node.Spec.ProviderID)] = true
-		} else if !sharding.Uninitialized(node) {
+		} else if !nodeinfo.Uninitialized(node) {
 			sources["no cloud"] = true
 		}
 	}
@@ -56,7 +57,7 @@ func (c Case) dangerFromStockCCMs() string {
 	return fmt.Sprintf("The Nodes come from several places: %s.", strings.Join(slices.Sorted(maps.Keys(sources)), ", "))
 }
 
-func (c Case) sourceOf(providerID string) string {
+func (c Input) sourceOf(providerID string) string {
 	if name, _ := c.MachineOf(providerID); name != "" {
 		return name
 	}

@@ -27,7 +27,7 @@ type Report struct {
 	Reason   sharding.Reason `json:"reason"`
 	Why      string          `json:"why"`
 	Evidence []Fact          `json:"evidence"`
-	Shards   []Judgement     `json:"shards"`
+	Shards   []ShardDecision `json:"shards"`
 	Next     string          `json:"next"`
 	IfStuck  string          `json:"ifStuck,omitempty"`
 
@@ -35,14 +35,14 @@ type Report struct {
 	Events []Event `json:"events"`
 }
 
-// Fact is something about the object that the judgement rests on.
+// Fact is something about the object that the decision rests on.
 type Fact struct {
 	Name  string `json:"name"`
 	Value string `json:"value"`
 }
 
-// Judgement is one shard's view of the object.
-type Judgement struct {
+// ShardDecision is one shard's view of the object.
+type ShardDecision struct {
 	Shard  sharding.Name   `json:"shard"`
 	Reason sharding.Reason `json:"reason"`
 	Why    string          `json:"why"`
@@ -59,7 +59,7 @@ type Event struct {
 }
 
 func newReport(c *inspect.Cluster, kind, namespace, name string, events []*v1.Event) Report {
-	r := Report{Kind: kind, Namespace: namespace, Name: name, Shards: []Judgement{}, Events: []Event{}}
+	r := Report{Kind: kind, Namespace: namespace, Name: name, Shards: []ShardDecision{}, Events: []Event{}}
 	for _, e := range events {
 		at := cmp.Or(e.LastTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time)
 		r.Events = append(r.Events, Event{Time: at.UTC(), Type: e.Type, Reason: e.Reason, Message: e.Message, age: c.Age(at)})

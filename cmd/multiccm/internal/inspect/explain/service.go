@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
+	"github.com/multiccm/multiccm/internal/serviceowner"
 	"github.com/multiccm/multiccm/sharding"
 )
 
@@ -16,8 +17,8 @@ func Service(c *inspect.Cluster, service *v1.Service, events []*v1.Event) Report
 	r := newReport(c, "Service", service.Namespace, service.Name, events)
 	r.noteService(c, service)
 	for _, s := range c.Shards {
-		_, reason := c.Duty(s, service)
-		r.Shards = append(r.Shards, Judgement{Shard: s.View.Name, Reason: reason, Why: inspect.ServiceCause(reason)})
+		_, reason := c.Action(s, service)
+		r.Shards = append(r.Shards, ShardDecision{Shard: s.View.Name, Reason: reason, Why: inspect.ServiceCause(reason)})
 	}
 
 	a := c.Assign(service)
@@ -29,7 +30,7 @@ func Service(c *inspect.Cluster, service *v1.Service, events []*v1.Event) Report
 	}
 	r.Owner, r.Why = a.Shard.View.Name, inspect.ServiceCause(a.Reason)
 	switch {
-	case a.Duty == sharding.CleanUp:
+	case a.Action == serviceowner.CleanUp:
 		r.Next = fmt.Sprintf("Shard %s deletes the load balancer, and then removes its finalizer.", r.Owner)
 		r.IfStuck = "A DeleteLoadBalancerFailed Event names the cause. Removing the finalizer by hand may leave the load balancer behind."
 	case len(service.Status.LoadBalancer.Ingress) == 0:
@@ -57,6 +58,6 @@ func (r *Report) noteService(c *inspect.Cluster, service *v1.Service) {
 		r.note("deleted", c.Age(service.DeletionTimestamp.Time)+" ago")
 	}
 	if service.Spec.LoadBalancerClass == nil {
-		r.note("default shard", string(cmp.Or(c.Default, sharding.NoShard)))
+		r.note("default shard", string(cmp.Or(c.Default, serviceowner.NoShard)))
 	}
 }

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
-	"github.com/multiccm/multiccm/controllers"
+	"github.com/multiccm/multiccm/internal/deletion"
+	"github.com/multiccm/multiccm/internal/shardstatus"
 	"github.com/multiccm/multiccm/sharding"
 )
 
@@ -33,8 +34,8 @@ type Shard struct {
 	Acting  bool      `json:"acting"`
 
 	// Backend is the state of the worst endpoint. Health is the last holder's own account.
-	Backend sharding.EndpointState `json:"backend"`
-	Health  sharding.Health        `json:"health"`
+	Backend shardstatus.EndpointState `json:"backend"`
+	Health  shardstatus.Health        `json:"health"`
 
 	Nodes Counts `json:"nodes"`
 	Brake bool   `json:"brake"`
@@ -57,7 +58,7 @@ type Group struct {
 }
 
 // unknown is the state of a backend that has no holder to report on it.
-const unknown sharding.EndpointState = "unknown"
+const unknown shardstatus.EndpointState = "unknown"
 
 // Of returns the status of a cluster.
 func Of(c *inspect.Cluster) Report {
@@ -72,7 +73,7 @@ func Of(c *inspect.Cluster) Report {
 			unowned[placement.Reason] = append(unowned[placement.Reason], node.Name)
 		}
 		for _, s := range placement.Shards {
-			counts[s.View.Name].add(placement.Relation, controllers.StateOf(s.Status(node)))
+			counts[s.View.Name].add(placement.Relation, deletion.StateOf(s.Status(node)))
 		}
 	}
 	for _, s := range c.Shards {
@@ -84,16 +85,16 @@ func Of(c *inspect.Cluster) Report {
 	return report
 }
 
-func (c *Counts) add(relation sharding.Relation, state string) {
+func (c *Counts) add(relation sharding.Relation, state deletion.State) {
 	if relation == sharding.Owned {
 		c.Owned++
 	}
 	switch state {
-	case controllers.StateWaiting:
+	case deletion.StateWaiting:
 		c.Waiting++
-	case controllers.StateStopped:
+	case deletion.StateStopped:
 		c.Stopped++
-	case controllers.StateMissing:
+	case deletion.StateMissing:
 		c.Missing++
 	}
 }
@@ -118,9 +119,9 @@ func describe(s *inspect.Shard, counts Counts) Shard {
 	return shard
 }
 
-func worst(endpoints map[string]sharding.EndpointHealth) sharding.EndpointState {
-	for _, state := range []sharding.EndpointState{
-		sharding.EndpointWrongScope, sharding.EndpointRejected, sharding.EndpointFailing, sharding.EndpointPending, sharding.EndpointHealthy,
+func worst(endpoints map[string]shardstatus.EndpointHealth) shardstatus.EndpointState {
+	for _, state := range []shardstatus.EndpointState{
+		shardstatus.EndpointWrongScope, shardstatus.EndpointRejected, shardstatus.EndpointFailing, shardstatus.EndpointPending, shardstatus.EndpointHealthy,
 	} {
 		for _, endpoint := range endpoints {
 			if endpoint.State == state {

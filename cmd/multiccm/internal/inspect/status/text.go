@@ -70,7 +70,7 @@ func (r Report) shardTable(wide bool) string {
 
 func (s Shard) controllers() string {
 	var names []string
-	for _, controller := range s.Health.Duties.Controllers {
+	for _, controller := range s.Health.ControllerConfig.Controllers {
 		names = append(names, string(controller))
 	}
 	return strings.Join(names, ",")

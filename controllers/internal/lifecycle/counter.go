@@ -1,0 +1,73 @@
+package lifecycle
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/utils/clock"
+
+	"github.com/multiccm/multiccm/controllers/internal/observer"
+	"github.com/multiccm/multiccm/internal/deletion"
+	"github.com/multiccm/multiccm/internal/nodestate"
+)
+
+// countsTTL is how long a count is reused. Counting visits every Node, so the
+// Nodes that are synced at the same moment share one count.
+const countsTTL = 100 * time.Millisecond
+
+// scopeCounter counts the shard's Nodes for the brake. When too few machines
+// have a recent lookup to decide, it has the others looked up.
+type scopeCounter struct {
+	observer   *observer.Observer
+	clock      clock.Clock
+	policy     deletion.Policy
+	pollPeriod time.Duration
+
+	mu        sync.Mutex
+	countedAt time.Time
+	statuses  []nodestate.Status
+	counts    deletion.ScopeCounts
+
+	// refreshed has the result of refresh for each scope, since the last count.
+	refreshed map[string]bool
+}
+
+// countsAfter returns counts that include every lookup answered by the given time.
+func (c *scopeCounter) countsAfter(answered time.Time) deletion.ScopeCounts {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := c.clock.Now()
+	if !c.countedAt.After(answered) || now.Sub(c.countedAt) > countsTTL {
+		c.countedAt = now
+		c.statuses = c.observer.Statuses()
+		c.counts = c.policy.CountByScope(c.statuses)
+		c.refreshed = map[string]bool{}
+	}
+	return c.counts
+}
+
+// refresh queues a lookup of each machine of scope that has had none since the
+// given time, even if its Node is Ready. It reports whether any lookup is pending.
+func (c *scopeCounter) refresh(scope string, since time.Time) (pending bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	pending, done := c.refreshed[scope]
+	if done {
+		return pending
+	}
+	retryBefore := c.countedAt.Add(-c.pollPeriod)
+	for _, status := range c.statuses {
+		if !slices.Contains(c.policy.ScopesOf(status), scope) {
+			continue
+		}
+		last := status.Observation
+		due := last.Started.Before(since) || last.Err != nil && last.Answered.Before(retryBefore)
+		if due {
+			c.observer.Reread(status.Node.Name)
+		}
+		pending = pending || due || status.LookupPending
+	}
+	c.refreshed[scope] = pending
+	return pending
+}

@@ -1,0 +1,109 @@
+// Package nodestore is how the controllers read Nodes, write to them, and record
+// Events on them.
+package nodestore
+
+import (
+	"context"
+	"fmt"
+	"unique"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/multiccm/multiccm/internal/notify"
+	"github.com/multiccm/multiccm/providers"
+)
+
+// Cache is the informer for all Nodes, whoever owns them. The Nodes that it
+// returns are shared, and must not be changed.
+type Cache struct {
+	informer cache.SharedIndexInformer
+}
+
+// NewCache returns a Cache that indexes Nodes by the machine ID of each of these types.
+func NewCache(kube *rest.Config, types []providers.Type) (*Cache, error) {
+	client, err := newLeanClient(kube)
+	if err != nil {
+		return nil, fmt.Errorf("creating a client for Nodes: %w", err)
+	}
+	indexers := cache.Indexers{}
+	for _, t := range types {
+		indexers[t.Name] = func(obj any) ([]string, error) {
+			if id, err := t.ParseID(obj.(*v1.Node).Spec.ProviderID); err == nil {
+				return []string{id}, nil
+			}
+			return nil, nil // An error would panic the informer.
+		}
+	}
+	informer := cache.NewSharedIndexInformer(cache.NewListWatchFromClient(client, "nodes", metav1.NamespaceAll, fields.Everything()), &v1.Node{}, 0, indexers)
+	err = informer.SetTransform(func(obj any) (any, error) {
+		if node, ok := obj.(*v1.Node); ok {
+			trim(node)
+		}
+		return obj, nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("watching Nodes: %w", err)
+	}
+	return &Cache{informer: informer}, nil
+}
+
+// trim drops what no controller reads, which is most of a Node's size.
+func trim(node *v1.Node) {
+	node.ManagedFields = nil
+	status := v1.NodeStatus{Addresses: node.Status.Addresses, NodeInfo: node.Status.NodeInfo}
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == v1.NodeReady || condition.Type == v1.NodeNetworkUnavailable {
+			status.Conditions = append(status.Conditions, condition)
+		}
+	}
+	node.Status = status
+	intern(node.Labels)
+	intern(node.Annotations)
+}
+
+// intern saves memory by letting Nodes share equal keys and values.
+func intern(values map[string]string) {
+	for key, value := range values {
+		values[unique.Make(key).Value()] = unique.Make(value).Value()
+	}
+}
+
+// Run watches until ctx ends.
+func (c *Cache) Run(ctx context.Context) { c.informer.RunWithContext(ctx) }
+
+// HasSynced reports whether the Cache has seen every Node once.
+func (c *Cache) HasSynced() bool { return c.informer.HasSynced() }
+
+// Get returns the named Node, or nil.
+func (c *Cache) Get(name string) *v1.Node {
+	obj, _, _ := c.informer.GetStore().GetByKey(name) // An in-memory store does not fail.
+	node, _ := obj.(*v1.Node)
+	return node
+}
+
+// List returns all Nodes, in no order.
+func (c *Cache) List() []*v1.Node { return asNodes(c.informer.GetStore().List()) }
+
+// WithMachine returns the Nodes whose providerID names the machine.
+func (c *Cache) WithMachine(t providers.Type, id string) []*v1.Node {
+	objects, _ := c.informer.GetIndexer().ByIndex(t.Name, id) // Fails only for a type that NewCache was not given.
+	return asNodes(objects)
+}
+
+func asNodes(objects []any) []*v1.Node {
+	nodes := make([]*v1.Node, len(objects))
+	for i, obj := range objects {
+		nodes[i] = obj.(*v1.Node)
+	}
+	return nodes
+}
+
+// Watch calls changed for every Node and then for every change, until ctx ends.
+// It returns after the last call. old or current is nil if there is none.
+func (c *Cache) Watch(ctx context.Context, changed func(old, current *v1.Node)) error {
+	return notify.Watch(ctx, c.informer, changed)
+}

@@ -1,0 +1,120 @@
+package observer
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/multiccm/multiccm/internal/nodeinfo"
+	"github.com/multiccm/multiccm/internal/nodestate"
+	"github.com/multiccm/multiccm/internal/notify"
+	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/sharding"
+)
+
+// Intervals between lookups. They are counted in ticks of the poll period, so
+// that all Nodes that are due fall into the same batch.
+const (
+	everyTick   = 1
+	afterErrors = 5
+	backedOff   = 15
+
+	// onRefresh means that the Node is not polled.
+	onRefresh = 0
+)
+
+// backOffAfter is how long a machine stays stopped or missing before it is polled less often.
+const backOffAfter = 10 * time.Minute
+
+// pollInterval returns how often to look up a Node whose machine has been in the
+// same state for the given time.
+func pollInterval(s nodestate.Status, unchangedFor time.Duration) int {
+	state := s.Observation.State
+	// If a Ready Node's machine was seen stopped, it has probably started since.
+	needsPolling := suspect(s) || nodeinfo.Uninitialized(s.Node) || state == providers.Stopped
+	down := state != providers.Running && state != providers.Unknown
+	switch {
+	case needsPolling && down && unchangedFor > backOffAfter:
+		return backedOff
+	case needsPolling:
+		return everyTick
+	case state == providers.Unknown:
+		return afterErrors
+	}
+	return onRefresh
+}
+
+// suspect reports whether the Node is not Ready, or is marked missing.
+func suspect(s nodestate.Status) bool {
+	_, missing := sharding.MissingSince(s.Node)
+	return missing || !nodeinfo.ReadinessOf(s.Node).Ready
+}
+
+// outdated reports whether the Node needs a lookup at once: it has had none, or
+// none since it stopped being Ready.
+func outdated(s nodestate.Status) bool {
+	return s.Observation.Started.IsZero() || !nodeinfo.ReadinessOf(s.Node).Ready && !s.ObservedSinceNotReady()
+}
+
+// poll queues the periodic lookups until ctx ends. It reviews Foreign Nodes
+// too, since a change of another shard's Lease can make them candidates.
+func (o *Observer) poll(ctx context.Context) {
+	poll := o.config.Clock.NewTicker(o.config.PollPeriod)
+	defer poll.Stop()
+	refresh := o.config.Clock.NewTicker(o.config.RefreshPeriod)
+	defer refresh.Stop()
+	tick := 0
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-refresh.C():
+			o.reviewEach(o.config.Nodes.List(), always)
+		case now := <-poll.C():
+			tick++
+			o.reviewEach(o.unsettled(), o.dueAt(tick, now))
+		}
+	}
+}
+
+func (o *Observer) dueAt(tick int, now time.Time) dueFunc {
+	return func(s nodestate.Status, e *entry) bool {
+		interval := pollInterval(s, now.Sub(e.stateSince))
+		// In a burst, many Nodes have just been looked up and only wait for their writes.
+		justSeen := interval == everyTick && now.Sub(s.Observation.Started) < o.config.PollPeriod/4
+		waitsForWorker := e.unconsumed && !suspect(s) && s.Observation.State == providers.Running
+		return interval != onRefresh && tick%interval == 0 && !justSeen && !waitsForWorker
+	}
+}
+
+func (o *Observer) unsettled() []*v1.Node {
+	all := o.config.Nodes.List()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.DeleteFunc(all, func(node *v1.Node) bool {
+		e := o.entries[node.Name]
+		return e != nil && e.settled
+	})
+}
+
+// followChanges looks up each machine that the backend reports as changed. If
+// the feed returns early, as it does after a panic, it is started again.
+func (o *Observer) followChanges(ctx context.Context, feed providers.ChangeFeed) {
+	for {
+		feed.WatchMachines(ctx, o.machineChanged)
+		if !notify.Sleep(ctx, o.config.Clock, o.config.PollPeriod, nil) {
+			return
+		}
+	}
+}
+
+func (o *Observer) machineChanged(id string) {
+	for _, node := range o.config.Nodes.WithMachine(o.View().Type, id) {
+		o.review(node.Name, func(_ nodestate.Status, e *entry) bool {
+			e.repeat = e.inFlight // A lookup in flight may have been answered before the change.
+			return true
+		})
+	}
+}

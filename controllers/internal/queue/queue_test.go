@@ -1,0 +1,89 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	cloudapi "k8s.io/cloud-provider/api"
+	"k8s.io/utils/clock"
+
+	"github.com/multiccm/multiccm/internal/notify"
+)
+
+// The tests run on the simulated clock of testing/synctest, so the times are exact.
+
+// attempts runs one worker for an hour, and returns when each key was processed.
+func attempts(t *testing.T, keys []string, process func(key string, attempt int) error) map[string][]time.Duration {
+	times := map[string][]time.Duration{}
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		q := New[string]("", "key", Backoff{First: time.Second, Longest: 4 * time.Second})
+		for _, key := range keys {
+			q.Add(key)
+		}
+		start := time.Now()
+		q.Run(ctx, 1, func(_ context.Context, key string) error {
+			times[key] = append(times[key], time.Since(start))
+			return process(key, len(times[key]))
+		})
+	})
+	return times
+}
+
+func TestAKeyThatFailsIsRetriedLaterAndHoldsUpNoOther(t *testing.T) {
+	const s = time.Second
+	got := attempts(t, []string{"panics", "fails", "waits", "works"}, func(key string, attempt int) error {
+		switch {
+		case key == "panics" && attempt == 1:
+			panic("bug")
+		case key == "fails" && attempt <= 4:
+			return errors.New("refused")
+		case key == "waits" && attempt == 1:
+			return fmt.Errorf("ensuring: %w", cloudapi.NewRetryError("provisioning", time.Minute))
+		}
+		return nil
+	})
+	want := map[string][]time.Duration{
+		"panics": {0, s},
+		"fails":  {0, s, 3 * s, 7 * s, 11 * s},
+		"waits":  {0, time.Minute},
+		"works":  {0},
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestDebounceMergesABurstButNotForEver(t *testing.T) {
+	for name, c := range map[string]struct {
+		requests int
+		want     []time.Duration
+	}{
+		"one request":  {1, []time.Duration{time.Second}},
+		"a burst":      {4, []time.Duration{2 * time.Second}},
+		"a long burst": {20, []time.Duration{5 * time.Second, 7100 * time.Millisecond}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			trigger, start := notify.NewTrigger(), time.Now()
+			go func() {
+				for range c.requests {
+					trigger.Send()
+					time.Sleep(300 * time.Millisecond)
+				}
+			}()
+			var got []time.Duration
+			Debounce{Quiet: time.Second, Longest: 5 * time.Second}.Run(ctx, clock.RealClock{}, trigger, func() { got = append(got, time.Since(start)) })
+			if diff := cmp.Diff(c.want, got); diff != "" {
+				t.Errorf("%s: %s", name, diff)
+			}
+		})
+	}
+}

@@ -1,0 +1,64 @@
+package controllers
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/client-go/kubernetes"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/multiccm/multiccm/controllers/internal/nodestore"
+	"github.com/multiccm/multiccm/controllers/internal/service"
+	"github.com/multiccm/multiccm/internal/dryrun"
+	"github.com/multiccm/multiccm/internal/metrics"
+	"github.com/multiccm/multiccm/sharding"
+)
+
+// Writer is where all output of one shard's controllers goes: changes to the
+// cloud, writes to Nodes and Services, Events and metrics. The choice of Writer
+// is the only difference between a real run and a dry run.
+type Writer struct {
+	applier      dryrun.Applier
+	newNodeStore func(*nodestore.Cache) *nodestore.Store
+	services     service.Writer
+	events       record.EventSink
+	metrics      *metrics.Controllers
+}
+
+// NewWriter returns a Writer that makes changes, and registers the controllers'
+// metrics. kube should refuse writes unless this process leads the shard: see
+// the Fence of package lease.
+func NewWriter(shard sharding.Name, kube *rest.Config, registry prometheus.Registerer) (*Writer, error) {
+	client, err := kubernetes.NewForConfig(kube)
+	if err != nil {
+		return nil, fmt.Errorf("creating a Kubernetes client for shard %s: %w", shard, err)
+	}
+	metadataClient, err := metadata.NewForConfig(kube)
+	if err != nil {
+		return nil, fmt.Errorf("creating a metadata client for shard %s: %w", shard, err)
+	}
+	return &Writer{
+		applier:      dryrun.Execute,
+		newNodeStore: func(cache *nodestore.Cache) *nodestore.Store { return nodestore.NewStore(cache, metadataClient) },
+		services:     service.NewWriter(client.CoreV1()),
+		events:       &coreclient.EventSinkImpl{Interface: client.CoreV1().Events("")},
+		metrics:      metrics.NewControllers(registry, string(shard)),
+	}, nil
+}
+
+// NewDryRunWriter returns a Writer that changes nothing, and prints each change
+// to plan instead. It exports no metrics, so what did not happen raises no alert.
+func NewDryRunWriter(shard sharding.Name, plan io.Writer) *Writer {
+	applier := dryrun.Print(string(shard), plan)
+	return &Writer{
+		applier:      applier,
+		newNodeStore: func(cache *nodestore.Cache) *nodestore.Store { return nodestore.NewDryRunStore(cache, applier) },
+		services:     service.NewDryRunWriter(applier),
+		events:       dryrun.DiscardEvents{},
+		metrics:      metrics.NewControllers(prometheus.NewRegistry(), string(shard)),
+	}
+}

@@ -1,0 +1,191 @@
+package deletion
+
+import (
+	"slices"
+	"time"
+
+	cloudapi "k8s.io/cloud-provider/api"
+
+	"github.com/multiccm/multiccm/internal/nodeinfo"
+	"github.com/multiccm/multiccm/internal/nodestate"
+	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/sharding"
+)
+
+const (
+	// adoptionAge outlasts the time for which a cloud may not show a new machine.
+	adoptionAge = 10 * time.Minute
+
+	// outlivedAfter is longer than a dead kubelet's Node stays Ready. A Node that
+	// outlives its machine by more was running somewhere else.
+	outlivedAfter = 90 * time.Second
+
+	// lookupValidity is how long having seen the other machines speaks for the credentials.
+	lookupValidity = time.Minute
+)
+
+// Facts is all that a Decision depends on.
+type Facts struct {
+	nodestate.Status
+	Now time.Time
+
+	// HasSibling is true if another shard could have received the machine.
+	HasSibling bool
+
+	// ScopeCounts is called only where the Decision depends on other Nodes.
+	ScopeCounts func() ScopeCounts
+}
+
+// Action is the next step for a Node.
+type Action int
+
+// Only Taint, Untaint, MarkMissing and Delete write to the Node.
+const (
+	Leave Action = iota
+	Taint
+	Untaint
+	MarkMissing
+	// Wait for Decision.Time.
+	Wait
+	// Reread the Node's own machine.
+	Reread
+	// RefreshScope looks up the machines of Decision.Scope that have not been seen since Decision.Time.
+	RefreshScope
+	// Keep a Node whose machine is gone or missing, and say why.
+	Keep
+	Delete
+)
+
+// Cause says why a Node is deleted or kept.
+type Cause string
+
+// The causes of Delete are values of a metric's label.
+const (
+	Terminated Cause = "terminated"
+	NotFound   Cause = "not_found"
+)
+
+// The causes of Keep are reasons of Events.
+const (
+	DeletionDisabled Cause = "DeletionDisabled"
+	NeverDelete      Cause = "NeverDelete"
+	NeverSeen        Cause = "MachineNeverSeen"
+	OtherScope       Cause = "MachineInOtherScope"
+	Braked           Cause = "DeletionBrake"
+)
+
+// Decision is what to do with a Node, with the details that its Action names.
+type Decision struct {
+	Action Action
+	Cause  Cause
+	Scope  string
+	Time   time.Time
+}
+
+// Decide returns the next step for a Node. It is the only source of deletions.
+func (p Policy) Decide(f Facts) Decision {
+	if !f.Relation.OwnedOrCandidate() || f.Node.DeletionTimestamp != nil {
+		return Decision{}
+	}
+	owned, tainted := f.Relation == sharding.Owned, nodeinfo.HasTaint(f.Node, cloudapi.TaintNodeShutdown)
+	switch {
+	case owned && tainted && nodeinfo.ReadinessOf(f.Node).Ready:
+		return Decision{Action: Untaint}
+	case f.Observation.Missed():
+		return p.decideMissing(f)
+	case !f.ObservedSinceNotReady():
+	case f.Observation.State == providers.Stopped && owned && !tainted:
+		return Decision{Action: Taint}
+	case f.Observation.State == providers.Terminated:
+		if cause := p.exemption(f); cause != "" {
+			return Decision{Action: Keep, Cause: cause}
+		}
+		return Decision{Action: Delete, Cause: Terminated}
+	}
+	return Decision{}
+}
+
+func (p Policy) exemption(f Facts) Cause {
+	switch {
+	case !p.Delete:
+		return DeletionDisabled
+	case HasNeverDeleteLabel(f.Node):
+		return NeverDelete
+	}
+	return ""
+}
+
+func (p Policy) decideMissing(f Facts) Decision {
+	readiness := nodeinfo.ReadinessOf(f.Node)
+	scope, searched := wholeShard, len(f.Observation.Searched) > 0
+	switch {
+	case f.Relation == sharding.Owned:
+		scope = sharding.OwnerOf(f.Node).Scope
+		searched = slices.Contains(f.Observation.Searched, scope)
+	case p.adopts(f.Status) && f.Now.Sub(f.Node.CreationTimestamp.Time) >= adoptionAge:
+	case (!readiness.Ready || nodeinfo.Uninitialized(f.Node)) && f.Now.Sub(readiness.Since) >= p.Grace:
+		return Decision{Action: Keep, Cause: NeverSeen}
+	default:
+		return Decision{}
+	}
+
+	exemption := p.exemption(f)
+	brake := BrakeOn
+	if searched && exemption == "" && looksDestroyed(f) {
+		brake = f.ScopeCounts()[scope].Brake(p.Limit, time.Time{})
+	}
+	missingSince, marked := sharding.MissingSince(f.Node)
+	due := later(missingSince, readiness.Since).Add(p.Grace)
+	switch {
+	case brake == BrakeOff:
+		return Decision{Action: Delete, Cause: Terminated}
+	case !marked:
+		return Decision{Action: MarkMissing}
+	case readiness.Ready:
+		return Decision{}
+	case exemption != "":
+		return Decision{Action: Keep, Cause: exemption}
+	case !searched:
+		return Decision{Action: Keep, Cause: OtherScope, Scope: scope}
+	case !f.Now.Before(due):
+		return p.decideOverdue(f, scope, due)
+	case brake == BrakeUnsure:
+		return Decision{Action: RefreshScope, Scope: scope}
+	}
+	return Decision{Action: Wait, Time: due}
+}
+
+// looksDestroyed reports whether nothing about this Node suggests that its
+// vanished machine was moved instead.
+func looksDestroyed(f Facts) bool {
+	missingSince, marked := sharding.MissingSince(f.Node)
+	outlived := marked && nodeinfo.ReadinessOf(f.Node).Since.Sub(missingSince) > outlivedAfter
+	return f.Observation.State == providers.Vanished && f.ObservedSinceNotReady() && !f.HasSibling && !outlived
+}
+
+// decideOverdue decides for a Node that has been missing and not Ready for the grace.
+func (p Policy) decideOverdue(f Facts, scope string, due time.Time) Decision {
+	secondRead := f.ObservedSinceNotReady() && f.Observation.Snapshot.Missing && !f.Observation.Started.Before(due)
+	if !secondRead {
+		return Decision{Action: Reread}
+	}
+	if f.Observation.State == providers.Vanished {
+		return Decision{Action: Delete, Cause: Terminated}
+	}
+	since := later(due, f.Now.Add(-lookupValidity))
+	switch f.ScopeCounts()[scope].Brake(p.Limit, since) {
+	case BrakeOff:
+		return Decision{Action: Delete, Cause: NotFound}
+	case BrakeUnsure:
+		return Decision{Action: RefreshScope, Scope: scope, Time: since}
+	default:
+		return Decision{Action: Keep, Cause: Braked, Scope: scope}
+	}
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}

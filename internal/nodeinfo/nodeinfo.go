@@ -1,0 +1,69 @@
+// Package nodeinfo answers simple questions about a Node object.
+package nodeinfo
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	cloudapi "k8s.io/cloud-provider/api"
+)
+
+// Uninitialized reports whether the Node has the taint that makes it wait for a
+// cloud controller manager.
+func Uninitialized(node *v1.Node) bool {
+	return HasTaint(node, cloudapi.TaintExternalCloudProvider)
+}
+
+// HasTaint reports whether the Node has a taint with this key.
+func HasTaint(node *v1.Node, key string) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == key })
+}
+
+// RemoveTaint takes every taint with this key off node.
+func RemoveTaint(node *v1.Node, key string) {
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == key })
+}
+
+// Readiness says whether a Node is Ready, and since when that has been so.
+type Readiness struct {
+	Ready bool
+	Since time.Time
+}
+
+// Equal reports whether both describe the same period of being Ready, or of not being Ready.
+func (r Readiness) Equal(other Readiness) bool {
+	return r.Ready == other.Ready && r.Since.Equal(other.Since)
+}
+
+// ReadinessOf reads the Node's Ready condition. A Node that has never reported
+// one counts as not Ready since its creation.
+func ReadinessOf(node *v1.Node) Readiness {
+	readiness := Readiness{Since: node.CreationTimestamp.UTC()}
+	for i := range node.Status.Conditions {
+		condition := &node.Status.Conditions[i]
+		if condition.Type != v1.NodeReady {
+			continue
+		}
+		readiness.Ready = condition.Status == v1.ConditionTrue
+		if condition.LastTransitionTime.After(readiness.Since) {
+			readiness.Since = condition.LastTransitionTime.UTC()
+		}
+	}
+	return readiness
+}
+
+// Differs reports whether a Node has changed in a way that can alter who owns it
+// or what becomes of it. A kubelet's heartbeat is no such change. Either may be nil.
+func Differs(old, current *v1.Node) bool {
+	return old == nil || current == nil ||
+		old.UID != current.UID ||
+		!old.DeletionTimestamp.Equal(current.DeletionTimestamp) ||
+		!maps.Equal(old.Labels, current.Labels) ||
+		!maps.Equal(old.Annotations, current.Annotations) ||
+		old.Status.NodeInfo.SystemUUID != current.Status.NodeInfo.SystemUUID ||
+		!ReadinessOf(old).Equal(ReadinessOf(current)) ||
+		!equality.Semantic.DeepEqual(&old.Spec, &current.Spec)
+}

@@ -1,0 +1,101 @@
+// Package shardstatus defines the health report that a shard's leader writes on
+// the shard's Lease. "multiccm status", "explain" and "doctor" read it, which is
+// how they work without the manager's flags or cloud credentials.
+//
+// The JSON is stored in clusters and printed by "multiccm status", so its keys
+// and values cannot change.
+package shardstatus
+
+import (
+	"encoding/json"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const healthAnnotation = "multiccm.io/health"
+
+// Health is the leader's own report of its state.
+type Health struct {
+	// Endpoints has an entry for every configured endpoint.
+	Endpoints map[string]EndpointHealth `json:"endpoints,omitempty"`
+
+	// WaitingForLease names the stock CCM's Lease while the shard waits for it.
+	WaitingForLease string `json:"waitingForLease,omitempty"`
+
+	// ConfigError is set while the shard runs on an older configuration,
+	// because the current one is invalid.
+	ConfigError string `json:"configError,omitempty"`
+
+	// Disabled maps each feature that bad configuration has turned off to the cause.
+	Disabled map[string]string `json:"disabled,omitempty"`
+
+	ControllerConfig ControllerConfig `json:"duties,omitzero"`
+}
+
+// ReadHealth reads a Lease's annotations. A damaged value reads as the zero Health.
+func ReadHealth(annotations map[string]string) Health {
+	var health Health
+	if err := json.Unmarshal([]byte(annotations[healthAnnotation]), &health); err != nil {
+		return Health{}
+	}
+	return health
+}
+
+// Write puts the report into a Lease's annotations.
+func (h Health) Write(annotations map[string]string) {
+	text, _ := json.Marshal(h) // None of the fields can fail to encode.
+	annotations[healthAnnotation] = string(text)
+}
+
+// ControllerConfig says which controllers the leader runs, and with which
+// deletion flags. It lets a reader of the Lease predict the leader's decisions.
+type ControllerConfig struct {
+	// Controllers are those that are enabled and that the backend supports.
+	Controllers []Controller `json:"controllers,omitempty"`
+
+	// These are the values of the flags of the same names.
+	NodeDeletion  bool            `json:"nodeDeletion"`
+	NotFoundGrace metav1.Duration `json:"notFoundGrace"`
+	NotFoundLimit string          `json:"notFoundLimit"`
+	SoleOwner     bool            `json:"soleOwner"`
+}
+
+// Runs reports whether the leader runs the controller.
+func (c ControllerConfig) Runs(controller Controller) bool {
+	return slices.Contains(c.Controllers, controller)
+}
+
+// Controller names one of a shard's controllers.
+type Controller string
+
+// The controllers.
+const (
+	NodeController      Controller = "node"
+	LifecycleController Controller = "lifecycle"
+	RouteController     Controller = "route"
+	ServiceController   Controller = "service"
+	TaggingController   Controller = "tagging"
+)
+
+// EndpointHealth is the outcome of an endpoint's last probe.
+type EndpointHealth struct {
+	State   EndpointState `json:"state"`
+	Message string        `json:"message,omitempty"`
+}
+
+// EndpointState classifies the outcome of a probe.
+type EndpointState string
+
+const (
+	// EndpointPending has not been probed yet.
+	EndpointPending EndpointState = "pending"
+	// EndpointHealthy passed its last probe.
+	EndpointHealthy EndpointState = "healthy"
+	// EndpointFailing cannot be reached, or answers with errors.
+	EndpointFailing EndpointState = "failing"
+	// EndpointRejected has refused the credentials.
+	EndpointRejected EndpointState = "rejected"
+	// EndpointWrongScope reaches another account than the Lease records.
+	EndpointWrongScope EndpointState = "wrong-scope"
+)
