@@ -6,6 +6,8 @@ import (
 	"context"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 	"github.com/multiccm/multiccm/providers/aws/internal/config"
@@ -73,7 +75,8 @@ func newBackend(ctx context.Context, opts providers.Options, tags *tagging.Flags
 	return &backend{
 		config:     cfg,
 		cloud:      connection,
-		topology:   topology{required: cfg.TopologyTypes, clock: opts.Clock, skipType: map[string]time.Time{}},
+		zones:      zones{loadLock: semaphore.NewWeighted(1)},
+		topology:   topology{required: cfg.TopologyTypes, clock: opts.Clock, optionalLock: semaphore.NewWeighted(1), skipType: map[string]time.Time{}},
 		routes:     routes.New(connection, cfg),
 		tagger:     tagging.New(connection, tags),
 		zoneOutage: expiry{clock: opts.Clock},
@@ -90,7 +93,7 @@ func (b *backend) Probe(ctx context.Context, report func(providers.Endpoint)) {
 
 func (b *backend) Endpoints() []string { return []string{cloud.Endpoint} }
 
-func (b *backend) Close(context.Context) error {
-	b.cloud.Close()
+func (b *backend) Close(ctx context.Context) error {
+	b.cloud.Close(ctx)
 	return nil
 }

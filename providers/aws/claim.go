@@ -59,7 +59,8 @@ func (l *lookup) liveClusterInstances(ctx context.Context, instances []types.Ins
 func uniqueHits[T any](chunk requests, byValue map[string][]T, scope string, describe func(T) hit, id func(T) *string) []hit {
 	var hits []hit
 	for value, same := range chunk {
-		switch matches := byValue[value]; len(matches) {
+		matches := byValue[value]
+		switch len(matches) {
 		case 0:
 			miss(same, scope)
 		case 1:

@@ -70,7 +70,7 @@ func (l *lookup) startZones(ctx context.Context, rs requests) {
 		byZone[zone][value] = same
 	}
 	for _, zone := range byZone {
-		l.start(ctx, zone.all(), func() error {
+		l.start(zone.all(), func() error {
 			own := l.newLookup(l.session)
 			own.startChunks(ctx, zone.chunks(cloud.MaxFilterValues), own.findNamedInstances)
 			own.tasks.Wait()
@@ -160,7 +160,8 @@ func (l *lookup) answerInstances(ctx context.Context, chunk requests, instances 
 func (l *lookup) describeInstance(instance *types.Instance, scope string) providers.Result {
 	id := aws.ToString(instance.InstanceId)
 	var state providers.State
-	switch name := stateOf(instance); name {
+	name := stateOf(instance)
+	switch name {
 	case types.InstanceStateNamePending, types.InstanceStateNameRunning, types.InstanceStateNameStopping, types.InstanceStateNameShuttingDown:
 		state = providers.Running
 	case types.InstanceStateNameStopped:

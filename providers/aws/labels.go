@@ -40,23 +40,23 @@ func (h *hit) setLabel(key, value string) {
 // for a call that only others need.
 func (l *lookup) finish(ctx context.Context, scope string, hits []hit) {
 	inNewZone := func(h *hit) bool { return l.zones.misses(scope, h) }
-	l.startEach(ctx, hits, inNewZone, func(hits []hit) {
+	l.startEach(hits, inNewZone, func(hits []hit) {
 		l.zones.label(ctx, l.session, scope, hits)
-		l.startEach(ctx, answerExcept(hits, l.topology.concerns), l.topology.isRequired, func(hits []hit) {
+		l.startEach(answerExcept(hits, l.topology.concerns), l.topology.isRequired, func(hits []hit) {
 			l.topology.finish(ctx, l.session, hits)
 		})
 	})
 }
 
 // startEach runs task on the hits that pass the test and, beside that, on the others.
-func (l *lookup) startEach(ctx context.Context, hits []hit, test func(*hit) bool, task func([]hit)) {
+func (l *lookup) startEach(hits []hit, test func(*hit) bool, task func([]hit)) {
 	groups, members := map[bool][]hit{}, map[bool][]*request{}
 	for _, h := range hits {
 		passed := test(&h)
 		groups[passed], members[passed] = append(groups[passed], h), append(members[passed], h.request)
 	}
 	for passed, group := range groups {
-		l.start(ctx, members[passed], func() error {
+		l.start(members[passed], func() error {
 			task(group)
 			return nil
 		})

@@ -3,15 +3,12 @@ package aws
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
 
-	"k8s.io/klog/v2"
-
+	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 )
@@ -141,7 +138,8 @@ func planAll(all []*request, region string) map[searchKind]requests {
 	byKind := map[searchKind]requests{}
 	for _, r := range all {
 		var err error
-		if r.search, err = plan(r.Query, region); err != nil {
+		r.search, err = plan(r.Query, region)
+		if err != nil {
 			r.answer(providers.Result{Err: err})
 			continue
 		}
@@ -156,7 +154,7 @@ func planAll(all []*request, region string) map[searchKind]requests {
 // startChunks runs find on each chunk. Its error goes to what it left unanswered.
 func (l *lookup) startChunks(ctx context.Context, chunks []requests, find func(context.Context, requests) error) {
 	for _, chunk := range chunks {
-		l.start(ctx, chunk.all(), func() error {
+		l.start(chunk.all(), func() error {
 			l.slots <- struct{}{}
 			defer func() { <-l.slots }()
 			return find(ctx, chunk)
@@ -164,18 +162,11 @@ func (l *lookup) startChunks(ctx context.Context, chunks []requests, find func(c
 	}
 }
 
-// start runs a task that answers rs. The caller of Lookup cannot recover a panic
-// on this goroutine, and an answer from the cloud must not end the process.
-func (l *lookup) start(ctx context.Context, rs []*request, task func() error) {
+// start runs a task that answers rs, on a goroutine of its own. If the task fails
+// or panics, the requests that it left unanswered get the error.
+func (l *lookup) start(rs []*request, task func() error) {
 	l.tasks.Go(func() {
-		defer func() {
-			if cause := recover(); cause != nil {
-				err := fmt.Errorf("lookup panicked: %v", cause)
-				klog.FromContext(ctx).Error(err, "Recovered from a panic", "stack", string(debug.Stack()))
-				fail(rs, err)
-			}
-		}()
-		if err := task(); err != nil {
+		if err := panics.Recover(task); err != nil {
 			fail(rs, err)
 		}
 	})

@@ -35,7 +35,8 @@ func TestMachinesMatchTheNodesOfTheStockCCM(t *testing.T) {
 	for _, node := range nodes {
 		var stock *v1.Node
 		cluster.Eventually(t, "the stock CCM initialises "+node.Name, func(ctx context.Context) (err error) {
-			if stock, err = api.Node(ctx, node.Name); err == nil && len(stock.Status.Addresses) == 0 {
+			stock, err = api.Node(ctx, node.Name)
+			if err == nil && len(stock.Status.Addresses) == 0 {
 				err = errors.New("it has no address")
 			}
 			return err

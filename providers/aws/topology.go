@@ -10,10 +10,12 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"golang.org/x/sync/semaphore"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 const (
@@ -32,8 +34,8 @@ type topology struct {
 	required *regexp.Regexp
 	clock    clock.PassiveClock
 
-	// exploring lets one call find out about a type for every batch of a burst.
-	exploring cloud.Gate
+	// optionalLock lets one call find out about a type for every batch of a burst.
+	optionalLock *semaphore.Weighted
 
 	mu sync.Mutex
 	// Until these times nothing is asked: at all, for optional types, and for one type.
@@ -68,8 +70,8 @@ func (t *topology) finish(ctx context.Context, session *cloud.Session, hits []hi
 
 // finishSome makes at most one call, and returns the hits that are left.
 func (t *topology) finishSome(ctx context.Context, session *cloud.Session, hits []hit) []hit {
-	if !t.isRequired(&hits[0]) && t.exploring.Enter(ctx) == nil {
-		defer t.exploring.Leave()
+	if !t.isRequired(&hits[0]) && t.optionalLock.Acquire(ctx, 1) == nil {
+		defer t.optionalLock.Release(1)
 	}
 	hits = answerExcept(hits, t.concerns)
 	asked := hits[:min(len(hits), cloud.MaxTopologyIDs)]
@@ -127,7 +129,8 @@ func (t *topology) noteFailure(ctx context.Context, err error, asked []hit) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	logger := klog.FromContext(ctx)
-	switch code := cloud.Code(err); {
+	code := cloud.Code(err)
+	switch {
 	case code == "UnsupportedOperation" || code == "UnauthorizedOperation":
 		t.skipAll = t.clock.Now().Add(noTopologyMemory)
 		logger.Info("Nodes get no network topology labels", "retryAfter", noTopologyMemory, "err", err)
@@ -138,7 +141,7 @@ func (t *topology) noteFailure(ctx context.Context, err error, asked []hit) {
 	default:
 		logger.V(2).Info("Going on without network topology labels", "nodes", len(asked), "err", err)
 	}
-	if cloud.IsTimeout(err) {
+	if cloudapi.IsTimeout(err) {
 		t.skipOptional = t.clock.Now().Add(slowTopologyMemory)
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 )
 
@@ -13,8 +15,8 @@ const zoneIDLabel = "topology.k8s.aws/zone-id"
 
 // zones caches the IDs of one scope's zones. They never change, but zones are added.
 type zones struct {
-	loading cloud.Gate
-	known   atomic.Pointer[zoneTable]
+	loadLock *semaphore.Weighted
+	known    atomic.Pointer[zoneTable]
 }
 
 type zoneTable struct {
@@ -34,7 +36,8 @@ func (z *zones) label(ctx context.Context, session *cloud.Session, scope string,
 			continue
 		}
 		machine := &h.result.Machine
-		switch id := z.id(scope, machine.Zone); {
+		id := z.id(scope, machine.Zone)
+		switch {
 		case id != "":
 			h.setLabel(zoneIDLabel, id)
 		case err != nil:
@@ -48,10 +51,10 @@ func (z *zones) label(ctx context.Context, session *cloud.Session, scope string,
 func (z *zones) load(ctx context.Context, session *cloud.Session, scope string, hits []hit) error {
 	ctx, cancel := context.WithTimeout(ctx, labelTimeout)
 	defer cancel()
-	if err := z.loading.Enter(ctx); err != nil {
+	if err := z.loadLock.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer z.loading.Leave()
+	defer z.loadLock.Release(1)
 	if z.cover(scope, hits) {
 		return nil
 	}

@@ -10,9 +10,7 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-var (
-	errEmptyAnswer = errors.New("the provider gave neither an answer nor an error")
-)
+var errEmptyAnswer = errors.New("the provider gave neither an answer nor an error")
 
 // guarded passes a whole call of the provider through the shard's Guard, since its
 // own HTTP clients are out of reach. The call is counted, and a write is fenced.
@@ -24,17 +22,18 @@ func (b *backend) guarded(ctx context.Context, call providers.Call, f func(conte
 	if err != nil {
 		return err
 	}
-	response, err := b.opts.Guard(invocation(f), func(*http.Request) providers.Call { return call }).RoundTrip(request)
+	response, err := b.opts.Guard(callTransport(f), func(*http.Request) providers.Call { return call }).RoundTrip(request)
 	if err != nil {
 		return fmt.Errorf("%s: %w", call.Operation, err)
 	}
 	return response.Body.Close()
 }
 
-type invocation func(context.Context) error
+// callTransport makes a call of the provider look like one HTTP request.
+type callTransport func(context.Context) error
 
-func (f invocation) RoundTrip(request *http.Request) (*http.Response, error) {
-	if err := panics.Recover(func() error { return f(request.Context()) }); err != nil {
+func (f callTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if err := f(request.Context()); err != nil {
 		return nil, err
 	}
 	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
@@ -43,7 +42,7 @@ func (f invocation) RoundTrip(request *http.Request) (*http.Response, error) {
 // read returns when ctx ends, even if the provider does not.
 func read[T any](ctx context.Context, b *backend, operation string, f func(context.Context) (T, error)) (value T, err error) {
 	err = b.guarded(ctx, providers.Call{Operation: operation}, func(ctx context.Context) (err error) {
-		value, err = detached(ctx, func() (T, error) { return f(ctx) })
+		value, err = untilDone(ctx, func() (T, error) { return f(ctx) })
 		return err
 	})
 	return value, err
@@ -54,8 +53,8 @@ func (b *backend) write(ctx context.Context, apply providers.Apply, operation, d
 	return apply(description, func() error { return b.guarded(ctx, providers.Call{Operation: operation, Write: true}, f) })
 }
 
-// detached leaves f behind if ctx ends first.
-func detached[T any](ctx context.Context, f func() (T, error)) (T, error) {
+// untilDone leaves f behind if ctx ends first.
+func untilDone[T any](ctx context.Context, f func() (T, error)) (T, error) {
 	var none, value T
 	done := make(chan error, 1)
 	go func() {

@@ -60,13 +60,13 @@ type backend struct {
 	// scope is the shard's name, as the interface cannot tell which account a provider reaches.
 	scope string
 
-	// missed holds the keys of the unstamped machines that were last said not to exist.
-	missed sync.Map
+	// notFound holds the keys of the unstamped machines that were last said not to exist.
+	notFound sync.Map
 
-	mu    sync.Mutex
-	guest *guest
-	// witness is the last query that was answered. A probe repeats it.
-	witness *providers.Query
+	mu       sync.Mutex
+	provider *hostedProvider
+	// probeQuery is the last query that was answered. A probe repeats it.
+	probeQuery *providers.Query
 }
 
 var (
@@ -79,39 +79,41 @@ func newBackend(ctx context.Context, name string, factory cloudprovider.Factory,
 	b := &backend{name: name, factory: factory, opts: opts, scope: "hosted/" + opts.Shard}
 	var err error
 	if opts.ConfigPath != "" {
-		if b.config, err = opts.Inputs.File(opts.ConfigPath); err != nil {
+		b.config, err = opts.Inputs.File(opts.ConfigPath)
+		if err != nil {
 			return nil, fmt.Errorf("read the configuration: %w", err)
 		}
 	}
 	// A factory may ask its cloud, so a failure need not be the file's.
-	if b.guest, err = b.newGuest(ctx); err != nil {
+	b.provider, err = b.newProvider(ctx)
+	if err != nil {
 		return nil, fmt.Errorf("%w; %w", err, providers.ErrTryAgain)
 	}
 	return b, nil
 }
 
-func (b *backend) current() *guest {
+func (b *backend) current() *hostedProvider {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.guest
+	return b.provider
 }
 
 // BeginTerm initialises the provider, which may start controllers of its own.
 // They stop for good with the term, so the next one needs a new provider.
 func (b *backend) BeginTerm(ctx context.Context) error {
-	g := b.current()
-	if g.initialized {
-		fresh, err := b.newGuest(ctx)
+	p := b.current()
+	if p.initialized {
+		fresh, err := b.newProvider(ctx)
 		if err != nil {
 			return err
 		}
 		b.mu.Lock()
-		b.guest = fresh
+		b.provider = fresh
 		b.mu.Unlock()
-		g.stop()
-		g = fresh
+		p.stop()
+		p = fresh
 	}
-	return g.initialize(ctx)
+	return p.initialize(ctx)
 }
 
 func (b *backend) Endpoints() []string { return []string{b.name} }
@@ -119,11 +121,11 @@ func (b *backend) Endpoints() []string { return []string{b.name} }
 // Probe has nothing to ask until a Node has been looked up.
 func (b *backend) Probe(ctx context.Context, report func(providers.Endpoint)) {
 	b.mu.Lock()
-	witness := b.witness
+	probeQuery := b.probeQuery
 	b.mu.Unlock()
 	err := b.opts.AdmitScope(b.name, b.scope)
-	if err == nil && witness != nil {
-		_, err = b.exists(ctx, *witness)
+	if err == nil && probeQuery != nil {
+		_, err = b.exists(ctx, *probeQuery)
 	}
 	report(providers.Endpoint{Name: b.name, Scope: b.scope, Err: err})
 }

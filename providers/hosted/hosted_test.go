@@ -28,7 +28,7 @@ func queryFor(name string) providers.Query {
 	return providers.Query{Node: cluster.NodeSpec{Name: name, ProviderID: "sky://" + name}.Node(), ID: "sky://" + name, Initialize: true}
 }
 
-func (s *sky) upsetBy(upset func(string) error) { s.edit(func() { s.upset = upset }) }
+func (s *sky) failWith(fault func(string) error) { s.edit(func() { s.fault = fault }) }
 
 func TestContract(t *testing.T) {
 	for name, older := range map[string]bool{"InstancesV2": false, "Instances and Zones": true} {
@@ -44,8 +44,8 @@ func TestContract(t *testing.T) {
 				Stop:    func(_ testing.TB, node *v1.Node) { s.edit(func() { s.stopped[node.Name] = true }) },
 				Destroy: func(_ testing.TB, node *v1.Node) { s.edit(func() { delete(s.stopped, node.Name) }) },
 				CutOff: func(testing.TB) func() {
-					s.upsetBy(func(string) error { return errors.New("down") })
-					return func() { s.upsetBy(nil) }
+					s.failWith(func(string) error { return errors.New("down") })
+					return func() { s.failWith(nil) }
 				},
 			})
 		})
@@ -89,7 +89,7 @@ func TestPanicsEmptyAnswersAndHangsAreContained(t *testing.T) {
 	b, _ := open(t, s, false)
 	query := s.launch("a")
 	for operation, want := range map[string]providers.State{"exists": providers.Unknown, "shutdown": providers.Unknown, "metadata": providers.Running} {
-		s.upsetBy(func(called string) error {
+		s.failWith(func(called string) error {
 			if called == operation {
 				panic("boom")
 			}
@@ -99,11 +99,11 @@ func TestPanicsEmptyAnswersAndHangsAreContained(t *testing.T) {
 		expect(t, want, result.State)
 		expectError(t, errors.Join(result.Err, result.Machine.Incomplete), "panic: boom")
 	}
-	s.upsetBy(nil)
+	s.failWith(nil)
 	expectError(t, b.lookUp(t.Context(), s.launch("empty")).Machine.Incomplete, "neither an answer nor an error")
 
 	ctx, cancel := context.WithCancel(t.Context())
-	s.upsetBy(func(string) error {
+	s.failWith(func(string) error {
 		cancel()
 		<-t.Context().Done()
 		return nil
@@ -136,16 +136,16 @@ func TestAProviderThatOffersNothingFailsCleanly(t *testing.T) {
 func TestAProviderIsInitialisedOnlyForATermAndStoppedWithIt(t *testing.T) {
 	s := newSky()
 	b, _ := open(t, s, false)
-	guests := map[*guest]bool{}
+	seen := map[*hostedProvider]bool{}
 	for term := range 2 {
 		expect(t, term, len(s.terms))
 		ctx, end := context.WithCancel(t.Context())
 		expectError(t, b.BeginTerm(ctx), "")
-		guests[b.current()] = true
+		seen[b.current()] = true
 		end()
 		<-s.terms[term]
 	}
-	expect(t, 2, len(guests))
+	expect(t, 2, len(seen))
 }
 
 func TestRoutes(t *testing.T) {
@@ -196,7 +196,7 @@ func TestLoadBalancers(t *testing.T) {
 
 	_, err = balancers.Ensure(t.Context(), &v1.Service{ObjectMeta: metav1.ObjectMeta{Name: "empty"}}, targets, direct)
 	expectError(t, err, "neither an answer nor an error")
-	s.upsetBy(func(string) error { return cloudprovider.ImplementedElsewhere })
+	s.failWith(func(string) error { return cloudprovider.ImplementedElsewhere })
 	status, err = balancers.Ensure(t.Context(), service, targets, direct)
 	expectError(t, errors.Join(err, balancers.Delete(t.Context(), service, direct)), "")
 	expect(t, &service.Status.LoadBalancer, status)

@@ -19,7 +19,7 @@ type loadBalancers struct {
 }
 
 func (b *backend) LoadBalancers() (providers.LoadBalancers, bool) {
-	cloud, offered := part(b.current().LoadBalancer)
+	cloud, offered := optional(b.current().LoadBalancer)
 	if !offered {
 		return nil, false
 	}
@@ -32,11 +32,11 @@ func (loadBalancers) Validate(*v1.Service) error { return nil }
 func (l loadBalancers) Exists(ctx context.Context, service *v1.Service) (bool, error) {
 	return read(ctx, l.backend, "GetLoadBalancer", func(ctx context.Context) (bool, error) {
 		_, exists, err := l.cloud.GetLoadBalancer(ctx, l.opts.ClusterName, service)
-		return exists && err == nil, unlessElsewhere(err)
+		return exists && err == nil, ignoreImplementedElsewhere(err)
 	})
 }
 
-func unlessElsewhere(err error) error {
+func ignoreImplementedElsewhere(err error) error {
 	if errors.Is(err, cloudprovider.ImplementedElsewhere) {
 		return nil
 	}
@@ -47,9 +47,9 @@ func unlessElsewhere(err error) error {
 // without adding it, so it gets no list while a possible target is in doubt.
 func (l loadBalancers) nodes(targets providers.Targets) ([]*v1.Node, error) {
 	for _, target := range targets.Undecided {
-		_, missed := l.missed.Load(target.ID)
+		_, notFound := l.notFound.Load(target.ID)
 		joining := slices.ContainsFunc(target.Node.Spec.Taints, func(t v1.Taint) bool { return t.Key == cloudapi.TaintExternalCloudProvider })
-		if !missed && !joining {
+		if !notFound && !joining {
 			return nil, fmt.Errorf("the provider has yet to say whether it has the machine of Node %s, which may be a target; "+
 				"if it is another's, label it multiccm.io/ignore=true", target.Node.Name)
 		}
@@ -71,9 +71,10 @@ func (l loadBalancers) Ensure(ctx context.Context, service *v1.Service, targets 
 	err = l.write(ctx, apply, "EnsureLoadBalancer", fmt.Sprintf("have the provider ensure the load balancer, with %d Nodes", len(nodes)), func(ctx context.Context) error {
 		ensured, err := l.cloud.EnsureLoadBalancer(ctx, l.opts.ClusterName, service, nodes)
 		if err != nil {
-			return unlessElsewhere(err)
+			return ignoreImplementedElsewhere(err)
 		}
-		if status = ensured; status == nil {
+		status = ensured
+		if status == nil {
 			return errEmptyAnswer
 		}
 		return nil
@@ -93,12 +94,12 @@ func (l loadBalancers) UpdateTargets(ctx context.Context, service *v1.Service, t
 		return err
 	}
 	return l.write(ctx, apply, "UpdateLoadBalancer", fmt.Sprintf("have the provider update the load balancer, with %d Nodes", len(nodes)), func(ctx context.Context) error {
-		return unlessElsewhere(l.cloud.UpdateLoadBalancer(ctx, l.opts.ClusterName, service, nodes))
+		return ignoreImplementedElsewhere(l.cloud.UpdateLoadBalancer(ctx, l.opts.ClusterName, service, nodes))
 	})
 }
 
 func (l loadBalancers) Delete(ctx context.Context, service *v1.Service, apply providers.Apply) error {
 	return l.write(ctx, apply, "EnsureLoadBalancerDeleted", "have the provider delete the load balancer", func(ctx context.Context) error {
-		return unlessElsewhere(l.cloud.EnsureLoadBalancerDeleted(ctx, l.opts.ClusterName, service))
+		return ignoreImplementedElsewhere(l.cloud.EnsureLoadBalancerDeleted(ctx, l.opts.ClusterName, service))
 	})
 }

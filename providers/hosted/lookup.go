@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	cloudprovider "k8s.io/cloud-provider"
 
+	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
 )
 
@@ -19,7 +20,15 @@ func (b *backend) Lookup(ctx context.Context, queries []providers.Query, answer 
 	group.SetLimit(concurrentLookups)
 	for i, query := range queries {
 		group.Go(func() error {
-			answer(i, b.lookUp(ctx, query))
+			var result providers.Result
+			err := panics.Recover(func() error {
+				result = b.lookUp(ctx, query)
+				return nil
+			})
+			if err != nil {
+				result.Err = err
+			}
+			answer(i, result)
 			return nil
 		})
 	}
@@ -28,12 +37,12 @@ func (b *backend) Lookup(ctx context.Context, queries []providers.Query, answer 
 
 // instances prefers the newer interface, as the stock controllers do.
 func (b *backend) instances() (cloudprovider.InstancesV2, error) {
-	g := b.current()
-	if instances, offered := part(g.InstancesV2); offered {
+	p := b.current()
+	if instances, offered := optional(p.InstancesV2); offered {
 		return instances, nil
 	}
-	if instances, offered := part(g.Instances); offered {
-		return olderInstances{cloud: g.Interface, instances: instances}, nil
+	if instances, offered := optional(p.Instances); offered {
+		return instancesV1{cloud: p.Interface, instances: instances}, nil
 	}
 	return nil, errors.New("the provider offers neither Instances nor InstancesV2")
 }
@@ -59,13 +68,13 @@ func (b *backend) lookUp(ctx context.Context, query providers.Query) providers.R
 	}
 	if !exists {
 		if query.Scope == "" {
-			b.missed.Store(query.ID, true)
+			b.notFound.Store(query.ID, true)
 		}
 		return providers.Result{State: providers.NotFound, Searched: []string{b.scope}}
 	}
-	b.missed.Delete(query.ID)
+	b.notFound.Delete(query.ID)
 	b.mu.Lock()
-	b.witness = &query
+	b.probeQuery = &query
 	b.mu.Unlock()
 
 	result, err := b.describe(ctx, query)
@@ -89,7 +98,8 @@ func (b *backend) describe(ctx context.Context, query providers.Query) (provider
 		return result, err
 	}
 	if stopped && err == nil {
-		if result.State = providers.Stopped; !query.Initialize {
+		result.State = providers.Stopped
+		if !query.Initialize {
 			return result, nil
 		}
 	}

@@ -19,8 +19,8 @@ type sky struct {
 	stopped map[string]bool
 	routes  []*cloudprovider.Route
 	targets map[string]string
-	// upset, if set, runs first in every call.
-	upset func(operation string) error
+	// fault, if set, runs first in every call.
+	fault func(operation string) error
 	terms []<-chan struct{}
 }
 
@@ -32,13 +32,13 @@ func (s *sky) edit(change func()) {
 	change()
 }
 
-// enter runs change unless the call is upset.
+// enter runs change unless the call is fault.
 func (s *sky) enter(operation string, change func()) error {
 	s.mu.Lock()
-	upset := s.upset
+	fault := s.fault
 	s.mu.Unlock()
-	if upset != nil {
-		if err := upset(operation); err != nil {
+	if fault != nil {
+		if err := fault(operation); err != nil {
 			return err
 		}
 	}

@@ -23,7 +23,7 @@ type routes struct {
 }
 
 func (b *backend) Routes() (providers.Routes, bool) {
-	cloud, offered := part(b.current().Routes)
+	cloud, offered := optional(b.current().Routes)
 	if !offered {
 		return nil, false
 	}

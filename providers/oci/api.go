@@ -12,8 +12,8 @@ import (
 // pageSize is the most that the API takes. It may give fewer.
 const pageSize = 1000
 
-// checkSight fails unless the credentials may list the compartment's instances.
-func (s *session) checkSight(ctx context.Context) error {
+// checkAccess fails unless the credentials may list the compartment's instances.
+func (s *session) checkAccess(ctx context.Context) error {
 	page, err := call(ctx, "ListInstances", s.compute.ListInstances, core.ListInstancesRequest{CompartmentId: &s.compartment, Limit: new(1)})
 	if err == nil && page.Items == nil {
 		err = errors.New("ListInstances: the answer is no list")
@@ -22,7 +22,7 @@ func (s *session) checkSight(ctx context.Context) error {
 }
 
 func (s *session) listInstances(ctx context.Context) ([]core.Instance, error) {
-	return allPages(func(token *string) ([]core.Instance, *string, error) {
+	return list("ListInstances", func(token *string) ([]core.Instance, *string, error) {
 		page, err := call(ctx, "ListInstances", s.compute.ListInstances,
 			core.ListInstancesRequest{CompartmentId: &s.compartment, Limit: new(pageSize), Page: token})
 		return page.Items, page.OpcNextPage, err
@@ -39,7 +39,7 @@ func (s *session) getInstance(ctx context.Context, id string) (*core.Instance, e
 
 // listAttachments returns the live attachments of one instance or, given nil, of all. The oldest come first.
 func (s *session) listAttachments(ctx context.Context, compartment string, instance *string) ([]core.VnicAttachment, error) {
-	all, err := allPages(func(token *string) ([]core.VnicAttachment, *string, error) {
+	all, err := list("ListVnicAttachments", func(token *string) ([]core.VnicAttachment, *string, error) {
 		page, err := call(ctx, "ListVnicAttachments", s.compute.ListVnicAttachments,
 			core.ListVnicAttachmentsRequest{CompartmentId: &compartment, InstanceId: instance, Limit: new(pageSize), Page: token})
 		return page.Items, page.OpcNextPage, err
@@ -57,7 +57,7 @@ func (s *session) getVNIC(ctx context.Context, id *string) (core.Vnic, error) {
 }
 
 func (s *session) listPrivateIPs(ctx context.Context, subnet string) ([]core.PrivateIp, error) {
-	return allPages(func(token *string) ([]core.PrivateIp, *string, error) {
+	return list("ListPrivateIps", func(token *string) ([]core.PrivateIp, *string, error) {
 		page, err := call(ctx, "ListPrivateIps", s.network.ListPrivateIps, core.ListPrivateIpsRequest{SubnetId: &subnet, Limit: new(pageSize), Page: token})
 		return page.Items, page.OpcNextPage, err
 	})

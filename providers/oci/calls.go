@@ -1,7 +1,6 @@
 package oci
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 const (
@@ -26,16 +26,12 @@ const (
 // errHidden is OCI's one answer for a thing that is absent and for one that may not be seen.
 var errHidden = errors.New("it does not exist, or the credentials may not see it")
 
-type operationKey struct{}
-
-func withOperation(ctx context.Context, operation string) context.Context {
-	return context.WithValue(ctx, operationKey{}, operation)
-}
-
-// classify takes the SDK's own requests, which carry no context, for a login.
-func classify(request *http.Request) providers.Call {
-	operation, _ := request.Context().Value(operationKey{}).(string)
-	return providers.Call{Operation: cmp.Or(operation, "Login")}
+// declare tells reads from writes by the name of the SDK's operation.
+func declare(ctx context.Context, operation string) context.Context {
+	if strings.HasPrefix(operation, "Get") || strings.HasPrefix(operation, "List") {
+		return cloudapi.Read(ctx, operation)
+	}
+	return cloudapi.Write(ctx, operation)
 }
 
 // pacedClient holds every attempt to the configured rate.
@@ -61,7 +57,7 @@ func retryPolicy() *common.RetryPolicy {
 
 // call sends one request of the SDK, and gives its error a meaning and a single line.
 func call[Request, Response any](ctx context.Context, operation string, send func(context.Context, Request) (Response, error), request Request) (Response, error) {
-	response, err := send(withOperation(ctx, operation), request)
+	response, err := send(declare(ctx, operation), request)
 	if err == nil {
 		return response, nil
 	}
@@ -83,21 +79,14 @@ func firstLine(err error) string {
 	return line
 }
 
-// allPages follows a listing to its end.
-func allPages[Item any](page func(token *string) (items []Item, next *string, err error)) ([]Item, error) {
-	var all []Item
-	seen := map[string]bool{}
-	for token := (*string)(nil); ; {
+// list is cloudapi.Pages for an OCI operation. The SDK turns an empty body into a
+// nil list, which must not pass for an empty one.
+func list[Item any](operation string, page func(token *string) (items []Item, next *string, err error)) ([]Item, error) {
+	return cloudapi.Pages(operation, func(token *string) ([]Item, *string, error) {
 		items, next, err := page(token)
-		switch {
-		case err != nil:
-			return nil, err
-		case items == nil, next != nil && seen[*next]:
-			return nil, errors.New("OCI gave a garbled list")
+		if err == nil && items == nil {
+			err = fmt.Errorf("%s: garbled answer: no list", operation)
 		}
-		if all, token = append(all, items...), next; token == nil || *token == "" {
-			return all, nil
-		}
-		seen[*token] = true
-	}
+		return items, next, err
+	})
 }

@@ -26,12 +26,13 @@ func (l *lookup) claim(ctx context.Context, node *v1.Node) (*core.Instance, erro
 			named = append(named, id)
 		}
 	}
-	matches, err := l.plausible(ctx, node, instances, named)
+	matches, err := l.filterCandidates(ctx, node, instances, named)
 	if err == nil && len(matches) == 0 && l.vcn != "" {
 		var hosts map[string][]string
-		if hosts, err = l.hosts(); err == nil {
+		hosts, err = l.hosts()
+		if err == nil {
 			label, _, _ := strings.Cut(node.Name, ".")
-			matches, err = l.plausible(ctx, node, instances, slices.Concat(hosts[node.Name], hosts[label]))
+			matches, err = l.filterCandidates(ctx, node, instances, slices.Concat(hosts[node.Name], hosts[label]))
 		}
 	}
 	switch {
@@ -45,14 +46,14 @@ func (l *lookup) claim(ctx context.Context, node *v1.Node) (*core.Instance, erro
 	return instances[matches[0]], nil
 }
 
-// plausible drops the namesakes that are dead, in another VCN, or without the address that the kubelet reports.
-func (l *lookup) plausible(ctx context.Context, node *v1.Node, instances map[string]*core.Instance, ids []string) ([]string, error) {
+// filterCandidates drops the namesakes that are dead, in another VCN, or without the address that the kubelet reports.
+func (l *lookup) filterCandidates(ctx context.Context, node *v1.Node, instances map[string]*core.Instance, ids []string) ([]string, error) {
 	var kept []string
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
 		if instances[id] == nil || gone(instances[id]) {
 			continue
 		}
-		fits, err := l.fits(ctx, node, instances[id])
+		fits, err := l.matchesNode(ctx, node, instances[id])
 		if err != nil {
 			return nil, err
 		}
@@ -63,7 +64,7 @@ func (l *lookup) plausible(ctx context.Context, node *v1.Node, instances map[str
 	return kept, nil
 }
 
-func (l *lookup) fits(ctx context.Context, node *v1.Node, instance *core.Instance) (bool, error) {
+func (l *lookup) matchesNode(ctx context.Context, node *v1.Node, instance *core.Instance) (bool, error) {
 	attachments, err := l.attachmentsOf(ctx, instance)
 	if err != nil {
 		return false, err
@@ -100,7 +101,8 @@ func (l *lookup) readHosts(ctx context.Context) (map[string][]string, error) {
 	owners, subnets := map[string]string{}, map[string]bool{}
 	for id, attachments := range byInstance {
 		for _, attachment := range attachments {
-			if owners[*attachment.VnicId] = id; attachment.SubnetId != nil {
+			owners[*attachment.VnicId] = id
+			if attachment.SubnetId != nil {
 				subnets[*attachment.SubnetId] = true
 			}
 		}

@@ -31,7 +31,7 @@ type lookup struct {
 
 	instances   func() (map[string]*core.Instance, error)
 	attachments func() (map[string][]core.VnicAttachment, error)
-	sight       func() error
+	access      func() error
 	hosts       func() (map[string][]string, error)
 }
 
@@ -54,11 +54,19 @@ func (b *backend) Lookup(ctx context.Context, queries []providers.Query, answer 
 	for _, i := range rand.Perm(len(queries)) { // So that in time every Node is among the refreshed.
 		query := queries[i]
 		wantsAddresses := query.Initialize
-		if !query.Initialize && refreshes < maxRefreshes && !lostContact(query.Node) {
+		if !query.Initialize && refreshes < maxRefreshes && !notReady(query.Node) {
 			wantsAddresses, refreshes = true, refreshes+1
 		}
 		states.Go(func() error {
-			instance, result := l.find(ctx, query)
+			var instance *core.Instance
+			var result providers.Result
+			err := panics.Recover(func() error {
+				instance, result = l.find(ctx, query)
+				return nil
+			})
+			if err != nil {
+				result.Err = err
+			}
 			if instance == nil || !wantsAddresses {
 				answer(i, result)
 				return nil
@@ -66,7 +74,12 @@ func (b *backend) Lookup(ctx context.Context, queries []providers.Query, answer 
 			addresses.Go(func() error { // No machine's state waits for another's addresses.
 				slots <- struct{}{}
 				defer func() { <-slots }()
-				answer(i, l.withAddresses(ctx, query.Node, instance, result))
+				// The machine exists even if its addresses cannot be read.
+				result.Machine.Incomplete = panics.Recover(func() (err error) {
+					result.Machine.Addresses, err = l.addresses(ctx, query.Node, instance)
+					return err
+				})
+				answer(i, result)
 				return nil
 			})
 			return nil
@@ -75,14 +88,14 @@ func (b *backend) Lookup(ctx context.Context, queries []providers.Query, answer 
 	_ = errors.Join(states.Wait(), addresses.Wait())
 }
 
-// lostContact is true for a Node that is polled only to learn its machine's state.
-func lostContact(node *v1.Node) bool {
+// notReady is true for a Node that is polled only to learn its machine's state.
+func notReady(node *v1.Node) bool {
 	return slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type == v1.NodeReady && c.Status != v1.ConditionTrue })
 }
 
 func (s *session) newLookup(ctx context.Context, many bool) *lookup {
 	l := &lookup{session: s, many: many}
-	l.sight = sync.OnceValue(func() error { return s.checkSight(ctx) })
+	l.access = sync.OnceValue(func() error { return s.checkAccess(ctx) })
 	l.hosts = sync.OnceValues(func() (map[string][]string, error) { return l.readHosts(ctx) })
 	l.instances = sync.OnceValues(func() (map[string]*core.Instance, error) {
 		all, err := s.listInstances(ctx)
@@ -105,21 +118,20 @@ func (s *session) newLookup(ctx context.Context, many bool) *lookup {
 
 // find returns the instance only if it is alive.
 func (l *lookup) find(ctx context.Context, query providers.Query) (instance *core.Instance, result providers.Result) {
-	err := panics.Recover(func() (err error) {
-		if query.ID == "" {
-			instance, err = l.claim(ctx, query.Node)
-		} else {
-			instance, err = l.byID(ctx, query.ID)
-		}
-		return err
-	})
+	var err error
+	if query.ID == "" {
+		instance, err = l.claim(ctx, query.Node)
+	} else {
+		instance, err = l.byID(ctx, query.ID)
+	}
 	switch {
 	case errors.Is(err, errNoMatch):
 		return nil, providers.Result{State: providers.NotFound, Searched: []string{l.scope}}
 	case err != nil:
 		return nil, providers.Result{Err: err}
 	}
-	if result = describe(instance, l.scope); result.State != providers.Running && result.State != providers.Stopped {
+	result = describe(instance, l.scope)
+	if result.State != providers.Running && result.State != providers.Stopped {
 		return nil, result
 	}
 	return instance, result
@@ -140,7 +152,7 @@ func (l *lookup) byID(ctx context.Context, id string) (*core.Instance, error) {
 	}
 	// Credentials that see nothing at all get the same answer.
 	if !l.many {
-		if err := l.sight(); err != nil {
+		if err := l.access(); err != nil {
 			return nil, err
 		}
 	}

@@ -73,7 +73,8 @@ func TestTheAmbiguous404IsNeverTerminatedAndNoFaultIsAMiss(t *testing.T) {
 	}
 
 	throttle := f.Proxy.Add(faultproxy.Rule{Count: 2, Fault: faultproxy.Reply(http.StatusTooManyRequests, "application/json", `{"code":"TooManyRequests"}`)})
-	if f.expect(providers.Running, node); throttle.Hits() != 2 {
+	f.expect(providers.Running, node)
+	if throttle.Hits() != 2 {
 		t.Errorf("%d calls were throttled", throttle.Hits())
 	}
 	f.RevokeKeys()

@@ -11,7 +11,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
 )
 
@@ -27,7 +26,8 @@ func gone(instance *core.Instance) bool {
 // describe gives everything but the addresses.
 func describe(instance *core.Instance, scope string) providers.Result {
 	state := providers.Running
-	switch _, known := core.GetMappingInstanceLifecycleStateEnum(string(instance.LifecycleState)); {
+	_, known := core.GetMappingInstanceLifecycleStateEnum(string(instance.LifecycleState))
+	switch {
 	case !known:
 		return providers.Result{Err: fmt.Errorf("the instance is in the unknown state %q", instance.LifecycleState)}
 	case gone(instance):
@@ -49,16 +49,13 @@ func describe(instance *core.Instance, scope string) providers.Result {
 	return providers.Result{State: state, Machine: machine}
 }
 
-// withAddresses does not take back that the machine exists if they cannot be read.
-func (l *lookup) withAddresses(ctx context.Context, node *v1.Node, instance *core.Instance, result providers.Result) providers.Result {
-	result.Machine.Incomplete = panics.Recover(func() error {
-		vnics, err := l.vnicsOf(ctx, instance)
-		if err == nil {
-			result.Machine.Addresses = addressesOf(vnics, node.Labels[ipv6Label] != "" && node.Labels[ipv6Label] != "false")
-		}
-		return err
-	})
-	return result
+// addresses reads the addresses of an instance. IPv6 ones need ipv6Label on the Node.
+func (l *lookup) addresses(ctx context.Context, node *v1.Node, instance *core.Instance) ([]v1.NodeAddress, error) {
+	vnics, err := l.vnicsOf(ctx, instance)
+	if err != nil {
+		return nil, err
+	}
+	return addressesOf(vnics, node.Labels[ipv6Label] != "" && node.Labels[ipv6Label] != "false"), nil
 }
 
 // vnicsOf returns the primary VNIC, and then any others that count.
@@ -73,7 +70,8 @@ func (l *lookup) vnicsOf(ctx context.Context, instance *core.Instance) ([]core.V
 		if len(primary) > 0 && !all {
 			break
 		}
-		switch vnic, err := l.getVNIC(ctx, attachment.VnicId); {
+		vnic, err := l.getVNIC(ctx, attachment.VnicId)
+		switch {
 		case err != nil:
 			return nil, err
 		case ptr.Deref(vnic.IsPrimary, false):

@@ -4,15 +4,14 @@ package oci
 
 import (
 	"context"
-	"net"
 	"net/http"
 	"os"
 	"sync"
-	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 // endpoint is the name of the backend's only one.
@@ -26,15 +25,13 @@ func Type() providers.Type {
 type backend struct {
 	settings
 	opts providers.Options
-	pool *http.Transport
 	http *http.Client
 	pace *rate.Limiter
 
 	// networks maps subnets to their VCNs, which never change.
 	networks sync.Map
 
-	mu      sync.Mutex
-	attempt *attempt
+	login cloudapi.Lazy[session]
 }
 
 func newBackend(_ context.Context, opts providers.Options) (providers.Backend, error) {
@@ -43,13 +40,7 @@ func newBackend(_ context.Context, opts providers.Options) (providers.Backend, e
 		return nil, err
 	}
 	b := &backend{settings: settings, opts: opts, pace: rate.NewLimiter(settings.readRate, settings.readBurst)}
-	b.pool = &http.Transport{
-		Proxy:               b.proxy,
-		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
-		MaxIdleConnsPerHost: concurrentCalls,
-		IdleConnTimeout:     time.Minute,
-	}
-	b.http = &http.Client{Transport: opts.Guard(b.pool, classify), Timeout: callTimeout}
+	b.http = cloudapi.NewClient(opts, cloudapi.ClientConfig{Proxy: b.proxy, Timeout: callTimeout, IdleConnections: concurrentCalls})
 	return b, nil
 }
 
@@ -60,7 +51,8 @@ func (b *backend) Probe(ctx context.Context, report func(providers.Endpoint)) {
 	s, err := b.session(ctx)
 	if err == nil {
 		// The scope is only what the file claims until OCI has accepted the login.
-		if err = s.checkSight(ctx); err == nil {
+		err = s.checkAccess(ctx)
+		if err == nil {
 			state.Scope, err = s.scope, b.opts.AdmitScope(endpoint, s.scope)
 		}
 	}
@@ -68,7 +60,8 @@ func (b *backend) Probe(ctx context.Context, report func(providers.Endpoint)) {
 	report(state)
 }
 
+// Close does not wait for a login under way, because the SDK cannot cancel one.
 func (b *backend) Close(context.Context) error {
-	b.pool.CloseIdleConnections()
+	b.http.CloseIdleConnections()
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -13,7 +14,7 @@ import (
 	"github.com/oracle/oci-go-sdk/v65/common"
 	"github.com/oracle/oci-go-sdk/v65/core"
 
-	"github.com/multiccm/multiccm/internal/panics"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 // session is a login, with what the configuration left to the host's metadata.
@@ -24,55 +25,27 @@ type session struct {
 	network            core.VirtualNetworkClient
 }
 
-// attempt is a login under way, or one that has ended.
-type attempt struct {
-	done    chan struct{}
-	session *session
-	err     error
-}
-
-// session shares one attempt among all callers, any of whom may leave.
+// session logs in once for all callers. The SDK renews the token from then on.
 func (b *backend) session(ctx context.Context) (*session, error) {
-	b.mu.Lock()
-	a := b.attempt
-	if a == nil {
-		a = &attempt{done: make(chan struct{})}
-		b.attempt = a
-		go b.complete(context.WithoutCancel(ctx), a)
+	s, err := b.login.Get(ctx, callTimeout, b.connect)
+	if err != nil && errors.Is(err, ctx.Err()) {
+		return nil, fmt.Errorf("logging in to OCI: %w", err)
 	}
-	b.mu.Unlock()
-	select {
-	case <-a.done:
-		return a.session, a.err
-	case <-ctx.Done():
-		return nil, fmt.Errorf("logging in to OCI: %w", ctx.Err())
-	}
+	return s, err
 }
 
-func (b *backend) complete(ctx context.Context, a *attempt) {
-	defer close(a.done)
-	a.err = panics.Recover(func() (err error) {
-		a.session, err = b.connect(ctx)
-		return err
-	})
-	if a.err != nil {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.attempt = nil
-	}
-}
-
-func (b *backend) connect(ctx context.Context) (*session, error) {
+func (b *backend) connect(ctx context.Context, _ *session) (*session, error) {
 	var host hostMetadata
 	// For an instance principal this fails at once where the SDK would try for minutes.
 	if b.region == "" || b.compartment == "" || b.credentials == (instancePrincipal{}) {
 		var err error
-		if host, err = b.readMetadata(ctx); err != nil {
+		host, err = b.readMetadata(ctx)
+		if err != nil {
 			return nil, fmt.Errorf("reading the instance metadata, which an API key with auth.region and compartment does without: %w", err)
 		}
 	}
 	region := canonicalRegion(cmp.Or(b.region, host.Region))
-	signer, tenancy, err := b.credentials.logIn(b.http, region)
+	signer, tenancy, err := b.credentials.logIn(cloudapi.LoginClient(b.http, "Login"), region)
 	if err != nil {
 		return nil, fmt.Errorf("logging in to OCI: %s", firstLine(err))
 	}
@@ -91,7 +64,7 @@ type hostMetadata struct {
 }
 
 func (b *backend) readMetadata(ctx context.Context) (host hostMetadata, err error) {
-	request, err := http.NewRequestWithContext(withOperation(ctx, "Metadata"), http.MethodGet, b.metadataURL+"/instance/", http.NoBody)
+	request, err := http.NewRequestWithContext(cloudapi.Read(ctx, "Metadata"), http.MethodGet, b.metadataURL+"/instance/", http.NoBody)
 	if err != nil {
 		return host, err
 	}

@@ -30,9 +30,9 @@ func TestCloudClaims(t *testing.T) {
 		"two of one name":       {"twin", "", "", providers.ErrAmbiguous},
 	} {
 		t.Run(name, func(t *testing.T) {
-			node := stranger("")
+			node := unknownNode("")
 			node.Name, node.Status.NodeInfo.SystemUUID = tc.node, tc.uuid
-			got := newTrial(t, Fixture{Type: cloud.Type()}).lookup(t.Context(), providers.Query{Node: node})[0]
+			got := newChecker(t, Fixture{Type: cloud.Type()}).lookup(t.Context(), providers.Query{Node: node})[0]
 			if got.Machine.ProviderID != tc.want || !errors.Is(got.Err, tc.err) {
 				t.Errorf("result = %+v, want %q and error %v", got, tc.want, tc.err)
 			}
@@ -62,13 +62,13 @@ func TestCloudReadsItsConfigurationAndCountsBackends(t *testing.T) {
 
 func TestCloudProbesShowScopeAndFailure(t *testing.T) {
 	cloud := NewCloud("memory")
-	tr := newTrial(t, Fixture{Type: cloud.Type()})
+	ck := newChecker(t, Fixture{Type: cloud.Type()})
 	cloud.SetScope("other")
-	if diff := cmp.Diff([]string{"other"}, tr.scopes()); diff != "" {
+	if diff := cmp.Diff([]string{"other"}, ck.scopes()); diff != "" {
 		t.Error(diff)
 	}
 	cloud.FailProbe(providers.ErrRejected)
-	if got := tr.probe(t.Context())[0]; !errors.Is(got.Err, providers.ErrRejected) || got.Scope != "" {
+	if got := ck.probe(t.Context())[0]; !errors.Is(got.Err, providers.ErrRejected) || got.Scope != "" {
 		t.Errorf("Probe reported %+v, want a rejection and no scope", got)
 	}
 }

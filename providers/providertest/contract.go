@@ -46,13 +46,13 @@ func Run(t *testing.T, fixture Fixture) {
 		t.Fatal("the Fixture needs Create, Stop, Destroy, CutOff and AbsentID")
 	}
 	for _, c := range checks() {
-		t.Run(c.name, func(t *testing.T) { c.run(newTrial(t, fixture)) })
+		t.Run(c.name, func(t *testing.T) { c.run(newChecker(t, fixture)) })
 	}
 }
 
 type check struct {
 	name string
-	run  func(*trial)
+	run  func(*checker)
 }
 
 func checks() []check {

@@ -10,8 +10,8 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-// answerSheet takes the answers of one lookup, and notes what is wrong with them.
-type answerSheet struct {
+// answerRecorder takes the answers of one lookup, and notes what is wrong with them.
+type answerRecorder struct {
 	queries []providers.Query
 
 	mu       sync.Mutex
@@ -22,7 +22,7 @@ type answerSheet struct {
 }
 
 // record reports whether the answer came in time.
-func (s *answerSheet) record(index int, result providers.Result) bool {
+func (s *answerRecorder) record(index int, result providers.Result) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -34,22 +34,22 @@ func (s *answerSheet) record(index int, result providers.Result) bool {
 		s.faults = append(s.faults, fmt.Errorf("query %d was answered twice", index))
 	default:
 		s.results[index], s.answered[index] = result, true
-		if flaw := flawOf(s.queries[index], result); flaw != "" {
-			s.faults = append(s.faults, fmt.Errorf("answer %d is %v but %s: %+v", index, result.State, flaw, result))
+		if problem := checkResult(s.queries[index], result); problem != "" {
+			s.faults = append(s.faults, fmt.Errorf("answer %d is %v but %s: %+v", index, result.State, problem, result))
 		}
 	}
 	return true
 }
 
-func (s *answerSheet) close() error {
+func (s *answerRecorder) close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.closed = true
 	return errors.Join(s.faults...)
 }
 
-// flawOf says how a result contradicts its own state, if it does.
-func flawOf(query providers.Query, result providers.Result) string {
+// checkResult says how a result contradicts its own state, if it does.
+func checkResult(query providers.Query, result providers.Result) string {
 	state, machine := result.State, result.Machine
 	switch {
 	case state == providers.Unknown && result.Err == nil:
@@ -65,10 +65,10 @@ func flawOf(query providers.Query, result providers.Result) string {
 	case state != providers.NotFound && query.ID == "":
 		return "matches a dead machine to a Node without a providerID"
 	}
-	return flawOfLoss(query, result)
+	return checkMissingResult(query, result)
 }
 
-func flawOfLoss(query providers.Query, result providers.Result) string {
+func checkMissingResult(query providers.Query, result providers.Result) string {
 	state, machine := result.State, result.Machine
 	switch {
 	case state == providers.Terminated:

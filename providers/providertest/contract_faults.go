@@ -10,127 +10,127 @@ import (
 )
 
 // everyKind adds to a known machine's query one of each other kind.
-func (tr *trial) everyKind(known providers.Query) []providers.Query {
-	return []providers.Query{known, tr.query(known.Node), tr.query(stranger(tr.AbsentID)), tr.query(stranger(""))}
+func (ck *checker) everyKind(known providers.Query) []providers.Query {
+	return []providers.Query{known, ck.query(known.Node), ck.query(unknownNode(ck.AbsentID)), ck.query(unknownNode(""))}
 }
 
-// expectBlind checks that a backend that cannot ask its cloud concludes nothing.
+// expectUnknown checks that a backend that cannot ask its cloud concludes nothing.
 // The last query is spared, as a backend may rule out a stranger without asking.
-func (tr *trial) expectBlind(ctx context.Context, when string, known providers.Query) {
-	tr.t.Helper()
-	queries := tr.everyKind(known)
-	for i, result := range tr.lookup(ctx, queries...) {
+func (ck *checker) expectUnknown(ctx context.Context, when string, known providers.Query) {
+	ck.t.Helper()
+	queries := ck.everyKind(known)
+	for i, result := range ck.lookup(ctx, queries...) {
 		ruledOut := i == len(queries)-1 && result.State == providers.NotFound
 		if result.State != providers.Unknown && !ruledOut {
-			tr.t.Errorf("%s, query %d is %v, want unknown", when, i, result.State)
+			ck.t.Errorf("%s, query %d is %v, want unknown", when, i, result.State)
 		}
 		if errors.Is(result.Err, providers.ErrRejected) {
-			tr.t.Errorf("%s, query %d blames the credentials: %v", when, i, result.Err)
+			ck.t.Errorf("%s, query %d blames the credentials: %v", when, i, result.Err)
 		}
 	}
 }
 
-// expectDown is expectBlind for lookups and probes.
-func (tr *trial) expectDown(when string, known providers.Query) []providers.Endpoint {
-	tr.t.Helper()
-	tr.expectBlind(tr.t.Context(), when, known)
-	endpoints := tr.probe(tr.t.Context())
+// expectDown is expectUnknown for lookups and probes.
+func (ck *checker) expectDown(when string, known providers.Query) []providers.Endpoint {
+	ck.t.Helper()
+	ck.expectUnknown(ck.t.Context(), when, known)
+	endpoints := ck.probe(ck.t.Context())
 	for _, endpoint := range endpoints {
 		if endpoint.Err == nil || errors.Is(endpoint.Err, providers.ErrRejected) {
-			tr.t.Errorf("%s, Probe reported %+v, want an error other than ErrRejected", when, endpoint)
+			ck.t.Errorf("%s, Probe reported %+v, want an error other than ErrRejected", when, endpoint)
 		}
 	}
 	return endpoints
 }
 
-func (tr *trial) expectRecovery(known providers.Query) {
-	tr.t.Helper()
-	tr.eventually("the backend recovers", func() bool {
-		result := tr.lookup(tr.t.Context(), known)[0]
+func (ck *checker) expectRecovery(known providers.Query) {
+	ck.t.Helper()
+	ck.eventually("the backend recovers", func() bool {
+		result := ck.lookup(ck.t.Context(), known)[0]
 		if result.State != providers.Running && result.State != providers.Unknown {
-			tr.t.Fatalf("a running machine is %v while the backend recovers", result.State)
+			ck.t.Fatalf("a running machine is %v while the backend recovers", result.State)
 		}
 		return result.State == providers.Running
 	})
 }
 
-func (tr *trial) outage(known providers.Query) {
-	tr.t.Helper()
-	restore := sync.OnceFunc(tr.CutOff(tr.t))
+func (ck *checker) outage(known providers.Query) {
+	ck.t.Helper()
+	restore := sync.OnceFunc(ck.CutOff(ck.t))
 	defer restore()
-	tr.expectDown("in an outage", known)
+	ck.expectDown("in an outage", known)
 	restore()
-	tr.expectRecovery(known)
+	ck.expectRecovery(known)
 }
 
-func checkOutage(tr *trial) {
-	known, _ := tr.adopt()
-	tr.outage(known)
+func checkOutage(ck *checker) {
+	known, _ := ck.createKnown()
+	ck.outage(known)
 
 	// A shard has to start while its cloud is down.
-	restore := sync.OnceFunc(tr.CutOff(tr.t))
+	restore := sync.OnceFunc(ck.CutOff(ck.t))
 	defer restore()
-	restarted := newTrial(tr.t, tr.Fixture)
-	restarted.expectBlind(tr.t.Context(), "started in an outage", known)
+	restarted := newChecker(ck.t, ck.Fixture)
+	restarted.expectUnknown(ck.t.Context(), "started in an outage", known)
 	restore()
 	restarted.expectRecovery(known)
 }
 
-func checkRefusedScope(tr *trial) {
-	known, joining := tr.adopt()
+func checkRefusedScope(ck *checker) {
+	known, joining := ck.createKnown()
 	refusal := errors.New("providertest: scope refused")
-	tr.shard.RefuseScopes(refusal)
-	for _, endpoint := range tr.expectDown("with its scope refused", known) {
+	ck.shard.RefuseScopes(refusal)
+	for _, endpoint := range ck.expectDown("with its scope refused", known) {
 		if !errors.Is(endpoint.Err, refusal) {
-			tr.t.Errorf("Probe reported %+v, want the error of AdmitScope", endpoint)
+			ck.t.Errorf("Probe reported %+v, want the error of AdmitScope", endpoint)
 		}
 	}
-	tr.expect("a claim in a refused scope", tr.query(joining), providers.Unknown)
-	tr.shard.RefuseScopes(nil)
-	tr.expect("a machine whose scope is admitted again", known, providers.Running)
+	ck.expect("a claim in a refused scope", ck.query(joining), providers.Unknown)
+	ck.shard.RefuseScopes(nil)
+	ck.expect("a machine whose scope is admitted again", known, providers.Running)
 }
 
-func checkGuard(tr *trial) {
-	withID, withoutID := tr.Create(tr.t)
+func checkGuard(ck *checker) {
+	withID, withoutID := ck.Create(ck.t)
 	received := func() int { return 0 }
-	if tr.Requests != nil {
-		received = tr.Requests
+	if ck.Requests != nil {
+		received = ck.Requests
 	}
 	before := received()
-	known := tr.query(withID)
-	tr.lookup(tr.t.Context(), append(tr.everyKind(known), tr.query(withoutID))...)
-	tr.scopes()
-	if requests, guarded := received()-before, len(tr.shard.Calls()); guarded == 0 || requests > guarded {
-		tr.t.Errorf("Guard saw %d requests, and the cloud %d", guarded, requests)
+	known := ck.query(withID)
+	ck.lookup(ck.t.Context(), append(ck.everyKind(known), ck.query(withoutID))...)
+	ck.scopes()
+	if requests, guarded := received()-before, len(ck.shard.Calls()); guarded == 0 || requests > guarded {
+		ck.t.Errorf("Guard saw %d requests, and the cloud %d", guarded, requests)
 	}
 
-	tr.shard.setGate(func(*http.Request) error { return errors.New("providertest: call refused") })
-	defer tr.shard.setGate(nil)
-	tr.expectDown("with Guard refusing every call", known)
+	ck.shard.setRequestHook(func(*http.Request) error { return errors.New("providertest: call refused") })
+	defer ck.shard.setRequestHook(nil)
+	ck.expectDown("with Guard refusing every call", known)
 }
 
-func checkCancelled(tr *trial) {
-	known, _ := tr.adopt()
-	ctx, cancel := context.WithCancel(tr.t.Context())
+func checkCancelled(ck *checker) {
+	known, _ := ck.createKnown()
+	ctx, cancel := context.WithCancel(ck.t.Context())
 	cancel()
-	tr.expectBlind(ctx, "with its context cancelled", known)
-	tr.probe(ctx)
-	tr.expectRecovery(known)
+	ck.expectUnknown(ctx, "with its context cancelled", known)
+	ck.probe(ctx)
+	ck.expectRecovery(known)
 }
 
-func checkHang(tr *trial) {
-	known, _ := tr.adopt()
-	ctx, cancel := context.WithCancel(tr.t.Context())
+func checkHang(ck *checker) {
+	known, _ := ck.createKnown()
+	ctx, cancel := context.WithCancel(ck.t.Context())
 	defer cancel()
 	released := make(chan struct{})
 	release := sync.OnceFunc(func() {
-		tr.shard.setGate(nil)
+		ck.shard.setRequestHook(nil)
 		close(released)
 	})
 	defer release()
 
 	// The first request ends the lookup's context, and none is ever answered.
-	tr.shard.setGate(func(request *http.Request) error {
+	ck.shard.setRequestHook(func(request *http.Request) error {
 		cancel()
 		select {
 		case <-request.Context().Done():
@@ -139,7 +139,7 @@ func checkHang(tr *trial) {
 			return errors.New("providertest: call dropped")
 		}
 	})
-	tr.expectBlind(ctx, "cancelled while the cloud hangs", known)
+	ck.expectUnknown(ctx, "cancelled while the cloud hangs", known)
 	release()
-	tr.expectRecovery(known)
+	ck.expectRecovery(known)
 }

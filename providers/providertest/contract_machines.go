@@ -12,8 +12,8 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-// stranger returns a Node that resembles no machine.
-func stranger(providerID string) *v1.Node {
+// unknownNode returns a Node that resembles no machine.
+func unknownNode(providerID string) *v1.Node {
 	return &v1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: "providertest-stranger"},
 		Spec:       v1.NodeSpec{ProviderID: providerID},
@@ -21,79 +21,79 @@ func stranger(providerID string) *v1.Node {
 	}
 }
 
-func checkRunning(tr *trial) {
-	node, _ := tr.Create(tr.t)
-	query := tr.query(node)
-	machine := tr.expect("a new machine", query, providers.Running).Machine
-	if key := tr.key(machine.ProviderID); key != query.ID {
-		tr.t.Errorf("the machine's providerID has the key %q, want the Node's %q", key, query.ID)
+func checkRunning(ck *checker) {
+	node, _ := ck.Create(ck.t)
+	query := ck.query(node)
+	machine := ck.expect("a new machine", query, providers.Running).Machine
+	if key := ck.key(machine.ProviderID); key != query.ID {
+		ck.t.Errorf("the machine's providerID has the key %q, want the Node's %q", key, query.ID)
 	}
-	if scopes := tr.scopes(); !slices.Contains(scopes, machine.Scope) {
-		tr.t.Errorf("the machine's scope is %q, want one that Probe reports: %q", machine.Scope, scopes)
+	if scopes := ck.scopes(); !slices.Contains(scopes, machine.Scope) {
+		ck.t.Errorf("the machine's scope is %q, want one that Probe reports: %q", machine.Scope, scopes)
 	}
-	if tr.Type.InScope != nil && !tr.Type.InScope(machine.ProviderID, machine.Scope) {
-		tr.t.Errorf("InScope rules %q out of %q, where it was found", machine.ProviderID, machine.Scope)
+	if ck.Type.InScope != nil && !ck.Type.InScope(machine.ProviderID, machine.Scope) {
+		ck.t.Errorf("InScope rules %q out of %q, where it was found", machine.ProviderID, machine.Scope)
 	}
 	if len(machine.Addresses) == 0 || machine.Incomplete != nil {
-		tr.t.Errorf("the machine cannot initialise its Node: %+v", machine)
+		ck.t.Errorf("the machine cannot initialise its Node: %+v", machine)
 	}
 
 	query.Scope, query.Handle, query.Initialize = machine.Scope, machine.Handle, false
-	again := newTrial(tr.t, tr.Fixture).expect("the machine, after a restart,", query, providers.Running).Machine
+	again := newChecker(ck.t, ck.Fixture).expect("the machine, after a restart,", query, providers.Running).Machine
 	if again.Scope != machine.Scope || again.Handle != machine.Handle || !slices.Equal(again.Addresses, machine.Addresses) {
-		tr.t.Errorf("the machine was %+v, and %+v after a restart", machine, again)
+		ck.t.Errorf("the machine was %+v, and %+v after a restart", machine, again)
 	}
 }
 
-func checkStopped(tr *trial) {
-	known, _ := tr.adopt()
-	tr.Stop(tr.t, known.Node)
-	if got := tr.expect("a stopped machine", known, providers.Stopped).Machine; got.Scope != known.Scope {
-		tr.t.Errorf("stopping changed the scope from %q to %q", known.Scope, got.Scope)
+func checkStopped(ck *checker) {
+	known, _ := ck.createKnown()
+	ck.Stop(ck.t, known.Node)
+	if got := ck.expect("a stopped machine", known, providers.Stopped).Machine; got.Scope != known.Scope {
+		ck.t.Errorf("stopping changed the scope from %q to %q", known.Scope, got.Scope)
 	}
 }
 
-func checkDestroyed(tr *trial) {
-	known, _ := tr.adopt()
-	tr.Destroy(tr.t, known.Node)
-	result := tr.expect("a destroyed machine", known, providers.Terminated, providers.Vanished, providers.NotFound)
+func checkDestroyed(ck *checker) {
+	known, _ := ck.createKnown()
+	ck.Destroy(ck.t, known.Node)
+	result := ck.expect("a destroyed machine", known, providers.Terminated, providers.Vanished, providers.NotFound)
 	if result.Machine.Scope != known.Scope && !slices.Contains(result.Searched, known.Scope) {
-		tr.t.Errorf("the answer does not name the machine's scope %q: %+v", known.Scope, result)
+		ck.t.Errorf("the answer does not name the machine's scope %q: %+v", known.Scope, result)
 	}
-	if _, feeds := tr.backend.(providers.ChangeFeed); result.State == providers.Vanished && !feeds {
-		tr.t.Error("the backend answers Vanished but is no ChangeFeed")
+	if _, feeds := ck.backend.(providers.ChangeFeed); result.State == providers.Vanished && !feeds {
+		ck.t.Error("the backend answers Vanished but is no ChangeFeed")
 	}
-	tr.expect("a destroyed machine that was never seen", tr.query(known.Node), providers.Terminated, providers.NotFound)
+	ck.expect("a destroyed machine that was never seen", ck.query(known.Node), providers.Terminated, providers.NotFound)
 
 	// What one scope lacks says nothing about a machine that was seen in another.
 	known.Scope = "providertest-elsewhere"
-	tr.expect("a machine of another scope", known, providers.Terminated, providers.NotFound, providers.Unknown)
+	ck.expect("a machine of another scope", known, providers.Terminated, providers.NotFound, providers.Unknown)
 }
 
-func checkAbsent(tr *trial) {
+func checkAbsent(ck *checker) {
 	// A providerID is not overruled by whatever else the Node resembles.
-	_, lookalike := tr.Create(tr.t)
+	_, lookalike := ck.Create(ck.t)
 	lookalike = lookalike.DeepCopy()
-	lookalike.Spec.ProviderID = tr.AbsentID
-	for _, node := range []*v1.Node{stranger(tr.AbsentID), lookalike} {
-		result := tr.expect("a machine that never existed", tr.query(node), providers.NotFound)
-		if scopes := tr.scopes(); !sameSet(result.Searched, scopes) {
-			tr.t.Errorf("Searched = %q, want every scope: %q", result.Searched, scopes)
+	lookalike.Spec.ProviderID = ck.AbsentID
+	for _, node := range []*v1.Node{unknownNode(ck.AbsentID), lookalike} {
+		result := ck.expect("a machine that never existed", ck.query(node), providers.NotFound)
+		if scopes := ck.scopes(); !sameSet(result.Searched, scopes) {
+			ck.t.Errorf("Searched = %q, want every scope: %q", result.Searched, scopes)
 		}
 	}
 }
 
-func checkBatches(tr *trial) {
-	running, joining := tr.adopt()
-	stopped, _ := tr.adopt()
-	tr.Stop(tr.t, stopped.Node)
-	absent := tr.query(stranger(tr.AbsentID))
-	batch := []providers.Query{absent, running, stopped, running, tr.query(joining), tr.query(running.Node), absent}
+func checkBatches(ck *checker) {
+	running, joining := ck.createKnown()
+	stopped, _ := ck.createKnown()
+	ck.Stop(ck.t, stopped.Node)
+	absent := ck.query(unknownNode(ck.AbsentID))
+	batch := []providers.Query{absent, running, stopped, running, ck.query(joining), ck.query(running.Node), absent}
 	want := []providers.State{
 		providers.NotFound, providers.Running, providers.Stopped, providers.Running,
 		providers.Running, providers.Running, providers.NotFound,
 	}
-	tr.lookup(tr.t.Context())
+	ck.lookup(ck.t.Context())
 
 	const callers = 3
 	var (
@@ -102,47 +102,47 @@ func checkBatches(tr *trial) {
 		group   sync.WaitGroup
 	)
 	for i := range callers {
-		lookup := tr.prepareLookup(tr.t.Context(), batch)
+		lookup := ck.prepareLookup(ck.t.Context(), batch)
 		group.Go(func() { results[i], errs[i] = lookup() })
 	}
-	tr.await("Lookup", group.Wait)
+	ck.await("Lookup", group.Wait)
 	if err := errors.Join(errs[:]...); err != nil {
-		tr.t.Fatal(err)
+		ck.t.Fatal(err)
 	}
 	for _, answers := range results {
 		for i, result := range answers {
 			if result.State != want[i] {
-				tr.t.Errorf("query %d is %v (error: %v), want %v", i, result.State, result.Err, want[i])
-			} else if id := batch[i].ID; id != "" && alive(result.State) && tr.key(result.Machine.ProviderID) != id {
-				tr.t.Errorf("query %d for %q got the machine %q", i, id, result.Machine.ProviderID)
+				ck.t.Errorf("query %d is %v (error: %v), want %v", i, result.State, result.Err, want[i])
+			} else if id := batch[i].ID; id != "" && alive(result.State) && ck.key(result.Machine.ProviderID) != id {
+				ck.t.Errorf("query %d for %q got the machine %q", i, id, result.Machine.ProviderID)
 			}
 		}
 	}
 }
 
-func checkClaims(tr *trial) {
-	tr.Create(tr.t) // A backend must not get by with taking the first machine.
-	known, joining := tr.adopt()
-	claim := tr.query(joining)
-	if got := tr.expect("a Node without a providerID", claim, providers.Running).Machine; tr.key(got.ProviderID) != known.ID {
-		tr.t.Errorf("the Node was matched to %q, want %q", got.ProviderID, known.Node.Spec.ProviderID)
+func checkClaims(ck *checker) {
+	ck.Create(ck.t) // A backend must not get by with taking the first machine.
+	known, joining := ck.createKnown()
+	claim := ck.query(joining)
+	if got := ck.expect("a Node without a providerID", claim, providers.Running).Machine; ck.key(got.ProviderID) != known.ID {
+		ck.t.Errorf("the Node was matched to %q, want %q", got.ProviderID, known.Node.Spec.ProviderID)
 	}
 
-	unidentified := stranger("")
+	unidentified := unknownNode("")
 	unidentified.Status = v1.NodeStatus{}
-	for _, node := range []*v1.Node{stranger(""), unidentified} {
-		tr.expect("a Node that resembles no machine", tr.query(node), providers.NotFound)
+	for _, node := range []*v1.Node{unknownNode(""), unidentified} {
+		ck.expect("a Node that resembles no machine", ck.query(node), providers.NotFound)
 	}
-	tr.Destroy(tr.t, known.Node)
-	tr.expect("a claim on a destroyed machine", claim, providers.NotFound)
+	ck.Destroy(ck.t, known.Node)
+	ck.expect("a claim on a destroyed machine", claim, providers.NotFound)
 }
 
-func checkChangeFeed(tr *trial) {
-	feed, ok := tr.backend.(providers.ChangeFeed)
+func checkChangeFeed(ck *checker) {
+	feed, ok := ck.backend.(providers.ChangeFeed)
 	if !ok {
-		tr.t.Skip("the backend is no ChangeFeed")
+		ck.t.Skip("the backend is no ChangeFeed")
 	}
-	ctx, cancel := context.WithCancel(tr.t.Context())
+	ctx, cancel := context.WithCancel(ck.t.Context())
 	defer cancel()
 	var hints sync.Map
 	ended := make(chan struct{})
@@ -151,24 +151,24 @@ func checkChangeFeed(tr *trial) {
 		feed.WatchMachines(ctx, func(id string) { hints.Store(id, true) })
 	}()
 	expectHint := func(when string) {
-		known, _ := tr.adopt()
+		known, _ := ck.createKnown()
 		hints.Delete(known.ID)
-		tr.Destroy(tr.t, known.Node)
-		tr.eventually("the feed names a machine destroyed "+when, func() bool {
+		ck.Destroy(ck.t, known.Node)
+		ck.eventually("the feed names a machine destroyed "+when, func() bool {
 			_, hinted := hints.Load(known.ID)
 			return hinted
 		})
 	}
 
 	expectHint("while it watches")
-	survivor, _ := tr.adopt()
-	tr.outage(survivor)
+	survivor, _ := ck.createKnown()
+	ck.outage(survivor)
 	expectHint("after an outage")
 	select {
 	case <-ended:
-		tr.t.Error("WatchMachines returned before its context ended")
+		ck.t.Error("WatchMachines returned before its context ended")
 	default:
 	}
 	cancel()
-	tr.await("WatchMachines", func() { <-ended })
+	ck.await("WatchMachines", func() { <-ended })
 }

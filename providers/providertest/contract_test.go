@@ -65,11 +65,11 @@ func (v *verdict) Fatal(args ...any)                 { v.Error(args...); runtime
 func (v *verdict) Fatalf(format string, args ...any) { v.Fatal(fmt.Sprintf(format, args...)) }
 func (v *verdict) Cleanup(f func())                  { v.cleanups = append(v.cleanups, f) }
 
-func failuresOf(t *testing.T, fixture Fixture, run func(*trial)) string {
+func failuresOf(t *testing.T, fixture Fixture, run func(*checker)) string {
 	t.Helper()
 	v := &verdict{TB: t}
 	var group sync.WaitGroup
-	group.Go(func() { run(newTrial(v, fixture)) })
+	group.Go(func() { run(newChecker(v, fixture)) })
 	group.Wait()
 	for _, cleanup := range slices.Backward(v.cleanups) {
 		cleanup()
@@ -119,7 +119,7 @@ func TestTheContractCatchesABackendThat(t *testing.T) {
 	type classifier = func(*http.Request) providers.Call
 	for name, tc := range map[string]struct {
 		defect defect
-		check  func(*trial)
+		check  func(*checker)
 		want   string
 	}{
 		"takes an outage for absence": {mistaking(providers.Unknown, notFound), checkOutage, "in an outage, query 0 is not found"},
@@ -154,9 +154,9 @@ func TestTheContractCatchesABackendThat(t *testing.T) {
 		}, checkCancelled, "cancelled, query 0 is running"},
 		"never returns": {func(cloud *Cloud, _ *Fixture) {
 			cloud.Intercept(func(ctx context.Context, _ []providers.Query, _ answerFunc, _ LookupFunc) { <-ctx.Done() })
-		}, func(tr *trial) {
-			tr.patience = time.Millisecond
-			checkRunning(tr)
+		}, func(ck *checker) {
+			ck.waitTimeout = time.Millisecond
+			checkRunning(ck)
 		}, "Lookup did not return"},
 		"ignores AdmitScope": {onOptions(func(opts *providers.Options) {
 			opts.AdmitScope = func(_, _ string) error { return nil }

@@ -10,88 +10,89 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-func checkType(tr *trial) {
-	if !regexp.MustCompile(`^[a-z0-9]+$`).MatchString(tr.Type.Name) {
-		tr.t.Errorf("Name is %q, want lower-case letters and digits", tr.Type.Name)
+func checkType(ck *checker) {
+	if !regexp.MustCompile(`^[a-z0-9]+$`).MatchString(ck.Type.Name) {
+		ck.t.Errorf("Name is %q, want lower-case letters and digits", ck.Type.Name)
 	}
 	malformed := func(scheme string) bool { return scheme == "" || strings.ContainsAny(scheme, ":/") }
-	if len(tr.Type.Schemes) == 0 || slices.ContainsFunc(tr.Type.Schemes, malformed) {
-		tr.t.Errorf(`Schemes is %q, want at least one, each without "://"`, tr.Type.Schemes)
+	if len(ck.Type.Schemes) == 0 || slices.ContainsFunc(ck.Type.Schemes, malformed) {
+		ck.t.Errorf(`Schemes is %q, want at least one, each without "://"`, ck.Type.Schemes)
 	}
 }
 
-func checkShapes(tr *trial) {
+func checkShapes(ck *checker) {
 	for _, shape := range shapes.All() {
-		switch own := slices.Contains(tr.Type.Schemes, shape.Scheme); {
+		own := slices.Contains(ck.Type.Schemes, shape.Scheme)
+		switch {
 		case shape.Form == shapes.Broken && (own || shape.Scheme == ""):
-			tr.expectRefused(shape.ProviderID)
+			ck.expectRefused(shape.ProviderID)
 		case !own:
-			tr.expectForeign(shape.ProviderID)
+			ck.expectForeign(shape.ProviderID)
 		case shape.Form == shapes.Machine:
-			tr.key(shape.ProviderID)
+			ck.key(shape.ProviderID)
 		default:
-			_, _ = tr.parse(shape.ProviderID) // Either answer is right, but a panic is not.
+			_, _ = ck.parse(shape.ProviderID) // Either answer is right, but a panic is not.
 		}
 	}
 
 	// The scheme decides, however familiar the rest looks.
-	_, rest := providers.SplitID(tr.AbsentID)
-	tr.expectForeign("somebody-else://" + rest)
-	tr.expectRefused("")
-	for _, scheme := range tr.Type.Schemes {
-		tr.expectForeign(scheme + "x://" + rest)
-		if key, err := tr.parse(scheme + "://"); err == nil || errors.Is(err, providers.ErrForeignID) {
-			tr.t.Errorf("ParseID(%q) = %q, %v, want it malformed", scheme+"://", key, err)
+	_, rest := providers.SplitID(ck.AbsentID)
+	ck.expectForeign("somebody-else://" + rest)
+	ck.expectRefused("")
+	for _, scheme := range ck.Type.Schemes {
+		ck.expectForeign(scheme + "x://" + rest)
+		if key, err := ck.parse(scheme + "://"); err == nil || errors.Is(err, providers.ErrForeignID) {
+			ck.t.Errorf("ParseID(%q) = %q, %v, want it malformed", scheme+"://", key, err)
 		}
 	}
-	for i := range len(tr.AbsentID) {
-		_, _ = tr.parse(tr.AbsentID[:i])
-		_, _ = tr.parse(tr.AbsentID[:i] + "\xff/%" + tr.AbsentID[i:])
+	for i := range len(ck.AbsentID) {
+		_, _ = ck.parse(ck.AbsentID[:i])
+		_, _ = ck.parse(ck.AbsentID[:i] + "\xff/%" + ck.AbsentID[i:])
 	}
 }
 
-func (tr *trial) parse(providerID string) (key string, err error) {
+func (ck *checker) parse(providerID string) (key string, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			tr.t.Fatalf("ParseID(%q) panicked: %v", providerID, cause)
+			ck.t.Fatalf("ParseID(%q) panicked: %v", providerID, cause)
 		}
 	}()
-	key, err = tr.Type.ParseID(providerID)
+	key, err = ck.Type.ParseID(providerID)
 	if key == "" && err == nil {
-		tr.t.Errorf("ParseID(%q) gave neither a key nor an error", providerID)
+		ck.t.Errorf("ParseID(%q) gave neither a key nor an error", providerID)
 	}
 	return key, err
 }
 
-func (tr *trial) expectForeign(providerID string) {
-	if key, err := tr.parse(providerID); !errors.Is(err, providers.ErrForeignID) {
-		tr.t.Errorf("ParseID(%q) = %q, %v, want ErrForeignID", providerID, key, err)
+func (ck *checker) expectForeign(providerID string) {
+	if key, err := ck.parse(providerID); !errors.Is(err, providers.ErrForeignID) {
+		ck.t.Errorf("ParseID(%q) = %q, %v, want ErrForeignID", providerID, key, err)
 	}
 }
 
-func (tr *trial) expectRefused(providerID string) {
-	if key, err := tr.parse(providerID); err == nil {
-		tr.t.Errorf("ParseID(%q) = %q, want an error", providerID, key)
+func (ck *checker) expectRefused(providerID string) {
+	if key, err := ck.parse(providerID); err == nil {
+		ck.t.Errorf("ParseID(%q) = %q, want an error", providerID, key)
 	}
 }
 
-func checkQuietStart(tr *trial) {
-	names := tr.backend.Endpoints()
-	if calls := tr.shard.Calls(); len(calls) > 0 {
-		tr.t.Errorf("New or Endpoints called the cloud: %+v", calls)
+func checkQuietStart(ck *checker) {
+	names := ck.backend.Endpoints()
+	if calls := ck.shard.Calls(); len(calls) > 0 {
+		ck.t.Errorf("New or Endpoints called the cloud: %+v", calls)
 	}
 	if len(names) == 0 || slices.Contains(names, "") || len(slices.Compact(slices.Sorted(slices.Values(names)))) != len(names) {
-		tr.t.Errorf("Endpoints = %q, want at least one, each with a name of its own", names)
+		ck.t.Errorf("Endpoints = %q, want at least one, each with a name of its own", names)
 	}
 }
 
-func checkProbe(tr *trial) {
-	restarted := newTrial(tr.t, tr.Fixture)
-	if first, second := tr.backend.Endpoints(), restarted.backend.Endpoints(); !sameSet(first, second) {
-		tr.t.Errorf("the endpoints were %q, and %q after a restart", first, second)
+func checkProbe(ck *checker) {
+	restarted := newChecker(ck.t, ck.Fixture)
+	if first, second := ck.backend.Endpoints(), restarted.backend.Endpoints(); !sameSet(first, second) {
+		ck.t.Errorf("the endpoints were %q, and %q after a restart", first, second)
 	}
-	if first, second := tr.scopes(), restarted.scopes(); !sameSet(first, second) {
-		tr.t.Errorf("the scopes were %q, and %q after a restart", first, second)
+	if first, second := ck.scopes(), restarted.scopes(); !sameSet(first, second) {
+		ck.t.Errorf("the scopes were %q, and %q after a restart", first, second)
 	}
 }
 

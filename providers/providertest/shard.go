@@ -20,8 +20,8 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-// patience bounds every wait. Only a failing test uses it up.
-const patience = 2 * time.Minute
+// waitTimeout bounds every wait. Only a failing test uses it up.
+const waitTimeout = 2 * time.Minute
 
 // Shard stands in for the shard that a backend runs in, and records what the
 // backend does with it. Its methods are safe for concurrent use.
@@ -37,7 +37,7 @@ type Shard struct {
 	disabled           map[string]error
 	calls              []providers.Call
 	writeErr, scopeErr error
-	gate               func(*http.Request) error
+	requestHook        func(*http.Request) error
 }
 
 // NewOptions returns a shard named "test" of the cluster "kubernetes". It reads
@@ -70,7 +70,7 @@ func (s *Shard) Open(cloud providers.Type) providers.Backend {
 		s.t.Fatalf("New: %v", err)
 	}
 	s.t.Cleanup(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		ctx, cancel := context.WithTimeout(context.Background(), waitTimeout)
 		defer cancel()
 		// A test may well leave its cloud unreachable.
 		if err := backend.Close(ctx); err != nil {
@@ -110,8 +110,10 @@ func (s *Shard) Calls() (calls []providers.Call) {
 	return calls
 }
 
-// setGate puts every request to gate, which may hold it up or refuse it.
-func (s *Shard) setGate(gate func(*http.Request) error) { s.locked(func() { s.gate = gate }) }
+// setRequestHook puts every request to requestHook, which may hold it up or refuse it.
+func (s *Shard) setRequestHook(requestHook func(*http.Request) error) {
+	s.locked(func() { s.requestHook = requestHook })
+}
 
 func (s *Shard) locked(f func()) {
 	s.mu.Lock()
@@ -139,13 +141,13 @@ func (s *Shard) guard(next http.RoundTripper, classify func(*http.Request) provi
 func (s *Shard) admitCall(request *http.Request, call providers.Call) error {
 	s.mu.Lock()
 	s.calls = append(s.calls, call)
-	gate, writeErr := s.gate, s.writeErr
+	requestHook, writeErr := s.requestHook, s.writeErr
 	s.mu.Unlock()
 	switch {
 	case call.Write && writeErr != nil:
 		return writeErr
-	case gate != nil:
-		return gate(request)
+	case requestHook != nil:
+		return requestHook(request)
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/aws/internal/config"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 // Endpoint is the name of a shard's only endpoint.
@@ -29,8 +30,11 @@ type Cloud struct {
 	transport  *transport
 	metadata   *imds.Client
 
-	sdk  lazy[aws.Config]
-	host lazy[host]
+	// configuredSDK has no region unless the shard's file sets one. discoveredSDK
+	// then takes its place, with the region from instance metadata.
+	configuredSDK aws.Config
+	discoveredSDK cloudapi.Lazy[aws.Config]
+	host          cloudapi.Lazy[host]
 
 	// stsHangs outlives a Session, so that where STS cannot be reached a change
 	// of credentials does not slow lookups again.
@@ -55,9 +59,7 @@ func New(ctx context.Context, cfg config.Config, opts providers.Options) (*Cloud
 		return nil, err
 	}
 	c.metadata = imds.NewFromConfig(sdk)
-	if cfg.Region != "" {
-		c.sdk.value.Store(&sdk)
-	}
+	c.configuredSDK = sdk
 	return c, nil
 }
 
@@ -70,16 +72,26 @@ func (c *Cloud) Region(ctx context.Context) (string, error) {
 // regionalSDK loads the SDK's configuration again once metadata has named the
 // region, because the credential chain's STS clients take theirs at load time.
 func (c *Cloud) regionalSDK(ctx context.Context) (aws.Config, error) {
-	return c.sdk.get(ctx, func() (aws.Config, error) {
+	if c.config.Region != "" {
+		return c.configuredSDK, nil
+	}
+	sdk, err := c.discoveredSDK.Get(ctx, requestTimeout, func(ctx context.Context, _ *aws.Config) (*aws.Config, error) {
 		region, err := c.metadataRegion(ctx)
 		if err != nil {
-			return aws.Config{}, fmt.Errorf("no region: set Region in [Global], or run where instance metadata answers: %w", err)
+			return nil, fmt.Errorf("no region: set Region in [Global], or run where instance metadata answers: %w", err)
 		}
-		return c.loadSDK(ctx, region)
+		sdk, err := c.loadSDK(ctx, region)
+		return &sdk, err
 	})
+	if err != nil {
+		return aws.Config{}, err
+	}
+	return *sdk, nil
 }
 
-// Close frees idle connections.
-func (c *Cloud) Close() {
-	c.transport.pool.CloseIdleConnections()
+// Close cancels the reads of instance metadata and closes idle connections.
+func (c *Cloud) Close(ctx context.Context) {
+	c.discoveredSDK.Close(ctx, 0)
+	c.host.Close(ctx, 0)
+	c.transport.client.CloseIdleConnections()
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 const (
@@ -45,17 +47,17 @@ func (s *Session) NamedInstances(ctx context.Context, ids []string) ([]types.Ins
 // instances reads pages until it has enough distinct instances, or all.
 func (s *Session) instances(ctx context.Context, input ec2.DescribeInstancesInput, enough int) ([]types.Instance, error) {
 	const action = "DescribeInstances"
-	var found []types.Instance
 	seen := map[string]bool{}
-	err := eachPage(action, func(token *string) (*string, error) {
+	return cloudapi.Pages(action, func(token *string) ([]types.Instance, *string, error) {
 		input.NextToken = token
 		page, err := s.ec2.DescribeInstances(ctx, &input)
 		if err != nil {
-			return nil, explainVital(err)
+			return nil, nil, explainRejection(err)
 		}
-		if page.Reservations == nil || slices.ContainsFunc(page.Reservations, hollow) {
-			return nil, garbled(action, "no list of reservations, or one without an instance ID")
+		if page.Reservations == nil || slices.ContainsFunc(page.Reservations, lacksInstanceID) {
+			return nil, nil, garbled(action, "no list of reservations, or one without an instance ID")
 		}
+		var found []types.Instance
 		for _, reservation := range page.Reservations {
 			s.learnAccount(aws.ToString(reservation.OwnerId))
 			for _, instance := range reservation.Instances {
@@ -65,15 +67,14 @@ func (s *Session) instances(ctx context.Context, input ec2.DescribeInstancesInpu
 				}
 			}
 		}
-		if len(found) >= enough {
-			return nil, nil
+		if len(seen) >= enough {
+			return found, nil, nil
 		}
-		return page.NextToken, nil
+		return found, page.NextToken, nil
 	})
-	return found, err
 }
 
-func hollow(r types.Reservation) bool {
+func lacksInstanceID(r types.Reservation) bool {
 	return len(r.Instances) == 0 || slices.ContainsFunc(r.Instances, func(i types.Instance) bool { return aws.ToString(i.InstanceId) == "" })
 }
 
@@ -85,19 +86,16 @@ func (s *Session) Interfaces(ctx context.Context, vpc string, addresses []string
 	if vpc != "" {
 		filters = append(filters, types.Filter{Name: aws.String("vpc-id"), Values: []string{vpc}})
 	}
-	var found []types.NetworkInterface
-	err := eachPage(action, func(token *string) (*string, error) {
+	return cloudapi.Pages(action, func(token *string) ([]types.NetworkInterface, *string, error) {
 		page, err := s.ec2.DescribeNetworkInterfaces(ctx, &ec2.DescribeNetworkInterfacesInput{Filters: filters, MaxResults: aws.Int32(maxPageSize), NextToken: token})
 		if err != nil {
-			return nil, Explain(err)
+			return nil, nil, Explain(err)
 		}
 		if page.NetworkInterfaces == nil || slices.ContainsFunc(page.NetworkInterfaces, func(i types.NetworkInterface) bool { return i.PrivateIpAddress == nil }) {
-			return nil, garbled(action, "no list of interfaces, or one without an address")
+			return nil, nil, garbled(action, "no list of interfaces, or one without an address")
 		}
-		found = append(found, page.NetworkInterfaces...)
-		return page.NextToken, nil
+		return page.NetworkInterfaces, page.NextToken, nil
 	})
-	return found, err
 }
 
 // ZoneIDs returns the ID of each zone by its name. The pairing differs between accounts.
@@ -116,36 +114,19 @@ func (s *Session) ZoneIDs(ctx context.Context) (map[string]string, error) {
 // NetworkNodes returns, for each instance that has them, its network nodes from the top down.
 func (s *Session) NetworkNodes(ctx context.Context, ids []string) (map[string][]string, error) {
 	const action = "DescribeInstanceTopology"
-	nodes := map[string][]string{}
-	err := eachPage(action, func(token *string) (*string, error) {
+	instances, err := cloudapi.Pages(action, func(token *string) ([]types.InstanceTopology, *string, error) {
 		page, err := s.ec2.DescribeInstanceTopology(ctx, &ec2.DescribeInstanceTopologyInput{InstanceIds: ids, NextToken: token})
 		if err != nil {
-			return nil, Explain(err)
+			return nil, nil, Explain(err)
 		}
 		if page.Instances == nil {
-			return nil, garbled(action, "no list of instances")
+			return nil, nil, garbled(action, "no list of instances")
 		}
-		for _, instance := range page.Instances {
-			nodes[aws.ToString(instance.InstanceId)] = instance.NetworkNodes
-		}
-		return page.NextToken, nil
+		return page.Instances, page.NextToken, nil
 	})
-	return nodes, err
-}
-
-// eachPage follows page tokens to the end. The SDK's paginators either loop on a
-// repeated token or take it for the end, which would turn the rest into misses.
-func eachPage(action string, read func(token *string) (next *string, err error)) error {
-	var token *string
-	seen := map[string]bool{}
-	for {
-		next, err := read(token)
-		if err != nil || aws.ToString(next) == "" {
-			return err
-		}
-		if seen[*next] {
-			return garbled(action, "a page token was repeated")
-		}
-		seen[*next], token = true, next
+	nodes := map[string][]string{}
+	for _, instance := range instances {
+		nodes[aws.ToString(instance.InstanceId)] = instance.NetworkNodes
 	}
+	return nodes, err
 }

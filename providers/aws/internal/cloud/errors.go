@@ -1,10 +1,8 @@
 package cloud
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"strings"
 
@@ -14,6 +12,7 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 var errBackingOff = errors.New("backing off after AWS throttled this action")
@@ -32,17 +31,11 @@ func IsThrottled(err error) bool {
 	return throttled || errors.Is(err, errBackingOff)
 }
 
-// IsTimeout reports whether a call ran out of time.
-func IsTimeout(err error) bool {
-	network, ok := errors.AsType[net.Error](err)
-	return ok && network.Timeout() || errors.Is(err, context.DeadlineExceeded)
-}
-
 // IsOutage reports whether AWS failed or hung, through no fault of the caller.
 func IsOutage(err error) bool {
 	response, ok := errors.AsType[*smithyhttp.ResponseError](err)
 	failed := ok && response.HTTPStatusCode() >= http.StatusInternalServerError
-	return (failed || IsTimeout(err)) && !IsThrottled(err)
+	return (failed || cloudapi.IsTimeout(err)) && !IsThrottled(err)
 }
 
 // Explain rewords an SDK error for logs and Events, and still wraps it. The text
@@ -71,9 +64,9 @@ type explained struct {
 func (e *explained) Error() string { return e.text }
 func (e *explained) Unwrap() error { return e.cause }
 
-// explainVital is Explain for a call without which the shard can do nothing, so
+// explainRejection is Explain for a call without which the shard can do nothing, so
 // that a refusal means that its credentials are of no use.
-func explainVital(err error) error {
+func explainRejection(err error) error {
 	switch Code(err) {
 	case "AuthFailure", "InvalidClientTokenId", "UnrecognizedClientException", "SignatureDoesNotMatch",
 		"ExpiredToken", "ExpiredTokenException", "RequestExpired",

@@ -27,7 +27,10 @@ func (s *Session) VPC(ctx context.Context) (string, error) {
 		return vpc, nil
 	}
 	host, err := s.host(ctx, "VPC")
-	return host.vpc, err
+	if err != nil {
+		return "", err
+	}
+	return host.vpc, nil
 }
 
 // Subnet returns the subnet of last resort for load balancers.
@@ -36,7 +39,10 @@ func (s *Session) Subnet(ctx context.Context) (string, error) {
 		return subnet, nil
 	}
 	host, err := s.host(ctx, "SubnetID")
-	return host.subnet, err
+	if err != nil {
+		return "", err
+	}
+	return host.subnet, nil
 }
 
 // Cluster returns the tags that mark the cluster's resources.
@@ -51,33 +57,36 @@ func (s *Session) Cluster(ctx context.Context) (Cluster, error) {
 	}
 	cluster, err := clusterFromTags(host.tags)
 	if err != nil {
-		// Read the tags again next time: an operator may mend them.
-		s.cloud.host.value.Store(nil)
+		// Read the tags again next time: an operator may correct them.
+		s.cloud.host.Expire(host)
 		return Cluster{}, unresolved(key, err)
 	}
 	return cluster, nil
 }
 
-func (s *Session) host(ctx context.Context, key string) (host, error) {
-	found, err := s.cloud.host.get(ctx, func() (host, error) {
-		id, err := s.cloud.metadataInstanceID(ctx)
-		if err != nil {
-			return host{}, err
-		}
-		instances, err := s.FilterInstances(ctx, FilterInstanceID, []string{id})
-		if err != nil {
-			return host{}, err
-		}
-		if len(instances) == 0 {
-			return host{}, fmt.Errorf("%s is not in this shard's account and region", id)
-		}
-		own := instances[0]
-		return host{vpc: aws.ToString(own.VpcId), subnet: aws.ToString(own.SubnetId), tags: own.Tags}, nil
-	})
+// host reads the instance once. key is the setting that the error asks for.
+func (s *Session) host(ctx context.Context, key string) (*host, error) {
+	found, err := s.cloud.host.Get(ctx, requestTimeout, s.readHost)
 	if err != nil {
-		return host{}, unresolved(key, err)
+		return nil, unresolved(key, err)
 	}
 	return found, nil
+}
+
+func (s *Session) readHost(ctx context.Context, _ *host) (*host, error) {
+	id, err := s.cloud.metadataInstanceID(ctx)
+	if err != nil {
+		return nil, err
+	}
+	instances, err := s.FilterInstances(ctx, FilterInstanceID, []string{id})
+	if err != nil {
+		return nil, err
+	}
+	if len(instances) == 0 {
+		return nil, fmt.Errorf("%s is not in this shard's account and region", id)
+	}
+	own := instances[0]
+	return &host{vpc: aws.ToString(own.VpcId), subnet: aws.ToString(own.SubnetId), tags: own.Tags}, nil
 }
 
 func unresolved(key string, err error) error {

@@ -30,7 +30,7 @@ func (c *Cloud) Probe(ctx context.Context) (string, error) {
 		_, err = s.FilterInstances(ctx, FilterInstanceID, []string{noInstance})
 	}
 	if errors.Is(err, providers.ErrRejected) {
-		c.forgetCredentials()
+		s.forgetCredentials()
 	}
 	if err != nil {
 		return s.scope(), err
@@ -45,8 +45,8 @@ func (s *Session) findOwner(ctx context.Context) error {
 }
 
 // forgetCredentials lets the source replace revoked ones before they expire.
-func (c *Cloud) forgetCredentials() {
-	if cache, ok := c.sdk.value.Load().Credentials.(*aws.CredentialsCache); ok {
+func (s *Session) forgetCredentials() {
+	if cache, ok := s.source.(*aws.CredentialsCache); ok {
 		cache.Invalidate()
 	}
 }

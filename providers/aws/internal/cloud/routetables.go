@@ -6,6 +6,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 const maxRouteTablesInPage = 100
@@ -42,28 +44,27 @@ func (s *Session) ClusterRouteTables(ctx context.Context, cluster Cluster) ([]ty
 
 func (s *Session) routeTables(ctx context.Context, input ec2.DescribeRouteTablesInput) ([]types.RouteTable, error) {
 	const action = "DescribeRouteTables"
-	var found []types.RouteTable
 	seen := map[string]bool{}
-	err := eachPage(action, func(token *string) (*string, error) {
+	return cloudapi.Pages(action, func(token *string) ([]types.RouteTable, *string, error) {
 		input.NextToken = token
 		page, err := s.ec2.DescribeRouteTables(ctx, &input)
 		if err != nil {
-			return nil, Explain(err)
+			return nil, nil, Explain(err)
 		}
 		if page.RouteTables == nil {
-			return nil, garbled(action, "no list of tables")
+			return nil, nil, garbled(action, "no list of tables")
 		}
+		var found []types.RouteTable
 		for _, table := range page.RouteTables {
 			id := aws.ToString(table.RouteTableId)
 			if id == "" {
-				return nil, garbled(action, "a table without an ID")
+				return nil, nil, garbled(action, "a table without an ID")
 			}
 			if !seen[id] {
 				seen[id] = true
 				found = append(found, table)
 			}
 		}
-		return page.NextToken, nil
+		return found, page.NextToken, nil
 	})
-	return found, err
 }

@@ -11,9 +11,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"golang.org/x/sync/semaphore"
 	"k8s.io/klog/v2"
 
 	"github.com/multiccm/multiccm/providers/aws/internal/config"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 // stsTimeout is short because a private VPC often has no way to STS.
@@ -26,11 +28,16 @@ type Session struct {
 	// Region is the shard's region.
 	Region string
 
-	cloud   *Cloud
-	keys    aws.Credentials
-	sdk     aws.Config
-	ec2     *ec2.Client
-	asking  Gate
+	cloud *Cloud
+	sdk   aws.Config
+	ec2   *ec2.Client
+
+	// keys are the fixed credentials, and source is the provider that issued them.
+	keys   aws.Credentials
+	source aws.CredentialsProvider
+
+	// stsLock lets one caller at a time ask STS for the account.
+	stsLock *semaphore.Weighted
 	account atomic.Pointer[string]
 }
 
@@ -51,15 +58,16 @@ func (c *Cloud) currentSession(ctx context.Context) (*Session, error) {
 	}
 	keys, err := sdk.Credentials.Retrieve(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("get AWS credentials: %w", explainVital(err))
+		return nil, fmt.Errorf("get AWS credentials: %w", explainRejection(err))
 	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.session == nil || !sameKeys(c.session.keys, keys) {
+		source := sdk.Credentials
 		sdk.Credentials = credentials.StaticCredentialsProvider{Value: keys}
 		client := ec2.NewFromConfig(c.forService(sdk, config.ServiceEC2))
-		c.session = &Session{Region: sdk.Region, cloud: c, keys: keys, sdk: sdk, ec2: client}
+		c.session = &Session{Region: sdk.Region, cloud: c, keys: keys, source: source, sdk: sdk, ec2: client, stsLock: semaphore.NewWeighted(1)}
 	}
 	return c.session, nil
 }
@@ -71,13 +79,13 @@ func sameKeys(a, b aws.Credentials) bool {
 // askAccount asks STS whose the credentials are, if that is unknown. Once STS has
 // hung, only a patient caller asks again. A failure is not an error, since the
 // owner of any instance tells the same.
-func (s *Session) askAccount(ctx context.Context, patient bool) {
-	needless := func() bool { return s.account.Load() != nil || !patient && s.cloud.stsHangs.Load() }
-	if needless() || s.asking.Enter(ctx) != nil {
+func (s *Session) askAccount(ctx context.Context, evenIfHung bool) {
+	skip := func() bool { return s.account.Load() != nil || !evenIfHung && s.cloud.stsHangs.Load() }
+	if skip() || s.stsLock.Acquire(ctx, 1) != nil {
 		return
 	}
-	defer s.asking.Leave()
-	if needless() {
+	defer s.stsLock.Release(1)
+	if skip() {
 		return
 	}
 
@@ -85,7 +93,7 @@ func (s *Session) askAccount(ctx context.Context, patient bool) {
 	defer cancel()
 	client := sts.NewFromConfig(s.cloud.forService(s.sdk, config.ServiceSTS), func(o *sts.Options) { o.Retryer = aws.NopRetryer{} })
 	identity, err := client.GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{})
-	s.cloud.stsHangs.Store(IsTimeout(err))
+	s.cloud.stsHangs.Store(cloudapi.IsTimeout(err))
 	if err != nil {
 		klog.FromContext(ctx).V(2).Info("STS did not name the account, so the instances' owner will", "err", Explain(err))
 		return

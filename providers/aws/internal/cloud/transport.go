@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 const (
@@ -28,28 +28,26 @@ const (
 // accepts only a client of its own, and gives that client to the credential
 // chain's STS clients before the caller can wrap it.
 type transport struct {
-	pool    *http.Transport
+	client  *http.Client
 	handler smithyhttp.ClientHandler
 	pacer   pacer
 }
 
-// connect takes over the TLS and proxy settings that the SDK has resolved.
+// connect builds the HTTP client with the SDK's TLS settings, such as AWS_CA_BUNDLE.
 func (t *transport) connect(sdk aws.Config, opts providers.Options) error {
 	resolved, ok := sdk.HTTPClient.(*awshttp.BuildableClient)
 	if !ok {
 		return fmt.Errorf("the AWS SDK made an HTTP client of the unexpected type %T", sdk.HTTPClient)
 	}
-	t.pool = resolved.GetTransport()
-	t.pool.MaxIdleConnsPerHost = idleConnections
-	client := &http.Client{
-		Transport: opts.Guard(t.pool, classify),
-		Timeout:   requestTimeout,
-		// A signed request is good for one host only.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
+	t.client = cloudapi.NewClient(opts, cloudapi.ClientConfig{
+		TLS:             resolved.GetTransport().TLSClientConfig,
+		Timeout:         requestTimeout,
+		IdleConnections: idleConnections,
+		HTTP2:           true,
+	})
 	t.handler = smithyhttp.NewClientHandlerWithOptions(smithyhttp.ClientDoFunc(func(request *http.Request) (*http.Response, error) {
 		hideWriteTo(request)
-		return client.Do(request)
+		return t.client.Do(request)
 	}))
 	return nil
 }
@@ -78,16 +76,18 @@ func (t *transport) send(ctx context.Context, in middleware.DeserializeInput, ne
 	if middleware.GetServiceID(ctx) == "" {
 		return next.HandleDeserialize(ctx, in)
 	}
-	response, metadata, err := t.handler.Handle(ctx, in.Request)
+	response, metadata, err := t.handler.Handle(declare(ctx), in.Request)
 	return middleware.DeserializeOutput{RawResponse: response}, metadata, err
 }
 
-func classify(request *http.Request) providers.Call {
-	ctx := request.Context()
-	action := middleware.GetOperationName(ctx)
-	reads := slices.ContainsFunc([]string{"Describe", "Get", "List", "AssumeRole"}, func(verb string) bool {
-		return strings.HasPrefix(action, verb)
-	})
-	logsIn := slices.Contains([]string{"SSO OIDC", "Signin"}, middleware.GetServiceID(ctx))
-	return providers.Call{Operation: action, Write: !reads && !logsIn}
+// declare tells reads and logins from writes by the name of the SDK's action.
+func declare(ctx context.Context) context.Context {
+	action, service := middleware.GetOperationName(ctx), middleware.GetServiceID(ctx)
+	switch {
+	case service == "SSO OIDC", service == "Signin", strings.HasPrefix(action, "AssumeRole"):
+		return cloudapi.Login(ctx, action)
+	case strings.HasPrefix(action, "Describe"), strings.HasPrefix(action, "Get"), strings.HasPrefix(action, "List"):
+		return cloudapi.Read(ctx, action)
+	}
+	return cloudapi.Write(ctx, action)
 }

@@ -88,7 +88,7 @@ func (f *fixture) restart() {
 	opts.Clock, opts.ClusterName = f.clock, f.clusterName
 	cfg := must(config.Load(opts))(f.t)
 	connection := must(cloud.New(f.t.Context(), cfg, opts))(f.t)
-	f.t.Cleanup(connection.Close)
+	f.t.Cleanup(func() { connection.Close(f.t.Context()) })
 	must(connection.Clients(f.t.Context()))(f.t)
 	f.balancers = New(connection, cfg.LoadBalancers, opts)
 }

@@ -167,7 +167,8 @@ func (m *manager) start(ctx context.Context, service *v1.Service, apply provider
 	}
 	run := &reconcile.Run{Clients: clients, Memory: &m.memory, Apply: apply}
 	run.Want, _ = model.Parse(service, m.settings) // Only Ensure needs a valid Service.
-	if run.VPC, err = clients.VPC(ctx); err != nil {
+	run.VPC, err = clients.VPC(ctx)
+	if err != nil {
 		return nil, err
 	}
 	run.Cluster, err = clients.Cluster(ctx)

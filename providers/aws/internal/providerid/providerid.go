@@ -52,7 +52,8 @@ func Parse(providerID string) (ID, error) {
 	if len(segments) > 1 {
 		id.Zone = segments[0]
 	}
-	switch name := segments[len(segments)-1]; {
+	name := segments[len(segments)-1]
+	switch {
 	case IsInstance(name):
 		id.Instance = name
 		return id, nil

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
+	"golang.org/x/sync/semaphore"
 )
 
 // pass lasts from one listing of the tables to the next. It lets the routes of
@@ -18,7 +18,7 @@ type pass struct {
 }
 
 type step struct {
-	gate cloud.Gate
+	lock *semaphore.Weighted
 	done bool
 }
 
@@ -28,15 +28,15 @@ func newPass(vpc string) *pass { return &pass{vpc: vpc, steps: map[string]*step{
 func (p *pass) once(ctx context.Context, instance string, prepare func() error) error {
 	p.mu.Lock()
 	if p.steps[instance] == nil {
-		p.steps[instance] = &step{}
+		p.steps[instance] = &step{lock: semaphore.NewWeighted(1)}
 	}
 	s := p.steps[instance]
 	p.mu.Unlock()
 
-	if err := s.gate.Enter(ctx); err != nil {
+	if err := s.lock.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer s.gate.Leave()
+	defer s.lock.Release(1)
 	if s.done {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 )
@@ -20,7 +21,7 @@ type hop struct{ instance, eni string }
 // primaries knows the primary interface of instances that have several. That
 // never changes, so an entry cannot go stale.
 type primaries struct {
-	listing cloud.Gate
+	listLock *semaphore.Weighted
 
 	mu         sync.Mutex
 	byInstance map[string]string
@@ -52,10 +53,10 @@ func (p *primaries) get(instance string) string {
 
 // find lists the whole VPC, so that one call serves all the Nodes that join together.
 func (p *primaries) find(ctx context.Context, clients *cloud.Clients, vpc, instance string) (string, error) {
-	if err := p.listing.Enter(ctx); err != nil {
+	if err := p.listLock.Acquire(ctx, 1); err != nil {
 		return "", err
 	}
-	defer p.listing.Leave()
+	defer p.listLock.Release(1)
 	if eni := p.get(instance); eni != "" {
 		return eni, nil
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
@@ -29,7 +30,7 @@ type Routes struct {
 
 // New returns the routes of one shard.
 func New(connection *cloud.Cloud, cfg config.Config) *Routes {
-	r := &Routes{cloud: connection, config: cfg}
+	r := &Routes{cloud: connection, config: cfg, primaries: primaries{listLock: semaphore.NewWeighted(1)}}
 	r.pass.Store(newPass(""))
 	return r
 }

@@ -77,7 +77,8 @@ func (r *Routes) findTables(ctx context.Context, session *cloud.Session) ([]type
 	// The host's VPC only breaks a tie, since the host may be outside the cluster's.
 	place := "the region"
 	if vpcs := vpcsOf(tables); r.config.VPC != "" || len(vpcs) > 1 {
-		if place, err = session.VPC(ctx); err != nil {
+		place, err = session.VPC(ctx)
+		if err != nil {
 			return nil, fmt.Errorf("the cluster's route tables are in %s: %w", strings.Join(vpcs, " and "), err)
 		}
 		tables = slices.DeleteFunc(tables, func(table types.RouteTable) bool { return aws.ToString(table.VpcId) != place })

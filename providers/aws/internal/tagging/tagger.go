@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
+	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 	"github.com/multiccm/multiccm/providers/aws/internal/providerid"
@@ -97,11 +98,15 @@ func (t *Tagger) inBatches(ctx context.Context, ids []string, action string, app
 		end := min(start+size, len(ids))
 		batch, own := ids[start:end], faults[start:end]
 		group.Go(func() error {
-			err := apply(action+strings.Join(batch, ", "), func() error {
-				isolate(batch, own, func(part []string) error { return t.send(ctx, part, call) })
-				return cmp.Or(own...)
+			err := panics.Recover(func() error {
+				return apply(action+strings.Join(batch, ", "), func() error {
+					results := make([]error, len(batch))
+					isolate(batch, results, func(part []string) error { return t.send(ctx, part, call) })
+					copy(own, results)
+					return cmp.Or(results...)
+				})
 			})
-			if cmp.Or(own...) == nil { // Any error is then apply's own.
+			if cmp.Or(own...) == nil { // Any error is then apply's own, or a panic.
 				fill(own, err)
 			}
 			return nil

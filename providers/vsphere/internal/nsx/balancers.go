@@ -16,15 +16,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 const (
 	classAnnotation = "loadbalancer.vmware.io/class"
 	defaultOwner    = "vsphere-cloud-controller-manager"
-
-	// staleAttempts is how often a change starts over when an object was changed under it.
-	staleAttempts = 3
 )
+
+// retryConflict starts a change over if an object has changed since it was read.
+var retryConflict = cloudapi.Retry{Attempts: 3, If: func(err error) bool { return hasStatus(err, http.StatusPreconditionFailed) }}
 
 // balancers implements providers.LoadBalancers.
 type balancers struct {
@@ -91,7 +92,7 @@ func (b *balancers) Ensure(ctx context.Context, service *v1.Service, targets pro
 	if err := b.Validate(service); err != nil {
 		return nil, err
 	}
-	err = whileStale(func() (err error) {
+	err = retryConflict.Do(ctx, func() (err error) {
 		status, err = b.newRun(service, apply).ensure(ctx, targets)
 		return err
 	})
@@ -99,19 +100,11 @@ func (b *balancers) Ensure(ctx context.Context, service *v1.Service, targets pro
 }
 
 func (b *balancers) UpdateTargets(ctx context.Context, service *v1.Service, targets providers.Targets, apply providers.Apply) error {
-	return whileStale(func() error { return b.newRun(service, apply).updateTargets(ctx, targets) })
+	return retryConflict.Do(ctx, func() error { return b.newRun(service, apply).updateTargets(ctx, targets) })
 }
 
 func (b *balancers) Delete(ctx context.Context, service *v1.Service, apply providers.Apply) error {
 	return b.newRun(service, apply).delete(ctx)
-}
-
-func whileStale(change func() error) error {
-	err := change()
-	for attempt := 1; attempt < staleAttempts && hasStatus(err, http.StatusPreconditionFailed); attempt++ {
-		err = change()
-	}
-	return err
 }
 
 // Services implements providers.Inventory.

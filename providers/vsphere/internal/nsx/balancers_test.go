@@ -46,9 +46,9 @@ func TestLifeOfALoadBalancer(t *testing.T) {
 	other.Annotations = service.Annotations
 	f.ensure(other, owning(1))
 	f.must(f.balancers.Delete(t.Context(), service, f.apply))
-	f.expect("what the other Service keeps", f.census(), "[1 2 2 1 0 1]")
+	f.expect("what the other Service keeps", f.counts(), "[1 2 2 1 0 1]")
 	f.must(f.balancers.Delete(t.Context(), other, f.apply))
-	f.expect("what is left", f.census(), nothing)
+	f.expect("what is left", f.counts(), nothing)
 }
 
 // seedAsTheStockCPI writes one Service's objects as the CPI makes them and NSX completes them.
@@ -87,7 +87,7 @@ func TestTheStockCPIsObjectsAreAdoptedAndOthersLeftAlone(t *testing.T) {
 		`kubernetes IP_HASH {"type":"LBSnatIpPool","ip_addresses":[]} [{"admin_state":"ENABLED","display_name":"kubernetes:node-1","ip_address":"10.0.0.1","weight":3},`+
 			`{"admin_state":"ENABLED","display_name":"kubernetes:node-2","ip_address":"10.0.0.2"}]`)
 	f.must(f.balancers.Delete(t.Context(), service, f.apply))
-	f.expect("the others' objects", f.census(), "[1 3 3 3 3 0]")
+	f.expect("the others' objects", f.counts(), "[1 3 3 3 3 0]")
 }
 
 func TestSettingsReachTheObjects(t *testing.T) {
@@ -98,7 +98,7 @@ func TestSettingsReachTheObjects(t *testing.T) {
 	f.expect("pools", slices.Compact(f.show(pools.path, "snat_translation", "#owner", "#team")), `{"type":"LBSnatDisabled"} me a`)
 	f.expect("servers", slices.Compact(f.show(virtualServers.path, "lb_service_path")), "/infra/lb-services/given")
 	f.must(f.balancers.Delete(t.Context(), newService("web"), f.apply))
-	f.expect("what is left", f.census(), "[1 0 0 0 0 0]")
+	f.expect("what is left", f.counts(), "[1 0 0 0 0 0]")
 }
 
 func TestRefusalsComeBeforeAnyChange(t *testing.T) {
@@ -137,11 +137,12 @@ func TestAFailureAtEachCallConvergesAndLeavesNothing(t *testing.T) {
 			})})
 			err := step.run()
 			rule.Remove()
-			if hit = hit || rule.Hits() > 0; (err != nil) != (rule.Hits() > 0) {
+			hit = hit || rule.Hits() > 0
+			if (err != nil) != (rule.Hits() > 0) {
 				t.Errorf("call %d failed %d times, and the error is %v", skip, rule.Hits(), err)
 			}
 			f.must(step.run())
-			f.expect(fmt.Sprint("after a failure of call ", skip), f.census(), step.want)
+			f.expect(fmt.Sprint("after a failure of call ", skip), f.counts(), step.want)
 		}
 	}
 }
@@ -176,7 +177,7 @@ func TestServicesThatComeTogetherShareOneLBService(t *testing.T) {
 		})
 	}
 	all.Wait()
-	f.expect("objects", f.census(), "[1 12 12 6 6 0]")
+	f.expect("objects", f.counts(), "[1 12 12 6 6 0]")
 }
 
 func TestADryRunDescribesTheSameChanges(t *testing.T) {

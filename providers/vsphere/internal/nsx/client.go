@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -16,9 +15,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 const (
@@ -27,41 +26,29 @@ const (
 
 	requestTimeout = 30 * time.Second
 	maxAnswer      = 64 << 20
-
-	attempts     = 6
-	firstBackoff = 100 * time.Millisecond
-	maxBackoff   = 10 * time.Second
 )
+
+// retryOverload repeats a request that NSX has rejected with 429 or 503.
+var retryOverload = cloudapi.Retry{Attempts: 6, Delay: 100 * time.Millisecond, If: func(err error) bool {
+	refusal, ok := errors.AsType[*apiError](err)
+	return ok && refusal.overloaded()
+}}
 
 // client talks to the Policy API.
 type client struct {
 	host     string
-	pool     *http.Transport
 	http     *http.Client
 	login    *login
 	pace     *rate.Limiter
 	inFlight *semaphore.Weighted
 }
 
-type callKey struct{}
-
 func newClient(a access, opts providers.Options) *client {
-	pool := &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
-		TLSClientConfig:     a.tls,
-		MaxIdleConnsPerHost: requestsInFlight,
-		IdleConnTimeout:     time.Minute,
-	}
-	guarded := &http.Client{
-		Transport: opts.Guard(pool, func(request *http.Request) providers.Call { return request.Context().Value(callKey{}).(providers.Call) }),
-		Timeout:   requestTimeout,
-		// A redirect would turn a write into a read, and take the token elsewhere.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
+	guarded := cloudapi.NewClient(opts, cloudapi.ClientConfig{TLS: a.tls, Timeout: requestTimeout, IdleConnections: requestsInFlight})
 	return &client{
-		host: a.host, pool: pool, http: guarded,
-		login:    &login{access: a, http: guarded, clock: opts.Clock},
+		host:     a.host,
+		http:     guarded,
+		login:    &login{access: a, http: guarded, clock: opts.Clock, backoff: cloudapi.NewLoginBackoff(opts.Clock)},
 		pace:     rate.NewLimiter(requestsPerSecond, requestsPerSecond),
 		inFlight: semaphore.NewWeighted(requestsInFlight),
 	}
@@ -78,29 +65,37 @@ func (c *client) get(ctx context.Context, operation, path string, query url.Valu
 	return c.do(ctx, request{operation: operation, method: http.MethodGet, path: path, query: query})
 }
 
-// do repeats a request that NSX has turned away for its load, or for an expired token.
+// do sends a request and returns the response body. Anything but a GET is a write.
 func (c *client) do(ctx context.Context, r request) ([]byte, error) {
-	ctx = context.WithValue(ctx, callKey{}, providers.Call{Operation: "NSX" + r.operation, Write: r.method != http.MethodGet})
-	for attempt := 1; ; attempt++ {
-		answer, err := c.send(ctx, r)
-		if err == nil {
-			return answer, nil
-		}
-		refusal, _ := errors.AsType[*apiError](err)
-		switch {
-		case refusal != nil && refusal.rejectsLogin():
-			if err = c.login.refused(err, attempt); err == nil {
-				continue
-			}
-		case refusal != nil && refusal.overloaded() && attempt < attempts:
-			select {
-			case <-time.After(min(max(refusal.retryAfter, wait.Jitter(firstBackoff<<(attempt-1), 0.5)), maxBackoff)):
-				continue
-			case <-ctx.Done():
-			}
-		}
+	if r.method == http.MethodGet {
+		ctx = cloudapi.Read(ctx, "NSX"+r.operation)
+	} else {
+		ctx = cloudapi.Write(ctx, "NSX"+r.operation)
+	}
+	var answer []byte
+	err := retryOverload.Do(ctx, func() (err error) {
+		answer, err = c.sendLoggedIn(ctx, r)
+		return err
+	})
+	if err != nil {
 		return nil, fmt.Errorf("NSX %s: %w", r.operation, err)
 	}
+	return answer, nil
+}
+
+// sendLoggedIn repeats a request once if its VMware Cloud token has expired. Any
+// other rejected login starts the back-off.
+func (c *client) sendLoggedIn(ctx context.Context, r request) ([]byte, error) {
+	answer, err := c.send(ctx, r)
+	if loginRejected(err) && c.login.vmcToken != "" {
+		c.login.expireToken()
+		answer, err = c.send(ctx, r)
+	}
+	if loginRejected(err) {
+		c.login.expireToken()
+		return nil, c.login.backoff.Reject(err)
+	}
+	return answer, err
 }
 
 func (c *client) send(ctx context.Context, r request) ([]byte, error) {
@@ -166,9 +161,14 @@ func (e *apiError) overloaded() bool {
 	return e.status == http.StatusTooManyRequests || e.status == http.StatusServiceUnavailable
 }
 
-// rejectsLogin tells a wrong password from a missing right, which has the status 403 too.
-func (e *apiError) rejectsLogin() bool {
-	return e.status == http.StatusUnauthorized || e.status == http.StatusForbidden && e.Code == http.StatusForbidden
+// RetryAfter implements cloudapi.RetryAfterError.
+func (e *apiError) RetryAfter() time.Duration { return e.retryAfter }
+
+// loginRejected reports whether NSX has rejected the credentials. A wrong password
+// and a missing permission both have the status 403, and differ in the error code.
+func loginRejected(err error) bool {
+	e, ok := errors.AsType[*apiError](err)
+	return ok && (e.status == http.StatusUnauthorized || e.status == http.StatusForbidden && e.Code == http.StatusForbidden)
 }
 
 func hasStatus(err error, status int) bool {

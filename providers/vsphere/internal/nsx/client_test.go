@@ -155,5 +155,9 @@ func TestWritesStopAtTheFence(t *testing.T) {
 	f.expectError(err, "fenced")
 	f.expectError(f.routes.Create(t.Context(), "t1", netip.MustParsePrefix("10.244.1.0/24"), nodes(1)[0], f.apply), "fenced")
 	f.expectError(f.routes.Delete(t.Context(), "t1", providers.Route{ID: "any"}, f.apply), "fenced")
+	undeclared, err := http.NewRequestWithContext(t.Context(), http.MethodDelete, f.Proxy.URL()+"/policy/api/v1"+staticRoutes+"/any", http.NoBody)
+	f.must(err)
+	_, err = exchange(f.client.http, undeclared)
+	f.expectError(err, "fenced")
 	f.expect("writes", f.Writes())
 }

@@ -31,7 +31,8 @@ func (r *run) ensure(ctx context.Context, targets providers.Targets) (*v1.LoadBa
 	ports := r.service.Spec.Ports
 	poolPaths := make([]string, len(ports))
 	for i, port := range ports {
-		if poolPaths[i], err = r.ensurePool(ctx, port, targets); err != nil {
+		poolPaths[i], err = r.ensurePool(ctx, port, targets)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -55,7 +56,8 @@ func (r *run) place(ctx context.Context) (placement, error) {
 	if !known {
 		c = r.classes[defaultClass]
 	}
-	if where.ipPool = cmp.Or(where.ipPool, c.IPPoolID); where.ipPool == "" {
+	where.ipPool = cmp.Or(where.ipPool, c.IPPoolID)
+	if where.ipPool == "" {
 		ipPool, err := r.resolve(ctx, ipPools, c.IPPoolName, "")
 		if err != nil {
 			return where, err
@@ -67,7 +69,8 @@ func (r *run) place(ctx context.Context) (placement, error) {
 		if port.Protocol == v1.ProtocolUDP {
 			path, name, resourceType = c.UDPAppProfilePath, c.UDPAppProfileName, "LBFastUdpProfile"
 		}
-		if path = cmp.Or(where.profiles[port.Protocol], path); path == "" {
+		path = cmp.Or(where.profiles[port.Protocol], path)
+		if path == "" {
 			profile, err := r.resolve(ctx, appProfiles, name, resourceType)
 			if err != nil {
 				return where, err
@@ -141,7 +144,8 @@ func (r *run) ensureAddress(ctx context.Context, ipPool string) (address string,
 	}
 	o := col.draft("", r.common.with(tag{serviceScope, r.key}), allocation{})
 	err = r.apply(fmt.Sprintf("allocate an address for %s from IP pool %s", r.key, ipPool), func() (err error) {
-		if err = col.write(ctx, r.client, http.MethodPatch, o, o.spec); err == nil {
+		err = col.write(ctx, r.client, http.MethodPatch, o, o.spec)
+		if err == nil {
 			o, err = col.get(ctx, r.client, o.ID)
 		}
 		if err == nil {
@@ -170,7 +174,8 @@ func (r *run) ensureServers(ctx context.Context, where placement, address string
 	}
 	if servicePath == "" {
 		var err error
-		if servicePath, err = r.ensureLBService(ctx); err != nil {
+		servicePath, err = r.ensureLBService(ctx)
+		if err != nil {
 			return err
 		}
 	}

@@ -101,8 +101,8 @@ func (f *fixture) show(collection string, fields ...string) (lines []string) {
 	return lines
 }
 
-// census counts the LB services, virtual servers, pools, monitors, and public and private addresses.
-func (f *fixture) census() []string {
+// counts counts the LB services, virtual servers, pools, monitors, and public and private addresses.
+func (f *fixture) counts() []string {
 	var counts []int
 	for _, path := range []string{
 		lbServices.path, virtualServers.path, pools.path, monitors.path,

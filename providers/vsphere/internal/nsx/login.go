@@ -15,32 +15,29 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
-
-// retryRejectedAfter keeps a wrong password from locking the account.
-const retryRejectedAfter = 5 * time.Minute
 
 // login authenticates requests.
 type login struct {
 	access
-	http  *http.Client
-	clock clock.PassiveClock
+	http    *http.Client
+	clock   clock.PassiveClock
+	backoff *cloudapi.LoginBackoff
 
 	mu sync.Mutex
 	// token is VMware Cloud's, and is renewed at renewAt.
 	token   string
 	renewAt time.Time
-	// rejection stands in for every request until retryAt.
-	rejection error
-	retryAt   time.Time
 }
 
 func (l *login) sign(req *http.Request) error {
+	if err := l.backoff.Err(); err != nil {
+		return err
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
-	case l.clock.Now().Before(l.retryAt):
-		return l.rejection
 	case l.vmcToken != "":
 		if !l.clock.Now().Before(l.renewAt) {
 			if err := l.renew(req.Context()); err != nil {
@@ -60,7 +57,7 @@ func (l *login) sign(req *http.Request) error {
 
 // renew repeats nothing of the answer, which may quote the token.
 func (l *login) renew(ctx context.Context) error {
-	ctx = context.WithValue(ctx, callKey{}, providers.Call{Operation: "NSXLogin"})
+	ctx = cloudapi.Login(ctx, "NSXLogin")
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, l.vmcURL, strings.NewReader(url.Values{"refresh_token": {l.vmcToken}}.Encode()))
 	if err != nil {
 		return err
@@ -87,15 +84,9 @@ func (l *login) renew(ctx context.Context) error {
 	return nil
 }
 
-// refused records that NSX has turned a login away. It returns nil if a new token may help.
-func (l *login) refused(cause error, attempt int) error {
+// expireToken makes the next request fetch a new VMware Cloud token.
+func (l *login) expireToken() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.renewAt = (time.Time{}); l.vmcToken != "" && attempt == 1 {
-		return nil
-	}
-	l.retryAt = l.clock.Now().Add(retryRejectedAfter)
-	// It hides the status, or every request that it stands in for would start the wait anew.
-	l.rejection = fmt.Errorf("%w: %s; they are tried again when they change, or after %v", providers.ErrRejected, cause.Error(), retryRejectedAfter)
-	return l.rejection
+	l.renewAt = time.Time{}
 }

@@ -63,6 +63,6 @@ func (m *Manager) LoadBalancers() (providers.LoadBalancers, bool) {
 // Close drops the idle connections.
 func (m *Manager) Close() {
 	if m != nil {
-		m.client.pool.CloseIdleConnections()
+		m.client.http.CloseIdleConnections()
 	}
 }

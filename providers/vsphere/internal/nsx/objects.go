@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 type tag struct {
@@ -47,52 +48,65 @@ type object[Spec any] struct {
 // collection is where the resources of one kind are. kind is part of a metric's label.
 type collection[Spec any] struct{ kind, path string }
 
-// list starts over if the collection changes between two pages, which shifts the
-// rest: an object would then be missed and made again, or seen twice and deleted.
-func (col collection[Spec]) list(ctx context.Context, c *client) ([]*object[Spec], error) {
-	for range attempts {
-		if all, err := col.readPages(ctx, c); !errors.Is(err, errShifted) {
-			return all, err
-		}
-	}
-	return nil, fmt.Errorf("listing %s: %w", col.path, errShifted)
-}
-
 var errShifted = errors.New("it keeps changing while it is read")
 
-// readPages takes an answer that is no list for an error, never for an empty one.
-func (col collection[Spec]) readPages(ctx context.Context, c *client) ([]*object[Spec], error) {
-	var all []*object[Spec]
-	total, cursors, ids := 0, map[string]bool{}, map[string]bool{}
-	for query := (url.Values{}); ; {
+// retryShifted starts a list over if the collection has changed between two pages.
+var retryShifted = cloudapi.Retry{Attempts: 6, If: func(err error) bool { return errors.Is(err, errShifted) }}
+
+// list returns every object of the collection.
+func (col collection[Spec]) list(ctx context.Context, c *client) (all []*object[Spec], err error) {
+	err = retryShifted.Do(ctx, func() (err error) {
+		all, err = col.listOnce(ctx, c)
+		return err
+	})
+	return all, err
+}
+
+// listOnce fails with errShifted if the collection changes between two pages. That
+// shifts the rest, so an object could be missed and created again, or be
+// seen twice and deleted as a duplicate.
+func (col collection[Spec]) listOnce(ctx context.Context, c *client) ([]*object[Spec], error) {
+	pages, total := 0, 0
+	results, err := cloudapi.Pages("listing "+col.path, func(cursor *string) ([]json.RawMessage, *string, error) {
+		query := url.Values{}
+		if cursor != nil {
+			query.Set("cursor", *cursor)
+		}
 		body, err := c.get(ctx, "List"+col.kind, col.path, query)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		var page struct {
 			Results []json.RawMessage `json:"results"`
 			Total   int               `json:"result_count"` // Only the first page need have it.
 			Cursor  string            `json:"cursor"`
 		}
-		if err := json.Unmarshal(body, &page); err != nil || page.Results == nil || cursors[page.Cursor] {
-			return nil, fmt.Errorf("NSX gave a garbled list of %s", col.path)
+		// A response without results is an error, and never an empty list.
+		if json.Unmarshal(body, &page) != nil || page.Results == nil {
+			return nil, nil, fmt.Errorf("NSX gave a garbled list of %s", col.path)
 		}
-		for _, raw := range page.Results {
-			o, err := col.decode(raw)
-			if err != nil {
-				return nil, err
-			}
-			all, ids[o.ID] = append(all, o), true
-		}
-		switch total = cmp.Or(total, page.Total); {
-		case len(ids) < len(all), page.Cursor == "" && len(cursors) > 0 && total > 0 && total != len(all):
-			return nil, errShifted
-		case page.Cursor == "":
-			return all, nil
-		}
-		cursors[page.Cursor] = true
-		query.Set("cursor", page.Cursor)
+		pages++
+		total = cmp.Or(total, page.Total)
+		return page.Results, &page.Cursor, nil
+	})
+	if err != nil {
+		return nil, err
 	}
+
+	var all []*object[Spec]
+	ids := map[string]bool{}
+	for _, raw := range results {
+		o, err := col.decode(raw)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, o)
+		ids[o.ID] = true
+	}
+	if len(ids) < len(all) || pages > 1 && total > 0 && total != len(all) {
+		return nil, fmt.Errorf("listing %s: %w", col.path, errShifted)
+	}
+	return all, nil
 }
 
 func (col collection[Spec]) get(ctx context.Context, c *client, id string) (*object[Spec], error) {
@@ -124,7 +138,8 @@ func (col collection[Spec]) draft(id string, ts tags, spec Spec) *object[Spec] {
 func (col collection[Spec]) save(ctx context.Context, c *client, o *object[Spec], spec Spec, what string, apply providers.Apply) error {
 	verb := "create "
 	if o.fields != nil {
-		if verb = "update "; equality.Semantic.DeepEqual(o.spec, spec) {
+		verb = "update "
+		if equality.Semantic.DeepEqual(o.spec, spec) {
 			return nil
 		}
 	}

@@ -43,10 +43,12 @@ func listOwn[Spec any](ctx context.Context, r *run, col collection[Spec]) ([]*ob
 }
 
 func (r *run) read(ctx context.Context) (err error) {
-	if r.servers, err = listOwn(ctx, r, virtualServers); err != nil {
+	r.servers, err = listOwn(ctx, r, virtualServers)
+	if err != nil {
 		return err
 	}
-	if r.pools, err = listOwn(ctx, r, pools); err != nil {
+	r.pools, err = listOwn(ctx, r, pools)
+	if err != nil {
 		return err
 	}
 	r.monitors, err = listOwn(ctx, r, monitors)
@@ -67,7 +69,8 @@ func (r *run) readAllocations(ctx context.Context) error {
 		}
 		if all == nil {
 			var err error
-			if all, err = ipPools.list(ctx, r.client); err != nil {
+			all, err = ipPools.list(ctx, r.client)
+			if err != nil {
 				return err
 			}
 		}

@@ -73,7 +73,8 @@ func TestAttributesMatch(t *testing.T) {
 		{"cross-zone", func(a *model.Attributes) { a.CrossZone = true }, false},
 	} {
 		want := model.Attributes{Log: true, LogBucket: "logs", IdleTimeout: 60}
-		if test.edit(&want); attributesMatch(have, want) != test.match {
+		test.edit(&want)
+		if attributesMatch(have, want) != test.match {
 			t.Errorf("%s: want a match to be %v", test.name, test.match)
 		}
 	}

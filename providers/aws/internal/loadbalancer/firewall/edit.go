@@ -38,7 +38,8 @@ func (e *edit) revokingMakesRoom() bool { return len(e.revoke) >= len(e.grant) }
 
 func (f *Frontend) revoke(ctx context.Context, e *edit) error {
 	rules := e.revoke
-	if e.revoke = nil; len(rules) == 0 {
+	e.revoke = nil
+	if len(rules) == 0 {
 		return nil
 	}
 	return f.run.Change("revoke "+describe(rules, f.label)+" in security group "+f.label(e.group), func() error {

@@ -52,7 +52,8 @@ func (f *Frontend) Admit(ctx context.Context, access Access) error {
 		// Most syncs change nothing, and need not wait for each other.
 		var idle bool
 		err := f.locked(ctx, shared, access, func(p plan) error {
-			if idle = len(p.edits) == 0; idle {
+			idle = len(p.edits) == 0
+			if idle {
 				f.run.Postpone(p.problem)
 			}
 			return nil

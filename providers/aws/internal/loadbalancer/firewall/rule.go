@@ -73,7 +73,7 @@ func (g group) lacking(wanted []rule) []rule {
 }
 
 func listGroups(ctx context.Context, run *reconcile.Run, filters []types.Filter) ([]group, error) {
-	found, err := reconcile.List(func(token *string) ([]types.SecurityGroup, *string, error) {
+	found, err := reconcile.List("DescribeSecurityGroups", func(token *string) ([]types.SecurityGroup, *string, error) {
 		out, err := run.EC2.DescribeSecurityGroups(ctx, &ec2.DescribeSecurityGroupsInput{Filters: filters, MaxResults: aws.Int32(1000), NextToken: token})
 		if err != nil {
 			return nil, nil, err

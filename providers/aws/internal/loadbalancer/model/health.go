@@ -33,7 +33,8 @@ func (r *reader) healthCheck(service *v1.Service, firstNodePort int32, settings 
 func (r *reader) classicCheck(service *v1.Service, firstNodePort int32, settings Settings) HealthCheck {
 	check := HealthCheck{Protocol: TCP, Port: portText(firstNodePort), Path: "/", Interval: 10, Timeout: 5, Healthy: 2, Unhealthy: 6}
 	backend := strings.ToLower(r.values[keyBackendProtocol])
-	switch path, port := servicehelpers.GetServiceHealthCheckPathPort(service); {
+	path, port := servicehelpers.GetServiceHealthCheckPathPort(service)
+	switch {
 	case path != "":
 		check.Protocol, check.Path = HTTP, path
 		if r.values[keyHealthPort] != TrafficPort {
@@ -72,7 +73,8 @@ func (r *reader) networkCheck(service *v1.Service, settings Settings) HealthChec
 		r.refuse(keyHealthProtocol)
 	}
 
-	switch mode := cmp.Or(settings.ProbeMode, config.ProbeServiceNodePort); {
+	mode := cmp.Or(settings.ProbeMode, config.ProbeServiceNodePort)
+	switch {
 	case mode == config.ProbeShared && !local:
 		check.useSharedProbe(settings)
 		return check
@@ -82,7 +84,10 @@ func (r *reader) networkCheck(service *v1.Service, settings Settings) HealthChec
 
 	if r.values[keyHealthPort] == TrafficPort {
 		check.Port = TrafficPort
-	} else if check.Port = r.healthPort(check.Port); check.Port == "0" {
+	} else {
+		check.Port = r.healthPort(check.Port)
+	}
+	if check.Port == "0" {
 		r.faultf("spec.healthCheckNodePort is not set: want one with externalTrafficPolicy Local")
 	}
 	if check.Protocol == TCP {

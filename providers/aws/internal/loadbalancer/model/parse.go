@@ -85,7 +85,8 @@ func (r *reader) subnets() []string {
 
 func (r *reader) securityGroups(settings Settings) SecurityGroups {
 	groups := SecurityGroups{Managed: true, Given: r.list(keySecurityGroups), Extra: r.list(keyExtraSecurityGroups)}
-	switch mode := settings.NLBSecurityGroupMode; {
+	mode := settings.NLBSecurityGroupMode
+	switch {
 	case r.kind == Classic:
 		if len(groups.Given) == 0 && settings.ElbSecurityGroup != "" {
 			groups.Given = []string{settings.ElbSecurityGroup}

@@ -95,7 +95,8 @@ func (r *reader) optionalNumber(k key, least, most int32) *int32 {
 func (r *reader) list(k key) []string {
 	var items []string
 	for item := range strings.SplitSeq(r.values[k], ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}

@@ -167,7 +167,8 @@ func (b *Balancer) subnetIDs() []string {
 
 // hostname is empty unless the load balancer serves traffic or is about to.
 func (b *Balancer) hostname() string {
-	switch state := b.actual.State; {
+	state := b.actual.State
+	switch {
 	case state == nil || state.Code == types.LoadBalancerStateEnumActive || state.Code == types.LoadBalancerStateEnumProvisioning:
 		return aws.ToString(b.actual.DNSName)
 	case state.Code == types.LoadBalancerStateEnumActiveImpaired:

@@ -140,7 +140,8 @@ func convert(listed []types.TargetGroup, keep func(loadBalancerARNs []string) bo
 func (b *Balancer) readMembers(ctx context.Context, groups []*group) (present sets.Set[string], err error) {
 	present = sets.New[string]()
 	for _, g := range groups {
-		if g.members, err = b.run.Members(ctx, &g.arn); err != nil {
+		g.members, err = b.run.Members(ctx, &g.arn)
+		if err != nil {
 			return nil, err
 		}
 		for _, member := range g.members {
@@ -154,7 +155,7 @@ func (b *Balancer) readListeners(ctx context.Context) ([]listener, error) {
 	if !b.exists {
 		return nil, nil
 	}
-	listed, err := reconcile.List(func(token *string) ([]types.Listener, *string, error) {
+	listed, err := reconcile.List("DescribeListeners", func(token *string) ([]types.Listener, *string, error) {
 		out, err := b.run.ELBv2.DescribeListeners(ctx, &elbv2.DescribeListenersInput{LoadBalancerArn: b.actual.LoadBalancerArn, Marker: token})
 		if err != nil {
 			return nil, nil, err

@@ -14,6 +14,7 @@ import (
 	v2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 const (
@@ -22,23 +23,10 @@ const (
 	LoadBalancerNotFound = "LoadBalancerNotFound"
 )
 
-// List joins the pages of a listing.
-func List[T any](page func(token *string) (items []T, next *string, err error)) ([]T, error) {
-	var all []T
-	var token *string
-	for seen := map[string]bool{}; ; seen[*token] = true {
-		items, next, err := page(token)
-		if err != nil {
-			return nil, cloud.Explain(err)
-		}
-		all, token = append(all, items...), next
-		if aws.ToString(token) == "" {
-			return all, nil
-		}
-		if seen[*token] {
-			return nil, errors.New("garbled listing: a page token was repeated")
-		}
-	}
+// List is cloudapi.Pages for an AWS action, with the error passed through cloud.Explain.
+func List[T any](action string, page func(token *string) (items []T, next *string, err error)) ([]T, error) {
+	all, err := cloudapi.Pages(action, page)
+	return all, cloud.Explain(err)
 }
 
 // Filter returns the filters of an EC2 call that has one.
@@ -67,7 +55,7 @@ func Missing(want, have map[string]string) map[string]string {
 
 // Classics lists the region's Classic load balancers: those named, or else all.
 func (r *Run) Classics(ctx context.Context, names ...string) ([]elbtypes.LoadBalancerDescription, error) {
-	return List(func(token *string) ([]elbtypes.LoadBalancerDescription, *string, error) {
+	return List("DescribeLoadBalancers", func(token *string) ([]elbtypes.LoadBalancerDescription, *string, error) {
 		out, err := r.ELB.DescribeLoadBalancers(ctx, &elb.DescribeLoadBalancersInput{LoadBalancerNames: names, Marker: token})
 		if err != nil {
 			return nil, nil, err
@@ -78,7 +66,7 @@ func (r *Run) Classics(ctx context.Context, names ...string) ([]elbtypes.LoadBal
 
 // Networks lists the region's load balancers of the second API: those named, or else all.
 func (r *Run) Networks(ctx context.Context, names ...string) ([]v2types.LoadBalancer, error) {
-	return List(func(token *string) ([]v2types.LoadBalancer, *string, error) {
+	return List("DescribeLoadBalancers", func(token *string) ([]v2types.LoadBalancer, *string, error) {
 		out, err := r.ELBv2.DescribeLoadBalancers(ctx, &elbv2.DescribeLoadBalancersInput{Names: names, Marker: token})
 		if err != nil {
 			return nil, nil, err
@@ -103,7 +91,7 @@ func Named[T any](list []T, err error) (one T, found bool, _ error) {
 
 // TargetGroups lists the target groups of a load balancer or, for nil, of the VPC.
 func (r *Run) TargetGroups(ctx context.Context, loadBalancerARN *string) ([]v2types.TargetGroup, error) {
-	groups, err := List(func(token *string) ([]v2types.TargetGroup, *string, error) {
+	groups, err := List("DescribeTargetGroups", func(token *string) ([]v2types.TargetGroup, *string, error) {
 		out, err := r.ELBv2.DescribeTargetGroups(ctx, &elbv2.DescribeTargetGroupsInput{LoadBalancerArn: loadBalancerARN, Marker: token, PageSize: aws.Int32(elbPageSize)})
 		if err != nil {
 			return nil, nil, err

@@ -56,7 +56,8 @@ func (r *Run) Dry() bool { return r.skipped > 0 }
 func (r *Run) Remove(description string, remove func() error) error {
 	return r.Change(description, func() error {
 		err := remove()
-		switch code := cloud.Code(err); {
+		code := cloud.Code(err)
+		switch {
 		case strings.HasSuffix(code, "NotFound"):
 			return nil
 		case code == "DependencyViolation" || code == "ResourceInUse":

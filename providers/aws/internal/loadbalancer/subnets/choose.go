@@ -28,7 +28,8 @@ func (all All) resolve(entries []string, vpc string) ([]string, error) {
 			return nil, reconcile.Refusef("annotation %s: %s has no subnet %.100q: want the IDs or Name tags of its subnets", model.AnnotationSubnets, vpc, entry)
 		}
 		for _, subnet := range matches {
-			switch other := byZone[subnet.Zone]; other {
+			other := byZone[subnet.Zone]
+			switch other {
 			case "":
 				ids, byZone[subnet.Zone] = append(ids, subnet.ID), subnet.ID
 			case subnet.ID:

@@ -23,7 +23,7 @@ type All []Subnet
 
 // List reads the subnets of the cluster's VPC.
 func List(ctx context.Context, run *reconcile.Run) (All, error) {
-	found, err := reconcile.List(func(token *string) ([]types.Subnet, *string, error) {
+	found, err := reconcile.List("DescribeSubnets", func(token *string) ([]types.Subnet, *string, error) {
 		out, err := run.EC2.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{Filters: reconcile.Filter("vpc-id", run.VPC), MaxResults: aws.Int32(1000), NextToken: token})
 		if err != nil {
 			return nil, nil, err
@@ -88,7 +88,7 @@ func (d *discovery) read(ctx context.Context, run *reconcile.Run) error {
 	if d.internal {
 		return nil
 	}
-	d.tables, err = reconcile.List(func(token *string) ([]types.RouteTable, *string, error) {
+	d.tables, err = reconcile.List("DescribeRouteTables", func(token *string) ([]types.RouteTable, *string, error) {
 		out, err := run.EC2.DescribeRouteTables(ctx, &ec2.DescribeRouteTablesInput{Filters: reconcile.Filter("vpc-id", run.VPC), MaxResults: aws.Int32(100), NextToken: token})
 		if err != nil {
 			return nil, nil, err

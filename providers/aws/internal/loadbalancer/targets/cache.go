@@ -11,8 +11,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 	"k8s.io/utils/clock"
 
+	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/reconcile"
 )
@@ -57,21 +59,23 @@ func (e entry) fresh(now time.Time) bool {
 type Cache struct {
 	clock clock.PassiveClock
 
-	// gate is held during a lookup, so that those who wait can use its result.
-	gate    cloud.Gate
+	// lock is held during a lookup, so that those who wait can use its result.
+	lock    *semaphore.Weighted
 	scope   string
 	entries map[string]entry
 }
 
 // NewCache returns an empty Cache.
-func NewCache(clock clock.PassiveClock) *Cache { return &Cache{clock: clock} }
+func NewCache(clock clock.PassiveClock) *Cache {
+	return &Cache{clock: clock, lock: semaphore.NewWeighted(1)}
+}
 
 // Lookup returns instances by ID. With an error it returns those that it could read.
 func (c *Cache) Lookup(ctx context.Context, run *reconcile.Run, ids []string) (map[string]Instance, error) {
-	if err := c.gate.Enter(ctx); err != nil {
+	if err := c.lock.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer c.gate.Leave()
+	defer c.lock.Release(1)
 	if c.entries == nil || c.scope != run.Scope {
 		c.scope, c.entries = run.Scope, map[string]entry{}
 	}
@@ -97,9 +101,11 @@ func (c *Cache) refresh(ctx context.Context, run *reconcile.Run, ids []string) e
 	var lookups errgroup.Group
 	lookups.SetLimit(parallelLookups)
 	for i, batch := range batches {
-		lookups.Go(func() (err error) {
-			answers[i], err = describe(ctx, run, batch)
-			return err
+		lookups.Go(func() error {
+			return panics.Recover(func() (err error) {
+				answers[i], err = describe(ctx, run, batch)
+				return err
+			})
 		})
 	}
 	err := lookups.Wait()
@@ -109,7 +115,8 @@ func (c *Cache) refresh(ctx context.Context, run *reconcile.Run, ids []string) e
 		for id, instance := range answer {
 			e := entry{Instance: instance, read: now}
 			if instance.State == "" {
-				if e.missingSince = c.entries[id].missingSince; e.missingSince.IsZero() {
+				e.missingSince = c.entries[id].missingSince
+				if e.missingSince.IsZero() {
 					e.missingSince = now
 				}
 				e.Lagging = now.Sub(e.missingSince) < lagLimit

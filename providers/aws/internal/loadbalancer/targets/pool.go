@@ -48,7 +48,8 @@ func (c *Cache) Select(ctx context.Context, run *reconcile.Run, nodes providers.
 func newPool(owned, undecided []string, instances map[string]Instance, vpc string) *Pool {
 	p := &Pool{instances: instances, wanted: sets.New[string](), doubtful: sets.New(undecided...), late: sets.New[string]()}
 	for _, id := range owned {
-		switch instance := instances[id]; {
+		instance := instances[id]
+		switch {
 		case instance.State == "":
 			p.doubtful.Insert(id)
 			if instance.Lagging {

@@ -9,13 +9,13 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 )
 
-// olderInstances gives Instances and Zones the shape of InstancesV2.
-type olderInstances struct {
+// instancesV1 gives Instances and Zones the shape of InstancesV2.
+type instancesV1 struct {
 	cloud     cloudprovider.Interface
 	instances cloudprovider.Instances
 }
 
-func (o olderInstances) providerID(ctx context.Context, node *v1.Node) (string, error) {
+func (o instancesV1) providerID(ctx context.Context, node *v1.Node) (string, error) {
 	if node.Spec.ProviderID != "" {
 		return node.Spec.ProviderID, nil
 	}
@@ -37,7 +37,7 @@ func byIDOrName[T any](ctx context.Context, id string, node *v1.Node,
 	return value, err
 }
 
-func (o olderInstances) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
+func (o instancesV1) InstanceExists(ctx context.Context, node *v1.Node) (bool, error) {
 	id, err := o.providerID(ctx, node)
 	if err != nil {
 		return false, err
@@ -48,7 +48,7 @@ func (o olderInstances) InstanceExists(ctx context.Context, node *v1.Node) (bool
 	})
 }
 
-func (o olderInstances) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, error) {
+func (o instancesV1) InstanceShutdown(ctx context.Context, node *v1.Node) (bool, error) {
 	id, err := o.providerID(ctx, node)
 	if err != nil {
 		return false, err
@@ -56,20 +56,21 @@ func (o olderInstances) InstanceShutdown(ctx context.Context, node *v1.Node) (bo
 	return o.instances.InstanceShutdownByProviderID(ctx, id)
 }
 
-func (o olderInstances) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
+func (o instancesV1) InstanceMetadata(ctx context.Context, node *v1.Node) (*cloudprovider.InstanceMetadata, error) {
 	id, err := o.providerID(ctx, node)
 	if err != nil {
 		return nil, err
 	}
 	metadata := &cloudprovider.InstanceMetadata{ProviderID: id}
-	if metadata.NodeAddresses, err = byIDOrName(ctx, id, node, o.instances.NodeAddressesByProviderID, o.instances.NodeAddresses); err != nil {
+	metadata.NodeAddresses, err = byIDOrName(ctx, id, node, o.instances.NodeAddressesByProviderID, o.instances.NodeAddresses)
+	if err != nil {
 		return nil, err
 	}
 	metadata.InstanceType, err = byIDOrName(ctx, id, node, o.instances.InstanceTypeByProviderID, o.instances.InstanceType)
 	if err != nil && !errors.Is(err, cloudprovider.NotImplemented) {
 		return nil, err
 	}
-	if zones, offered := part(o.cloud.Zones); offered {
+	if zones, offered := optional(o.cloud.Zones); offered {
 		zone, err := byIDOrName(ctx, id, node, zones.GetZoneByProviderID, zones.GetZoneByNodeName)
 		if err != nil && !errors.Is(err, cloudprovider.NotImplemented) {
 			return nil, err

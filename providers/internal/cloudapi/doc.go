@@ -1,0 +1,14 @@
+// Package cloudapi holds what every backend needs to talk to its cloud's API.
+//
+//   - NewClient returns the HTTP client. Its requests are counted in the shard's
+//     metrics and pass its write fence.
+//   - Read, Login and Write declare what a request does. An undeclared request
+//     is a write.
+//   - Retry repeats a call that failed.
+//   - Pages reads a paginated list.
+//   - Lazy opens a session once for all callers.
+//   - LoginBackoff keeps a wrong password from locking the account.
+//
+// For a lock that a caller can stop waiting for, use semaphore.NewWeighted(1)
+// from golang.org/x/sync.
+package cloudapi
