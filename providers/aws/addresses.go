@@ -41,11 +41,13 @@ func instanceAddresses(instance *types.Instance, families []v1.IPFamily) ([]v1.N
 	return list.addresses, list.err
 }
 
-// interfacesInUse sorts by device index, then by network card.
+// interfacesInUse returns the attached interfaces, sorted by device index and then
+// by network card.
 func interfacesInUse(instance *types.Instance) []*types.InstanceNetworkInterface {
 	var interfaces []*types.InstanceNetworkInterface
 	for i := range instance.NetworkInterfaces {
-		if eni := &instance.NetworkInterfaces[i]; eni.Status == types.NetworkInterfaceStatusInUse {
+		eni := &instance.NetworkInterfaces[i]
+		if eni.Status == types.NetworkInterfaceStatusInUse {
 			interfaces = append(interfaces, eni)
 		}
 	}
@@ -80,7 +82,8 @@ func fargateAddresses(eni *types.NetworkInterface, families []v1.IPFamily) ([]v1
 	return list.addresses, list.err
 }
 
-// addressList leaves out empty values, and repeats, which the API server refuses.
+// addressList collects a Node's addresses. It skips empty values and duplicates,
+// which the API server rejects.
 type addressList struct {
 	addresses []v1.NodeAddress
 	err       error

@@ -58,9 +58,10 @@ type backend struct {
 	tagger        *tagging.Tagger
 
 	// zoneOutage is set while instances are looked up zone by zone.
-	zoneOutage expiry
-	// vpcUnknown is set while Fargate lookups do without asking for the VPC.
-	vpcUnknown expiry
+	zoneOutage expiringFlag
+	// vpcUnknown is set after a failure to discover the VPC. Fargate lookups then search
+	// every VPC.
+	vpcUnknown expiringFlag
 }
 
 func newBackend(ctx context.Context, opts providers.Options, tags *tagging.Flags) (providers.Backend, error) {
@@ -79,8 +80,8 @@ func newBackend(ctx context.Context, opts providers.Options, tags *tagging.Flags
 		topology:   topology{required: cfg.TopologyTypes, clock: opts.Clock, optionalLock: semaphore.NewWeighted(1), skipType: map[string]time.Time{}},
 		routes:     routes.New(connection, cfg),
 		tagger:     tagging.New(connection, tags),
-		zoneOutage: expiry{clock: opts.Clock},
-		vpcUnknown: expiry{clock: opts.Clock},
+		zoneOutage: expiringFlag{clock: opts.Clock},
+		vpcUnknown: expiringFlag{clock: opts.Clock},
 
 		loadBalancers: loadbalancer.New(connection, cfg.LoadBalancers, opts),
 	}, nil

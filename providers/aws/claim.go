@@ -47,7 +47,8 @@ func (l *lookup) liveClusterInstances(ctx context.Context, instances []types.Ins
 		return nil, err
 	}
 	for i := range instances {
-		if instance := &instances[i]; stateOf(instance) != types.InstanceStateNameTerminated && cluster.Tagged(instance.Tags) {
+		instance := &instances[i]
+		if stateOf(instance) != types.InstanceStateNameTerminated && cluster.Tagged(instance.Tags) {
 			name := aws.ToString(instance.PrivateDnsName)
 			byName[name] = append(byName[name], instance)
 		}
@@ -55,14 +56,15 @@ func (l *lookup) liveClusterInstances(ctx context.Context, instances []types.Ins
 	return byName, nil
 }
 
-// uniqueHits returns a hit for each request that exactly one machine matches, and answers the rest.
+// uniqueHits returns a hit for each request that matches exactly one machine. It
+// answers the other requests itself, with NotFound or ErrAmbiguous.
 func uniqueHits[T any](chunk requests, byValue map[string][]T, scope string, describe func(T) hit, id func(T) *string) []hit {
 	var hits []hit
 	for value, same := range chunk {
 		matches := byValue[value]
 		switch len(matches) {
 		case 0:
-			miss(same, scope)
+			answerNotFound(same, scope)
 		case 1:
 			h := describe(matches[0])
 			for _, r := range same {

@@ -14,10 +14,12 @@ import (
 	"github.com/multiccm/multiccm/providers/aws/internal/providerid"
 )
 
-// vpcRetryInterval keeps absent instance metadata from slowing every lookup.
+// vpcRetryInterval is the pause after a failure to discover the VPC, so that
+// unreachable instance metadata does not slow every lookup.
 const vpcRetryInterval = 5 * time.Minute
 
-// findFargate looks for Fargate pods. All that EC2 shows of one is its network interface.
+// findFargate looks up Fargate pods by their network interfaces, which is all that
+// EC2 shows of them.
 func (l *lookup) findFargate(ctx context.Context, chunk requests) error {
 	listCtx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
@@ -44,8 +46,8 @@ func (l *lookup) findFargate(ctx context.Context, chunk requests) error {
 	return nil
 }
 
-// optionalVPC returns "" if the VPC cannot be had. Searching every VPC can find
-// too much but never too little, so it deletes nothing wrongly.
+// optionalVPC returns the cluster's VPC, or "" if it is unknown. Searching every VPC
+// may return extra matches but misses none, so it cannot cause a deletion.
 func (l *lookup) optionalVPC(ctx context.Context) string {
 	if l.vpcUnknown.isSet() {
 		return ""

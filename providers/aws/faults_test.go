@@ -96,7 +96,7 @@ func TestAnImpairedZoneHoldsUpNoOther(t *testing.T) {
 	expectEqual(t, "filtered calls during the outage", 0, filteredCalls(f))
 
 	f.server.Impair("us-east-1a", false)
-	f.clock.Step(zoneOutageMemory)
+	f.clock.Step(zoneOutageTTL)
 	f.proxy.ResetCalls()
 	f.expect(known(instances[:4]...), providers.Running)
 	f.expectCalls(map[string]int{describeInstances: 1})

@@ -17,14 +17,16 @@ import (
 	"github.com/multiccm/multiccm/providers/aws/internal/providerid"
 )
 
-// zoneOutageMemory is how long lookups go zone by zone after EC2 last failed or
-// hung. A caller whose deadline went on the failed call gains on its next one.
-const zoneOutageMemory = time.Minute
+// zoneOutageTTL is how long lookups query each zone separately after EC2 last failed
+// or timed out. It outlasts one lookup, because the failed call may have used up
+// that lookup's deadline.
+const zoneOutageTTL = time.Minute
 
 var instanceIDInText = regexp.MustCompile(`\bi-[0-9a-f]+\b`)
 
-// startInstances looks instances up with a filter, which an unknown ID does not
-// fail. An impaired zone does fail it, and then each zone is asked by itself.
+// startInstances looks up instances with a filter, because an unknown ID does not
+// fail a filtered call. A zone outage does, and then each zone is queried
+// separately.
 func (l *lookup) startInstances(ctx context.Context, rs requests) {
 	if l.zoneOutage.isSet() {
 		l.startZones(ctx, rs)
@@ -35,7 +37,7 @@ func (l *lookup) startInstances(ctx context.Context, rs requests) {
 
 func (l *lookup) findInstances(ctx context.Context, chunk requests) error {
 	instances, err := l.filterInstances(ctx, cloud.FilterInstanceID, chunk)
-	if l.noteOutage(err) && ctx.Err() == nil {
+	if l.recordOutage(err) && ctx.Err() == nil {
 		l.startZones(ctx, chunk)
 		return nil
 	}
@@ -51,15 +53,16 @@ func (l *lookup) filterInstances(ctx context.Context, filter string, chunk reque
 	return l.session.FilterInstances(ctx, filter, chunk.values())
 }
 
-func (l *lookup) noteOutage(err error) bool {
+func (l *lookup) recordOutage(err error) bool {
 	outage := cloud.IsOutage(err)
 	if outage {
-		l.zoneOutage.setFor(zoneOutageMemory)
+		l.zoneOutage.setFor(zoneOutageTTL)
 	}
 	return outage
 }
 
-// startZones gives each zone slots of its own, which one that hangs cannot use up.
+// startZones queries each zone with a concurrency limit of its own, so that a zone
+// that hangs does not block the others.
 func (l *lookup) startZones(ctx context.Context, rs requests) {
 	byZone := map[string]requests{}
 	for value, same := range rs {
@@ -82,14 +85,14 @@ func (l *lookup) startZones(ctx context.Context, rs requests) {
 func (l *lookup) findNamedInstances(ctx context.Context, chunk requests) error {
 	instances, err := l.namedInstances(ctx, chunk)
 	if err != nil {
-		l.noteOutage(err)
+		l.recordOutage(err)
 		return err
 	}
 	return l.answerInstances(ctx, chunk, instances)
 }
 
-// namedInstances asks again without the IDs that EC2 refuses. Those that it does
-// not know end as misses, and those that it calls malformed as Unknown.
+// namedInstances describes instances by ID, and repeats the call without the IDs
+// that EC2 rejects. An unknown ID ends as NotFound, and a malformed one as Unknown.
 func (l *lookup) namedInstances(ctx context.Context, chunk requests) ([]types.Instance, error) {
 	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
@@ -123,7 +126,8 @@ func refusedIDs(err error) (ids []string, malformed bool) {
 	return instanceIDInText.FindAllString(api.ErrorMessage(), -1), malformed
 }
 
-// answerInstances answers a chunk of requests by ID from a complete listing.
+// answerInstances answers a chunk of requests by ID. instances must be EC2's
+// complete response for the chunk.
 func (l *lookup) answerInstances(ctx context.Context, chunk requests, instances []types.Instance) error {
 	scope, err := l.admit(len(instances))
 	if err != nil {
@@ -133,7 +137,7 @@ func (l *lookup) answerInstances(ctx context.Context, chunk requests, instances 
 	for i := range instances {
 		id := aws.ToString(instances[i].InstanceId)
 		if chunk[id] == nil {
-			return errUnasked
+			return errUnexpectedMachine
 		}
 		byID[id] = &instances[i]
 	}
@@ -141,13 +145,13 @@ func (l *lookup) answerInstances(ctx context.Context, chunk requests, instances 
 	var hits []hit
 	for id, same := range chunk {
 		if byID[id] == nil {
-			miss(same, scope)
+			answerNotFound(same, scope)
 			continue
 		}
 		for _, r := range same {
 			result := l.describeInstance(byID[id], scope)
 			if r.ID == "" && result.State == providers.Terminated {
-				miss([]*request{r}, scope)
+				answerNotFound([]*request{r}, scope)
 				continue
 			}
 			hits = append(hits, hit{request: r, result: result, instance: byID[id]})

@@ -10,10 +10,10 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-// labelTimeout bounds each call that only labels need.
+// labelTimeout bounds each call that is made only to compute labels.
 const labelTimeout = 10 * time.Second
 
-// hit is a request whose machine EC2 has shown.
+// hit is a request whose machine was found.
 type hit struct {
 	*request
 	result providers.Result
@@ -22,8 +22,8 @@ type hit struct {
 	instance *types.Instance
 }
 
-// lacks reports whether the Node is to be initialised and needs the label for that.
-func (h *hit) lacks(label string) bool {
+// needsLabel reports whether the Node is being initialised and does not have the label yet.
+func (h *hit) needsLabel(label string) bool {
 	alive := h.result.State == providers.Running || h.result.State == providers.Stopped
 	_, has := h.Node.Labels[label]
 	return h.Initialize && alive && !has && h.result.Machine.Incomplete == nil
@@ -36,20 +36,20 @@ func (h *hit) setLabel(key, value string) {
 	h.result.Machine.Labels[key] = value
 }
 
-// finish answers each hit as soon as it has the labels that it needs. No hit waits
-// for a call that only others need.
+// finish adds the zone ID and topology labels to the hits, and answers each as soon
+// as it has its own. No hit waits for a call that only others need.
 func (l *lookup) finish(ctx context.Context, scope string, hits []hit) {
-	inNewZone := func(h *hit) bool { return l.zones.misses(scope, h) }
-	l.startEach(hits, inNewZone, func(hits []hit) {
+	inNewZone := func(h *hit) bool { return l.zones.isUnknown(scope, h) }
+	l.startPartitioned(hits, inNewZone, func(hits []hit) {
 		l.zones.label(ctx, l.session, scope, hits)
-		l.startEach(answerExcept(hits, l.topology.concerns), l.topology.isRequired, func(hits []hit) {
+		l.startPartitioned(answerExcept(hits, l.topology.shouldQuery), l.topology.isRequired, func(hits []hit) {
 			l.topology.finish(ctx, l.session, hits)
 		})
 	})
 }
 
-// startEach runs task on the hits that pass the test and, beside that, on the others.
-func (l *lookup) startEach(hits []hit, test func(*hit) bool, task func([]hit)) {
+// startPartitioned splits the hits by test, and runs task on the two groups concurrently.
+func (l *lookup) startPartitioned(hits []hit, test func(*hit) bool, task func([]hit)) {
 	groups, members := map[bool][]hit{}, map[bool][]*request{}
 	for _, h := range hits {
 		passed := test(&h)
@@ -63,7 +63,7 @@ func (l *lookup) startEach(hits []hit, test func(*hit) bool, task func([]hit)) {
 	}
 }
 
-// answerExcept answers the hits that need not wait, and returns the others.
+// answerExcept answers the hits for which waits is false, and returns the others.
 func answerExcept(hits []hit, waits func(*hit) bool) []hit {
 	return slices.DeleteFunc(hits, func(h hit) bool {
 		if waits(&h) {

@@ -97,7 +97,7 @@ func TestWhatIsRememberedOfMissingTopology(t *testing.T) {
 			next := joining(f.Launch(withTopology(test.first.Type)))
 			labelled := func() bool { return f.expect(next, providers.Running)[0].Machine.Labels[firstLayer] != "" }
 			expectEqual(t, "labelled at once", !test.remembered, labelled())
-			f.clock.Step(noTopologyMemory)
+			f.clock.Step(noTopologyTTL)
 			expectEqual(t, "labelled a day later", true, labelled())
 		})
 	}

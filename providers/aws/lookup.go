@@ -14,17 +14,17 @@ import (
 )
 
 const (
-	// maxChunksInFlight bounds the memory that one Lookup's answers take, and its
-	// share of the account's rate limit.
+	// maxChunksInFlight bounds the concurrent calls of one Lookup, and with that its
+	// memory and its share of the account's rate limit.
 	maxChunksInFlight = 8
 
 	// describeTimeout bounds one listing, with all its pages and retries.
 	describeTimeout = 20 * time.Second
 )
 
-var errUnasked = errors.New("garbled answer: EC2 listed a machine that was not asked for")
+var errUnexpectedMachine = errors.New("garbled answer: EC2 listed a machine that was not asked for")
 
-// request is one query on its way to an answer.
+// request is one query of a Lookup, with its search and its callback.
 type request struct {
 	providers.Query
 	search
@@ -61,9 +61,9 @@ func fail(rs []*request, err error) {
 	}
 }
 
-// miss reports that scope does not show the machine. An unknown scope is not
-// listed, so that such a miss can justify nothing.
-func miss(rs []*request, scope string) {
+// answerNotFound answers that scope does not have the machines. An unknown scope is
+// left out of Searched, so that the result cannot cause a deletion.
+func answerNotFound(rs []*request, scope string) {
 	for _, r := range rs {
 		result := providers.Result{State: providers.NotFound}
 		if scope != "" {
@@ -99,7 +99,7 @@ func (b *backend) Lookup(ctx context.Context, queries []providers.Query, answer 
 	}
 }
 
-// resolve answers every request, unless a fault concerns them all.
+// resolve answers every request, or returns an error that applies to them all.
 func (b *backend) resolve(ctx context.Context, all []*request) error {
 	region, err := b.cloud.Region(ctx)
 	if err != nil {
@@ -121,10 +121,10 @@ func (b *backend) resolve(ctx context.Context, all []*request) error {
 	l := b.newLookup(session)
 	defer l.tasks.Wait()
 	if scope == "" {
-		// With neither a call nor a scope, nothing shows that the cloud even answers.
-		fail(byKind[nowhere].all(), cloud.ErrNoScope)
+		// No call is made and the account is unknown, so AWS may not even be reachable.
+		fail(byKind[noSearch].all(), cloud.ErrNoScope)
 	} else {
-		miss(byKind[nowhere].all(), scope)
+		answerNotFound(byKind[noSearch].all(), scope)
 	}
 	l.startInstances(ctx, byKind[byInstanceID])
 	l.startChunks(ctx, byKind[byPrivateDNSName].chunks(cloud.MaxFilterValues), l.claimByName)
@@ -133,7 +133,7 @@ func (b *backend) resolve(ctx context.Context, all []*request) error {
 	return nil
 }
 
-// planAll sorts requests by their kind of search, and fails those that allow none.
+// planAll groups requests by their kind of search, and fails those that cannot be searched for.
 func planAll(all []*request, region string) map[searchKind]requests {
 	byKind := map[searchKind]requests{}
 	for _, r := range all {
@@ -151,7 +151,8 @@ func planAll(all []*request, region string) map[searchKind]requests {
 	return byKind
 }
 
-// startChunks runs find on each chunk. Its error goes to what it left unanswered.
+// startChunks runs find on each chunk. If find fails, the requests that it left
+// unanswered get the error.
 func (l *lookup) startChunks(ctx context.Context, chunks []requests, find func(context.Context, requests) error) {
 	for _, chunk := range chunks {
 		l.start(chunk.all(), func() error {
@@ -172,7 +173,8 @@ func (l *lookup) start(rs []*request, task func() error) {
 	})
 }
 
-// admit returns the scope of what the session has just read. Only a miss can do without one.
+// admit returns the session's scope after a read that returned found machines. The
+// scope may be unknown only if none was found.
 func (l *lookup) admit(found int) (string, error) {
 	scope, err := l.session.Admit()
 	if err == nil && scope == "" && found > 0 {

@@ -16,8 +16,8 @@ import (
 type searchKind int
 
 const (
-	// nowhere is for a Node whose name no instance can have.
-	nowhere searchKind = iota
+	// noSearch is for a Node whose name no instance can have.
+	noSearch searchKind = iota
 	byInstanceID
 	byPrivateDNSName
 	byFargateAddress
@@ -28,7 +28,7 @@ type search struct {
 	kind  searchKind
 	value string
 
-	// zone is where the Node says that it is, if it does.
+	// zone is the zone from the Node's providerID or label, if it has one.
 	zone string
 }
 
@@ -56,14 +56,15 @@ func plan(query providers.Query, region string) (search, error) {
 	}
 }
 
-// planClaim goes by the first label of a Node's name. EC2 makes that label from
-// the instance's ID or address, whatever domain follows.
+// planClaim plans the search for a Node without a providerID. It uses the first DNS
+// label of the Node's name, which EC2 derives from the instance's ID or address.
 func planClaim(name, zone string) search {
-	if label, _, _ := strings.Cut(name, "."); providerid.IsInstance(label) {
+	label, _, _ := strings.Cut(name, ".")
+	if providerid.IsInstance(label) {
 		return search{kind: byInstanceID, value: label, zone: zone}
 	}
 	if _, ok := providerid.HostAddress(name); ok && len(validation.IsDNS1123Subdomain(name)) == 0 {
 		return search{kind: byPrivateDNSName, value: name}
 	}
-	return search{kind: nowhere}
+	return search{kind: noSearch}
 }

@@ -21,24 +21,26 @@ import (
 const (
 	networkNodeLabelPrefix = "topology.k8s.aws/network-node-layer-"
 
-	// noTopologyMemory is how long a region or an instance type is taken to have no topology.
-	noTopologyMemory = 24 * time.Hour
-	// slowTopologyMemory is how long Nodes that can do without stop waiting for an API that hung.
-	slowTopologyMemory = time.Minute
+	// noTopologyTTL is how long it is cached that a region or an instance type has no topology.
+	noTopologyTTL = 24 * time.Hour
+	// topologyTimeoutTTL is how long optional topology labels are skipped after the API timed out.
+	topologyTimeoutTTL = time.Minute
 )
 
-// topology labels Nodes with their place in the network. Few instance types have
-// one, and EC2 tells which only by answering, so the others are remembered.
+// topology sets the network-node-layer labels. Few instance types have a topology,
+// and EC2 has no list of them, so the types that turn out to have none are cached.
 type topology struct {
-	// required matches the instance types whose Nodes wait out an error.
+	// required matches the instance types whose Nodes are not initialised without the labels.
 	required *regexp.Regexp
 	clock    clock.PassiveClock
 
-	// optionalLock lets one call find out about a type for every batch of a burst.
+	// optionalLock serialises the calls for optional types, so that concurrent lookups
+	// use what the first call learns about a type.
 	optionalLock *semaphore.Weighted
 
 	mu sync.Mutex
-	// Until these times nothing is asked: at all, for optional types, and for one type.
+	// Calls are skipped until these times: all calls, those for optional types, and
+	// those for one type.
 	skipAll, skipOptional time.Time
 	skipType              map[string]time.Time
 }
@@ -47,9 +49,9 @@ func (t *topology) isRequired(h *hit) bool {
 	return t.required.MatchString(h.result.Machine.InstanceType)
 }
 
-// concerns reports whether it is worth asking for a hit's topology.
-func (t *topology) concerns(h *hit) bool {
-	if h.instance == nil || !h.lacks(networkNodeLabelPrefix+"1") {
+// shouldQuery reports whether to ask EC2 for a hit's topology.
+func (t *topology) shouldQuery(h *hit) bool {
+	if h.instance == nil || !h.needsLabel(networkNodeLabelPrefix+"1") {
 		return false
 	}
 	t.mu.Lock()
@@ -73,7 +75,7 @@ func (t *topology) finishSome(ctx context.Context, session *cloud.Session, hits 
 	if !t.isRequired(&hits[0]) && t.optionalLock.Acquire(ctx, 1) == nil {
 		defer t.optionalLock.Release(1)
 	}
-	hits = answerExcept(hits, t.concerns)
+	hits = answerExcept(hits, t.shouldQuery)
 	asked := hits[:min(len(hits), cloud.MaxTopologyIDs)]
 	if len(asked) == 0 {
 		return nil
@@ -83,9 +85,9 @@ func (t *topology) finishSome(ctx context.Context, session *cloud.Session, hits 
 	defer cancel()
 	nodes, err := session.NetworkNodes(callCtx, instanceIDs(asked))
 	if err != nil {
-		t.noteFailure(ctx, err, asked)
+		t.recordFailure(ctx, err, asked)
 	} else {
-		t.noteAnswer(nodes, asked)
+		t.recordResponse(nodes, asked)
 	}
 	for _, h := range asked {
 		h.answer(h.result)
@@ -102,7 +104,7 @@ func instanceIDs(hits []hit) []string {
 	return slices.Compact(ids)
 }
 
-func (t *topology) noteAnswer(nodes map[string][]string, asked []hit) {
+func (t *topology) recordResponse(nodes map[string][]string, asked []hit) {
 	hasTopology := map[string]bool{}
 	for i := range asked {
 		h := &asked[i]
@@ -110,8 +112,9 @@ func (t *topology) noteAnswer(nodes map[string][]string, asked []hit) {
 		for layer, node := range layers {
 			h.setLabel(networkNodeLabelPrefix+strconv.Itoa(layer+1), node)
 		}
-		// Only a running instance has a topology, so no other speaks for its type.
-		if kind := h.result.Machine.InstanceType; stateOf(h.instance) == types.InstanceStateNameRunning {
+		// Only a running instance has a topology, so only that shows whether its type has one.
+		kind := h.result.Machine.InstanceType
+		if stateOf(h.instance) == types.InstanceStateNameRunning {
 			hasTopology[kind] = hasTopology[kind] || len(layers) > 0
 		}
 	}
@@ -120,20 +123,20 @@ func (t *topology) noteAnswer(nodes map[string][]string, asked []hit) {
 	defer t.mu.Unlock()
 	for kind, has := range hasTopology {
 		if !has {
-			t.skipType[kind] = t.clock.Now().Add(noTopologyMemory)
+			t.skipType[kind] = t.clock.Now().Add(noTopologyTTL)
 		}
 	}
 }
 
-func (t *topology) noteFailure(ctx context.Context, err error, asked []hit) {
+func (t *topology) recordFailure(ctx context.Context, err error, asked []hit) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	logger := klog.FromContext(ctx)
 	code := cloud.Code(err)
 	switch {
 	case code == "UnsupportedOperation" || code == "UnauthorizedOperation":
-		t.skipAll = t.clock.Now().Add(noTopologyMemory)
-		logger.Info("Nodes get no network topology labels", "retryAfter", noTopologyMemory, "err", err)
+		t.skipAll = t.clock.Now().Add(noTopologyTTL)
+		logger.Info("Nodes get no network topology labels", "retryAfter", noTopologyTTL, "err", err)
 	case t.isRequired(&asked[0]) || ctx.Err() != nil:
 		for i := range asked {
 			asked[i].result.Machine.Incomplete = fmt.Errorf("look up the network topology: %w", err)
@@ -142,6 +145,6 @@ func (t *topology) noteFailure(ctx context.Context, err error, asked []hit) {
 		logger.V(2).Info("Going on without network topology labels", "nodes", len(asked), "err", err)
 	}
 	if cloudapi.IsTimeout(err) {
-		t.skipOptional = t.clock.Now().Add(slowTopologyMemory)
+		t.skipOptional = t.clock.Now().Add(topologyTimeoutTTL)
 	}
 }

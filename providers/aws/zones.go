@@ -13,7 +13,7 @@ import (
 
 const zoneIDLabel = "topology.k8s.aws/zone-id"
 
-// zones caches the IDs of one scope's zones. They never change, but zones are added.
+// zones caches the zone IDs of one scope. An ID never changes, but AWS adds zones.
 type zones struct {
 	loadLock *semaphore.Weighted
 	known    atomic.Pointer[zoneTable]
@@ -27,12 +27,12 @@ type zoneTable struct {
 // label sets the zone ID of the hits that lack it, with at most one call.
 func (z *zones) label(ctx context.Context, session *cloud.Session, scope string, hits []hit) {
 	var err error
-	if !z.cover(scope, hits) {
+	if !z.knowsAll(scope, hits) {
 		err = z.load(ctx, session, scope, hits)
 	}
 	for i := range hits {
 		h := &hits[i]
-		if !h.lacks(zoneIDLabel) {
+		if !h.needsLabel(zoneIDLabel) {
 			continue
 		}
 		machine := &h.result.Machine
@@ -55,7 +55,7 @@ func (z *zones) load(ctx context.Context, session *cloud.Session, scope string, 
 		return err
 	}
 	defer z.loadLock.Release(1)
-	if z.cover(scope, hits) {
+	if z.knowsAll(scope, hits) {
 		return nil
 	}
 	ids, err := session.ZoneIDs(ctx)
@@ -65,16 +65,17 @@ func (z *zones) load(ctx context.Context, session *cloud.Session, scope string, 
 	return err
 }
 
-func (z *zones) cover(scope string, hits []hit) bool {
-	return !slices.ContainsFunc(hits, func(h hit) bool { return z.misses(scope, &h) })
+func (z *zones) knowsAll(scope string, hits []hit) bool {
+	return !slices.ContainsFunc(hits, func(h hit) bool { return z.isUnknown(scope, &h) })
 }
 
-func (z *zones) misses(scope string, h *hit) bool {
-	return h.lacks(zoneIDLabel) && z.id(scope, h.result.Machine.Zone) == ""
+func (z *zones) isUnknown(scope string, h *hit) bool {
+	return h.needsLabel(zoneIDLabel) && z.id(scope, h.result.Machine.Zone) == ""
 }
 
 func (z *zones) id(scope, zone string) string {
-	if table := z.known.Load(); table != nil && table.scope == scope {
+	table := z.known.Load()
+	if table != nil && table.scope == scope {
 		return table.ids[zone]
 	}
 	return ""

@@ -12,8 +12,9 @@ import (
 
 var errEmptyAnswer = errors.New("the provider gave neither an answer nor an error")
 
-// guarded passes a whole call of the provider through the shard's Guard, since its
-// own HTTP clients are out of reach. The call is counted, and a write is fenced.
+// guarded passes one call of the provider through the shard's Guard, because the
+// provider's own HTTP clients cannot be wrapped. The call is counted in the metrics,
+// and a write must pass the write fence.
 func (b *backend) guarded(ctx context.Context, call providers.Call, f func(context.Context) error) error {
 	if err := errors.Join(ctx.Err(), b.opts.AdmitScope(b.name, b.scope)); err != nil {
 		return err
@@ -39,7 +40,8 @@ func (f callTransport) RoundTrip(request *http.Request) (*http.Response, error) 
 	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
 }
 
-// read returns when ctx ends, even if the provider does not.
+// read makes a call that changes nothing. It returns when ctx ends, even if the
+// provider ignores ctx.
 func read[T any](ctx context.Context, b *backend, operation string, f func(context.Context) (T, error)) (value T, err error) {
 	err = b.guarded(ctx, providers.Call{Operation: operation}, func(ctx context.Context) (err error) {
 		value, err = untilDone(ctx, func() (T, error) { return f(ctx) })
@@ -48,12 +50,13 @@ func read[T any](ctx context.Context, b *backend, operation string, f func(conte
 	return value, err
 }
 
-// write waits for the provider, so that a term does not end with a change under way.
+// write makes a call that changes the cloud. It always waits for the provider, so
+// that the Lease is not released with a change in flight.
 func (b *backend) write(ctx context.Context, apply providers.Apply, operation, description string, f func(context.Context) error) error {
 	return apply(description, func() error { return b.guarded(ctx, providers.Call{Operation: operation, Write: true}, f) })
 }
 
-// untilDone leaves f behind if ctx ends first.
+// untilDone runs f on a goroutine, and stops waiting for it when ctx ends.
 func untilDone[T any](ctx context.Context, f func() (T, error)) (T, error) {
 	var none, value T
 	done := make(chan error, 1)

@@ -1,7 +1,7 @@
-// Package hosted runs any provider that was written for k8s.io/cloud-provider as
-// a shard. The provider is asked only about Nodes of its own schemes, its word
-// that a machine does not exist counts only as "not found", and its panics and
-// empty answers become errors.
+// Package hosted runs any provider that was written for k8s.io/cloud-provider as a
+// shard. The provider is asked only about Nodes of its own providerID schemes. Its
+// "does not exist" counts as providers.NotFound, never as Terminated. A panic or a
+// nil result becomes an error.
 package hosted
 
 import (
@@ -18,9 +18,11 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-// Type returns a type whose shards each get a provider from factory, which reads
-// the shard's file. factory is called again after a reload and for each new term.
-// Set the result's ParseID if providerIDs have several spellings, or a bare one.
+// Type returns a provider type whose shards each get a cloudprovider.Interface from
+// factory, which is given the shard's configuration file. factory is called again
+// after a reload and for each new leadership term. schemes are those of the
+// provider's providerIDs, without "://". Set the result's ParseID if a providerID
+// has several spellings, or no scheme.
 func Type(name string, factory cloudprovider.Factory, schemes ...string) providers.Type {
 	return providers.Type{
 		Name:    name,
@@ -57,10 +59,12 @@ type backend struct {
 	opts    providers.Options
 	config  []byte // nil without a file
 
-	// scope is the shard's name, as the interface cannot tell which account a provider reaches.
+	// scope is derived from the shard's name, as cloudprovider.Interface does not expose
+	// the account.
 	scope string
 
-	// notFound holds the keys of the unstamped machines that were last said not to exist.
+	// notFound holds the IDs of the Nodes without an owner record whose machine the
+	// provider last reported as absent.
 	notFound sync.Map
 
 	mu       sync.Mutex
@@ -84,7 +88,7 @@ func newBackend(ctx context.Context, name string, factory cloudprovider.Factory,
 			return nil, fmt.Errorf("read the configuration: %w", err)
 		}
 	}
-	// A factory may ask its cloud, so a failure need not be the file's.
+	// A factory may call its cloud, so the failure may be temporary.
 	b.provider, err = b.newProvider(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("%w; %w", err, providers.ErrTryAgain)
@@ -98,8 +102,9 @@ func (b *backend) current() *hostedProvider {
 	return b.provider
 }
 
-// BeginTerm initialises the provider, which may start controllers of its own.
-// They stop for good with the term, so the next one needs a new provider.
+// BeginTerm calls the provider's Initialize, which may start controllers. They
+// cannot be restarted once stopped, so each later leadership term gets a new
+// provider.
 func (b *backend) BeginTerm(ctx context.Context) error {
 	p := b.current()
 	if p.initialized {
@@ -118,7 +123,8 @@ func (b *backend) BeginTerm(ctx context.Context) error {
 
 func (b *backend) Endpoints() []string { return []string{b.name} }
 
-// Probe has nothing to ask until a Node has been looked up.
+// Probe repeats the last successful lookup, as the interface has no health check.
+// Before the first one it reports healthy.
 func (b *backend) Probe(ctx context.Context, report func(providers.Endpoint)) {
 	b.mu.Lock()
 	probeQuery := b.probeQuery

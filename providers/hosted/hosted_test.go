@@ -124,8 +124,30 @@ func TestAFactoryThatFailsIsTriedAgain(t *testing.T) {
 	}
 }
 
+// emptyProvider claims to offer each interface, and returns nil for it.
+type emptyProvider struct{ cloudprovider.Interface }
+
+func (emptyProvider) InstancesV2() (cloudprovider.InstancesV2, bool)   { return nil, true }
+func (emptyProvider) Instances() (cloudprovider.Instances, bool)       { return nil, true }
+func (emptyProvider) Routes() (cloudprovider.Routes, bool)             { return nil, true }
+func (emptyProvider) LoadBalancer() (cloudprovider.LoadBalancer, bool) { return nil, true }
+
+func openProvider(t *testing.T, p cloudprovider.Interface) *backend {
+	factory := func(io.Reader) (cloudprovider.Interface, error) { return p, nil }
+	return providertest.NewOptions(t, "").Open(Type("sky", factory, "sky")).(*backend)
+}
+
+func TestAPanicInInstancesV2FailsEachQuery(t *testing.T) {
+	results := make([]providers.Result, 2)
+	queries := []providers.Query{queryFor("a"), queryFor("b")}
+	openProvider(t, (*provider)(nil)).Lookup(t.Context(), queries, func(i int, result providers.Result) { results[i] = result })
+	for _, result := range results {
+		expectError(t, result.Err, "panic: ")
+	}
+}
+
 func TestAProviderThatOffersNothingFailsCleanly(t *testing.T) {
-	b := providertest.NewOptions(t, "").Open(Type("sky", func(io.Reader) (cloudprovider.Interface, error) { return (*provider)(nil), nil }, "sky")).(*backend)
+	b := openProvider(t, emptyProvider{})
 	_, routes := b.Routes()
 	_, balancers := b.LoadBalancers()
 	expect(t, false, routes || balancers)
@@ -185,7 +207,7 @@ func TestLoadBalancers(t *testing.T) {
 	expectError(t, err, "")
 	expect(t, "192.0.2.1 [a]", status.Ingress[0].IP+" "+s.targets["web"])
 
-	t.Log("A Node in doubt holds the list back until the provider has disowned it.")
+	t.Log("An undecided Node blocks the update until the provider reports its machine as absent.")
 	targets = providers.Targets{Owned: target("b"), Undecided: target("a")}
 	expectError(t, balancers.UpdateTargets(t.Context(), service, targets, direct), "Node a, which may be a target")
 	b.lookUp(t.Context(), queryFor("a"))

@@ -9,7 +9,7 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 )
 
-// instancesV1 gives Instances and Zones the shape of InstancesV2.
+// instancesV1 adapts Instances and Zones to InstancesV2.
 type instancesV1 struct {
 	cloud     cloudprovider.Interface
 	instances cloudprovider.Instances
@@ -26,7 +26,8 @@ func (o instancesV1) providerID(ctx context.Context, node *v1.Node) (string, err
 	return o.cloud.ProviderName() + "://" + id, err
 }
 
-// byIDOrName asks by name only a provider that cannot be asked by ID. After any other error, a namesake might answer.
+// byIDOrName calls byID, and falls back to byName only on NotImplemented. After any
+// other error, a lookup by name might return another machine of the same name.
 func byIDOrName[T any](ctx context.Context, id string, node *v1.Node,
 	byID func(context.Context, string) (T, error), byName func(context.Context, types.NodeName) (T, error),
 ) (T, error) {

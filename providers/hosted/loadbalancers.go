@@ -26,7 +26,8 @@ func (b *backend) LoadBalancers() (providers.LoadBalancers, bool) {
 	return loadBalancers{b, cloud}, true
 }
 
-// Validate leaves it to Ensure: the provider has no pure check.
+// Validate accepts every Service, as cloudprovider.LoadBalancer has no validation.
+// Ensure reports the errors.
 func (loadBalancers) Validate(*v1.Service) error { return nil }
 
 func (l loadBalancers) Exists(ctx context.Context, service *v1.Service) (bool, error) {
@@ -43,8 +44,9 @@ func ignoreImplementedElsewhere(err error) error {
 	return err
 }
 
-// nodes returns the provider's whole list of targets. It has no way to keep a Node
-// without adding it, so it gets no list while a possible target is in doubt.
+// nodes returns the complete list of Nodes to give to the provider. The provider
+// adds every Node in the list and removes all others, so an undecided Node that may
+// be a target is an error.
 func (l loadBalancers) nodes(targets providers.Targets) ([]*v1.Node, error) {
 	for _, target := range targets.Undecided {
 		_, notFound := l.notFound.Load(target.ID)
@@ -61,7 +63,8 @@ func (l loadBalancers) nodes(targets providers.Targets) ([]*v1.Node, error) {
 	return nodes, nil
 }
 
-// Ensure gives back the Service's own status in a dry run, and if another controller serves it.
+// Ensure calls EnsureLoadBalancer. It returns the Service's current status in a dry
+// run, and if another controller serves the Service.
 func (l loadBalancers) Ensure(ctx context.Context, service *v1.Service, targets providers.Targets, apply providers.Apply) (*v1.LoadBalancerStatus, error) {
 	nodes, err := l.nodes(targets)
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-// concurrentLookups is enough for a provider that batches what it is asked at once.
+// concurrentLookups is high enough for a provider that batches concurrent calls.
 const concurrentLookups = 32
 
 func (b *backend) Lookup(ctx context.Context, queries []providers.Query, answer func(int, providers.Result)) {
@@ -84,7 +84,8 @@ func (b *backend) lookUp(ctx context.Context, query providers.Query) providers.R
 	return result
 }
 
-// describe keeps a machine whose details are missing alive, unless they include its providerID.
+// describe returns the result for a machine that exists. Missing metadata only makes
+// it Incomplete, unless the providerID is unknown too.
 func (b *backend) describe(ctx context.Context, query providers.Query) (providers.Result, error) {
 	result := providers.Result{State: providers.Running, Machine: providers.Machine{ProviderID: query.Node.Spec.ProviderID, Scope: b.scope}}
 	instances, err := b.instances()

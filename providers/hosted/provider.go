@@ -12,8 +12,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 	cloudprovider "k8s.io/cloud-provider"
 	"k8s.io/controller-manager/pkg/clientbuilder"
-
-	"github.com/multiccm/multiccm/internal/panics"
 )
 
 // startTimeout bounds a provider's start, which takes no context.
@@ -25,11 +23,11 @@ type hostedProvider struct {
 	clients   cloudprovider.ControllerClientBuilder
 	informers informers.SharedInformerFactory
 
-	// informerCtx is that of its informers.
+	// informerCtx is the context of the informers, and stop cancels it.
 	informerCtx context.Context
 	stop        context.CancelFunc
 
-	// initialized belongs to BeginTerm, whose calls do not overlap.
+	// initialized needs no lock: only BeginTerm uses it, and its calls do not overlap.
 	initialized bool
 }
 
@@ -79,12 +77,9 @@ func (p *hostedProvider) initialize(term context.Context) error {
 	return nil
 }
 
-// optional returns one of the provider's optional interfaces, unless asking for it panics or gives nil.
-func optional[T comparable](get func() (T, bool)) (value T, offered bool) {
+// optional returns one of the provider's optional interfaces. A nil one counts as not offered.
+func optional[T comparable](get func() (T, bool)) (T, bool) {
 	var none T
-	_ = panics.Recover(func() error {
-		value, offered = get()
-		return nil
-	})
+	value, offered := get()
 	return value, offered && value != none
 }

@@ -32,7 +32,7 @@ func (s *sky) edit(change func()) {
 	change()
 }
 
-// enter runs change unless the call is fault.
+// enter runs change, unless fault fails the call.
 func (s *sky) enter(operation string, change func()) error {
 	s.mu.Lock()
 	fault := s.fault

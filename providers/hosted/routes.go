@@ -18,7 +18,8 @@ type routes struct {
 	*backend
 	cloud cloudprovider.Routes
 
-	// listed lets Delete hand back the very route that the provider gave.
+	// listed holds the last result of ListRoutes, so that DeleteRoute gets the
+	// provider's own Route object.
 	listed atomic.Pointer[[]*cloudprovider.Route]
 }
 
@@ -75,7 +76,8 @@ func (r *routes) Create(ctx context.Context, _ string, destination netip.Prefix,
 
 func (r *routes) Delete(ctx context.Context, _ string, route providers.Route, apply providers.Apply) error {
 	for _, original := range *r.listed.Load() {
-		if listed, _ := convert(original); listed.ID == route.ID && listed.Destination == route.Destination && listed.Node == route.Node {
+		listed, _ := convert(original)
+		if listed.ID == route.ID && listed.Destination == route.Destination && listed.Node == route.Node {
 			return r.write(ctx, apply, "DeleteRoute", "delete route "+route.Destination.String(), func(ctx context.Context) error {
 				return r.cloud.DeleteRoute(ctx, r.opts.ClusterName, original)
 			})

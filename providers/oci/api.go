@@ -9,7 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// pageSize is the most that the API takes. It may give fewer.
+// pageSize is the API's maximum. A page may hold fewer items.
 const pageSize = 1000
 
 // checkAccess fails unless the credentials may list the compartment's instances.
@@ -63,13 +63,14 @@ func (s *session) listPrivateIPs(ctx context.Context, subnet string) ([]core.Pri
 	})
 }
 
-// vcnOf returns "" for a subnet that the credentials may not see, which is then not the cluster's.
+// vcnOf returns a subnet's VCN. It returns "" for a subnet that the credentials may
+// not read, which cannot be the cluster's.
 func (s *session) vcnOf(ctx context.Context, subnet string) (string, error) {
 	if vcn, known := s.networks.Load(subnet); known {
 		return vcn.(string), nil
 	}
 	answer, err := call(ctx, "GetSubnet", s.network.GetSubnet, core.GetSubnetRequest{SubnetId: &subnet})
-	if errors.Is(err, errHidden) {
+	if errors.Is(err, errNotAuthorizedOrNotFound) {
 		return "", nil
 	}
 	if err == nil && answer.VcnId != nil {

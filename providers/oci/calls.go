@@ -18,13 +18,14 @@ import (
 const (
 	callTimeout = 20 * time.Second
 
-	// concurrentCalls bounds one lookup's place in the queue of the rate limiter,
-	// so that a long lookup delays another by little.
+	// concurrentCalls bounds the calls that one lookup has waiting in the rate limiter,
+	// so that a large lookup does not starve a small one.
 	concurrentCalls = 4
 )
 
-// errHidden is OCI's one answer for a thing that is absent and for one that may not be seen.
-var errHidden = errors.New("it does not exist, or the credentials may not see it")
+// errNotAuthorizedOrNotFound is OCI's 404, which does not tell an absent resource
+// from a forbidden one.
+var errNotAuthorizedOrNotFound = errors.New("it does not exist, or the credentials may not see it")
 
 // declare tells reads from writes by the name of the SDK's operation.
 func declare(ctx context.Context, operation string) context.Context {
@@ -34,17 +35,18 @@ func declare(ctx context.Context, operation string) context.Context {
 	return cloudapi.Write(ctx, operation)
 }
 
-// pacedClient holds every attempt to the configured rate.
-type pacedClient struct{ *backend }
+// rateLimitedClient applies the configured rate limit to every attempt, retries included.
+type rateLimitedClient struct{ *backend }
 
-func (c pacedClient) Do(request *http.Request) (*http.Response, error) {
-	if err := c.pace.Wait(request.Context()); err != nil {
+func (c rateLimitedClient) Do(request *http.Request) (*http.Response, error) {
+	if err := c.limiter.Wait(request.Context()); err != nil {
 		return nil, err
 	}
 	return c.http.Do(request)
 }
 
-// retryPolicy is brief, as the shard asks again by itself.
+// retryPolicy retries throttling and server errors, but only briefly, because the
+// controllers retry too.
 func retryPolicy() *common.RetryPolicy {
 	policy := common.NewRetryPolicy(3, func(r common.OCIOperationResponse) bool {
 		failure, ok := common.IsServiceError(r.Error)
@@ -55,7 +57,8 @@ func retryPolicy() *common.RetryPolicy {
 	return &policy
 }
 
-// call sends one request of the SDK, and gives its error a meaning and a single line.
+// call makes one SDK call. It maps the error to this package's errors, and shortens
+// it to one line.
 func call[Request, Response any](ctx context.Context, operation string, send func(context.Context, Request) (Response, error), request Request) (Response, error) {
 	response, err := send(declare(ctx, operation), request)
 	if err == nil {
@@ -66,14 +69,14 @@ func call[Request, Response any](ctx context.Context, operation string, send fun
 	case !ok:
 		return response, fmt.Errorf("%s: %s", operation, firstLine(err))
 	case failure.GetHTTPStatusCode() == http.StatusNotFound && failure.GetCode() == "NotAuthorizedOrNotFound":
-		return response, fmt.Errorf("%s: %w", operation, errHidden)
+		return response, fmt.Errorf("%s: %w", operation, errNotAuthorizedOrNotFound)
 	case failure.GetHTTPStatusCode() == http.StatusUnauthorized:
 		return response, fmt.Errorf("%s: %w: %s", operation, providers.ErrRejected, failure.GetCode())
 	}
 	return response, fmt.Errorf("%s: status %d, %s: %.200s", operation, failure.GetHTTPStatusCode(), failure.GetCode(), failure.GetMessage())
 }
 
-// firstLine drops the SDK's paragraphs of advice.
+// firstLine drops the troubleshooting advice that the SDK appends to its errors.
 func firstLine(err error) string {
 	line, _, _ := strings.Cut(err.Error(), "\n")
 	return line

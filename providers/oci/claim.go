@@ -13,8 +13,9 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-// claim finds the one live instance of the compartment that has the Node's name:
-// as its display name or else, in the cluster's VCN, as a host name label or an address.
+// claim finds the instance of a Node without a providerID. The Node's name must
+// match exactly one live instance of the compartment: its display name or else, in
+// the cluster's VCN, its host name label or address.
 func (l *lookup) claim(ctx context.Context, node *v1.Node) (*core.Instance, error) {
 	instances, err := l.instances()
 	if err != nil {
@@ -46,11 +47,12 @@ func (l *lookup) claim(ctx context.Context, node *v1.Node) (*core.Instance, erro
 	return instances[matches[0]], nil
 }
 
-// filterCandidates drops the namesakes that are dead, in another VCN, or without the address that the kubelet reports.
+// filterCandidates drops the instances that are terminated, are in another VCN, or
+// lack the address that the kubelet reports.
 func (l *lookup) filterCandidates(ctx context.Context, node *v1.Node, instances map[string]*core.Instance, ids []string) ([]string, error) {
 	var kept []string
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
-		if instances[id] == nil || gone(instances[id]) {
+		if instances[id] == nil || terminated(instances[id]) {
 			continue
 		}
 		fits, err := l.matchesNode(ctx, node, instances[id])

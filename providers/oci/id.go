@@ -14,7 +14,8 @@ const scheme = "oci"
 // ocid1.instance.REALM.REGION[.FUTURE].UNIQUE.
 func parseID(providerID string) (string, error) {
 	idScheme, ocid := providers.SplitID(providerID)
-	if bare := ocid == providerID; bare && !strings.HasPrefix(ocid, "ocid1") || !bare && idScheme != scheme {
+	bare := ocid == providerID
+	if bare && !strings.HasPrefix(ocid, "ocid1") || !bare && idScheme != scheme {
 		return "", providers.ErrForeignID
 	}
 	if !isOCID(ocid, "instance") {
@@ -28,10 +29,11 @@ func isOCID(text, kind string) bool {
 		strings.Trim(text, "abcdefghijklmnopqrstuvwxyz0123456789.-") == ""
 }
 
-// scopeOf is stored on Nodes and Leases.
+// scopeOf returns the scope. It is stored on Nodes and Leases, so its format can never change.
 func scopeOf(tenancy, region string) string { return "oci/" + tenancy + "/" + region }
 
-// inScope lets pass any short key but those of the two oldest regions, as it cannot know them all.
+// inScope compares the region in an OCID with the scope's. Of the short region keys
+// it knows only phx and iad, and accepts any other.
 func inScope(providerID, scope string) bool {
 	ocid, err := parseID(providerID)
 	if err != nil || !strings.HasPrefix(scope, "oci/") {

@@ -17,17 +17,19 @@ import (
 )
 
 const (
-	// Up to fewQueries are cheaper to ask for one by one than to find in a listing.
-	fewQueries = 4
+	// maxDirectGets is the largest batch for which one GetInstance per query is cheaper
+	// than a listing.
+	maxDirectGets = 4
 
-	// maxRefreshes bounds the initialised Nodes whose addresses one lookup reads, at a call each.
+	// maxRefreshes is the number of initialised Nodes whose addresses one lookup
+	// refreshes. Each costs a call.
 	maxRefreshes = 200
 )
 
-// lookup is one call of Lookup. It makes each listing once at most.
+// lookup is the state of one call of Lookup. It makes each listing at most once.
 type lookup struct {
 	*session
-	many bool
+	useListing bool
 
 	instances   func() (map[string]*core.Instance, error)
 	attachments func() (map[string][]core.VnicAttachment, error)
@@ -47,11 +49,11 @@ func (b *backend) Lookup(ctx context.Context, queries []providers.Query, answer 
 		return
 	}
 
-	l := s.newLookup(ctx, len(queries) > fewQueries)
+	l := s.newLookup(ctx, len(queries) > maxDirectGets)
 	var states, addresses errgroup.Group
 	states.SetLimit(concurrentCalls)
 	slots, refreshes := make(chan struct{}, concurrentCalls), 0
-	for _, i := range rand.Perm(len(queries)) { // So that in time every Node is among the refreshed.
+	for _, i := range rand.Perm(len(queries)) { // A random order gives every Node its turn within maxRefreshes.
 		query := queries[i]
 		wantsAddresses := query.Initialize
 		if !query.Initialize && refreshes < maxRefreshes && !notReady(query.Node) {
@@ -71,7 +73,7 @@ func (b *backend) Lookup(ctx context.Context, queries []providers.Query, answer 
 				answer(i, result)
 				return nil
 			}
-			addresses.Go(func() error { // No machine's state waits for another's addresses.
+			addresses.Go(func() error { // A separate group, so that address reads do not delay other machines' states.
 				slots <- struct{}{}
 				defer func() { <-slots }()
 				// The machine exists even if its addresses cannot be read.
@@ -88,13 +90,14 @@ func (b *backend) Lookup(ctx context.Context, queries []providers.Query, answer 
 	_ = errors.Join(states.Wait(), addresses.Wait())
 }
 
-// notReady is true for a Node that is polled only to learn its machine's state.
+// notReady reports whether a Node is not Ready. Its lookup needs only the machine's
+// state, not its addresses.
 func notReady(node *v1.Node) bool {
 	return slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type == v1.NodeReady && c.Status != v1.ConditionTrue })
 }
 
-func (s *session) newLookup(ctx context.Context, many bool) *lookup {
-	l := &lookup{session: s, many: many}
+func (s *session) newLookup(ctx context.Context, useListing bool) *lookup {
+	l := &lookup{session: s, useListing: useListing}
 	l.access = sync.OnceValue(func() error { return s.checkAccess(ctx) })
 	l.hosts = sync.OnceValues(func() (map[string][]string, error) { return l.readHosts(ctx) })
 	l.instances = sync.OnceValues(func() (map[string]*core.Instance, error) {
@@ -116,7 +119,7 @@ func (s *session) newLookup(ctx context.Context, many bool) *lookup {
 	return l
 }
 
-// find returns the instance only if it is alive.
+// find returns a query's result, without addresses, and the instance if it is running or stopped.
 func (l *lookup) find(ctx context.Context, query providers.Query) (instance *core.Instance, result providers.Result) {
 	var err error
 	if query.ID == "" {
@@ -139,19 +142,20 @@ func (l *lookup) find(ctx context.Context, query providers.Query) (instance *cor
 
 var errNoMatch = errors.New("no instance matches")
 
-// byID asks by name for an instance that the listing lacks, as it may be in another compartment.
+// byID returns an instance by its OCID. One that the listing lacks is fetched
+// directly, as it may be in another compartment.
 func (l *lookup) byID(ctx context.Context, id string) (*core.Instance, error) {
-	if l.many {
+	if l.useListing {
 		if listed, err := l.instances(); err != nil || listed[id] != nil {
 			return listed[id], err
 		}
 	}
 	instance, err := l.getInstance(ctx, id)
-	if !errors.Is(err, errHidden) {
+	if !errors.Is(err, errNotAuthorizedOrNotFound) {
 		return instance, err
 	}
-	// Credentials that see nothing at all get the same answer.
-	if !l.many {
+	// Credentials without any access get the same 404, so check that they can list.
+	if !l.useListing {
 		if err := l.access(); err != nil {
 			return nil, err
 		}

@@ -19,18 +19,18 @@ const (
 	ipv6Label        = "oci.oraclecloud.com/ip-family-ipv6"
 )
 
-func gone(instance *core.Instance) bool {
+func terminated(instance *core.Instance) bool {
 	return instance.LifecycleState == core.InstanceLifecycleStateTerminating || instance.LifecycleState == core.InstanceLifecycleStateTerminated
 }
 
-// describe gives everything but the addresses.
+// describe returns an instance's state and its Machine, without the addresses.
 func describe(instance *core.Instance, scope string) providers.Result {
 	state := providers.Running
 	_, known := core.GetMappingInstanceLifecycleStateEnum(string(instance.LifecycleState))
 	switch {
 	case !known:
 		return providers.Result{Err: fmt.Errorf("the instance is in the unknown state %q", instance.LifecycleState)}
-	case gone(instance):
+	case terminated(instance):
 		return providers.Result{State: providers.Terminated, Machine: providers.Machine{Scope: scope}}
 	case instance.LifecycleState == core.InstanceLifecycleStateStopping, instance.LifecycleState == core.InstanceLifecycleStateStopped:
 		state = providers.Stopped
@@ -58,7 +58,8 @@ func (l *lookup) addresses(ctx context.Context, node *v1.Node, instance *core.In
 	return addressesOf(vnics, node.Labels[ipv6Label] != "" && node.Labels[ipv6Label] != "false"), nil
 }
 
-// vnicsOf returns the primary VNIC, and then any others that count.
+// vnicsOf returns the primary VNIC, followed by the secondary ones if the instance
+// boots over iSCSI.
 func (l *lookup) vnicsOf(ctx context.Context, instance *core.Instance) ([]core.Vnic, error) {
 	attachments, err := l.attachmentsOf(ctx, instance)
 	if err != nil {
@@ -88,14 +89,15 @@ func (l *lookup) vnicsOf(ctx context.Context, instance *core.Instance) ([]core.V
 
 func (l *lookup) attachmentsOf(ctx context.Context, instance *core.Instance) ([]core.VnicAttachment, error) {
 	compartment := ptr.Deref(instance.CompartmentId, l.compartment)
-	if !l.many || compartment != l.compartment {
+	if !l.useListing || compartment != l.compartment {
 		return l.listAttachments(ctx, compartment, instance.Id)
 	}
 	byInstance, err := l.attachments()
 	return byInstance[*instance.Id], err
 }
 
-// bootsOverISCSI marks OpenShift's bare-metal hosts, whose primary VNIC carries only the boot volume.
+// bootsOverISCSI reports whether an instance is an OpenShift bare-metal host, whose
+// primary VNIC serves only the boot volume.
 func bootsOverISCSI(instance *core.Instance) bool {
 	for namespace, tags := range instance.DefinedTags {
 		if strings.HasPrefix(namespace, "openshift-") && tags["boot-volume-type"] == "ISCSI" {
@@ -116,7 +118,8 @@ func addressesOf(vnics []core.Vnic, withIPv6 bool) []v1.NodeAddress {
 		add(v1.NodeInternalIP, ptr.Deref(vnic.PrivateIp, ""))
 		add(v1.NodeExternalIP, ptr.Deref(vnic.PublicIp, ""))
 		for _, text := range vnic.Ipv6Addresses {
-			if ip, _ := netip.ParseAddr(text); withIPv6 && ip.IsPrivate() {
+			ip, _ := netip.ParseAddr(text)
+			if withIPv6 && ip.IsPrivate() {
 				add(v1.NodeInternalIP, text)
 			} else if withIPv6 {
 				add(v1.NodeExternalIP, text)

@@ -14,7 +14,7 @@ import (
 	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
-// endpoint is the name of the backend's only one.
+// endpoint is the name of the backend's only endpoint.
 const endpoint = "oci"
 
 // Type returns the provider type "oci".
@@ -24,9 +24,9 @@ func Type() providers.Type {
 
 type backend struct {
 	settings
-	opts providers.Options
-	http *http.Client
-	pace *rate.Limiter
+	opts    providers.Options
+	http    *http.Client
+	limiter *rate.Limiter
 
 	// networks maps subnets to their VCNs, which never change.
 	networks sync.Map
@@ -39,7 +39,7 @@ func newBackend(_ context.Context, opts providers.Options) (providers.Backend, e
 	if err != nil {
 		return nil, err
 	}
-	b := &backend{settings: settings, opts: opts, pace: rate.NewLimiter(settings.readRate, settings.readBurst)}
+	b := &backend{settings: settings, opts: opts, limiter: rate.NewLimiter(settings.readRate, settings.readBurst)}
 	b.http = cloudapi.NewClient(opts, cloudapi.ClientConfig{Proxy: b.proxy, Timeout: callTimeout, IdleConnections: concurrentCalls})
 	return b, nil
 }
@@ -50,7 +50,8 @@ func (b *backend) Probe(ctx context.Context, report func(providers.Endpoint)) {
 	state := providers.Endpoint{Name: endpoint}
 	s, err := b.session(ctx)
 	if err == nil {
-		// The scope is only what the file claims until OCI has accepted the login.
+		// The scope comes from the configuration, so it is reported only once OCI has
+		// accepted the credentials.
 		err = s.checkAccess(ctx)
 		if err == nil {
 			state.Scope, err = s.scope, b.opts.AdmitScope(endpoint, s.scope)

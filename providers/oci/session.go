@@ -17,7 +17,8 @@ import (
 	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
-// session is a login, with what the configuration left to the host's metadata.
+// session holds the SDK clients after a login. Settings that the file leaves out
+// come from the instance metadata.
 type session struct {
 	*backend
 	scope, compartment string
@@ -36,7 +37,8 @@ func (b *backend) session(ctx context.Context) (*session, error) {
 
 func (b *backend) connect(ctx context.Context, _ *session) (*session, error) {
 	var host hostMetadata
-	// For an instance principal this fails at once where the SDK would try for minutes.
+	// An instance principal needs the metadata service. Reading it here fails at once,
+	// where the SDK would retry for minutes.
 	if b.region == "" || b.compartment == "" || b.credentials == (instancePrincipal{}) {
 		var err error
 		host, err = b.readMetadata(ctx)
@@ -51,7 +53,7 @@ func (b *backend) connect(ctx context.Context, _ *session) (*session, error) {
 	}
 	base := common.DefaultBaseClientWithSigner(common.DefaultRequestSigner(signer))
 	base.Host, base.BasePath = cmp.Or(b.apiURL, common.Region(region).Endpoint("iaas")), "20160918"
-	base.HTTPClient, base.Configuration.RetryPolicy = pacedClient{b}, retryPolicy()
+	base.HTTPClient, base.Configuration.RetryPolicy = rateLimitedClient{b}, retryPolicy()
 	return &session{
 		backend: b, scope: scopeOf(tenancy, region), compartment: cmp.Or(b.compartment, host.Compartment),
 		compute: core.ComputeClient{BaseClient: base}, network: core.VirtualNetworkClient{BaseClient: base},
@@ -80,7 +82,7 @@ func (b *backend) readMetadata(ctx context.Context) (host hostMetadata, err erro
 	return host, nil
 }
 
-// proxy keeps the metadata, which includes the host's private key, away from any proxy.
+// proxy bypasses any HTTP proxy for the instance metadata, which includes the host's private key.
 func (b *backend) proxy(request *http.Request) (*url.URL, error) {
 	if strings.HasPrefix(request.URL.String(), b.metadataURL+"/") {
 		return nil, nil

@@ -20,16 +20,18 @@ type Instance struct {
 	// equal to HostName where the UUIDs do not contradict it.
 	HostName, SystemUUID string
 
-	// Machine is what lookups show. They fill in Scope, and ProviderID and Handle
-	// if empty, and leave out what only a new Node needs unless it is asked for.
+	// Machine is what a lookup returns. Scope is filled in, and so are ProviderID and
+	// Handle if they are empty. The fields for a new Node are returned only with
+	// Query.Initialize.
 	Machine providers.Machine
 }
 
 // LookupFunc is the signature of providers.Backend.Lookup.
 type LookupFunc func(ctx context.Context, queries []providers.Query, answer func(int, providers.Result))
 
-// Cloud is a cloud in memory, with one endpoint named after it. All the backends
-// of its Type share its machines, and are ChangeFeeds. It is safe for concurrent use.
+// Cloud is a fake cloud in memory, with one endpoint of the same name. All the
+// backends of its Type share its machines, and implement providers.ChangeFeed. It is
+// safe for concurrent use.
 type Cloud struct {
 	name string
 
@@ -84,8 +86,9 @@ func (c *Cloud) Put(instance Instance) {
 	c.locked(func() { c.store(machine{instance, providers.Running}) })
 }
 
-// SetState sets what lookups say of a machine. A Vanished one is NotFound to a
-// query without its handle and scope. SetState panics if the machine was never put.
+// SetState sets the state that lookups return for a machine. Vanished is returned
+// only to a query with the machine's handle and scope, and NotFound to others.
+// SetState panics if the machine was never Put.
 func (c *Cloud) SetState(id string, state providers.State) {
 	c.locked(func() {
 		m, exists := c.machines[id]
@@ -104,13 +107,15 @@ func (c *Cloud) store(m machine) {
 	c.changed = make(chan struct{})
 }
 
-// SetScope changes what the endpoint turns out to be.
+// SetScope changes the scope that the endpoint reports, as if the credentials were
+// for another account.
 func (c *Cloud) SetScope(scope string) { c.locked(func() { c.scope = scope }) }
 
-// FailProbe makes probes report err, which may wrap providers.ErrRejected. Nil ends that.
+// FailProbe makes probes report err, which may wrap providers.ErrRejected. Nil makes
+// them succeed again.
 func (c *Cloud) FailProbe(err error) { c.locked(func() { c.probeErr = err }) }
 
-// FailLookup makes lookups answer Unknown with err. Nil ends that.
+// FailLookup makes lookups answer Unknown with err. Nil makes them succeed again.
 func (c *Cloud) FailLookup(err error) { c.locked(func() { c.lookupErr = err }) }
 
 // Intercept runs hook in place of every lookup, so that a test can block, panic

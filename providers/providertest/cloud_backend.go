@@ -50,7 +50,7 @@ func (c *Cloud) newBackend(_ context.Context, opts providers.Options) (providers
 	return backend, nil
 }
 
-// call passes a request through the Guard, though none leaves the process.
+// call passes a dummy request through the Guard, as a real backend's HTTP client would.
 func (b *cloudBackend) call(ctx context.Context, operation string) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "memory:///"+operation, http.NoBody)
 	if err != nil {

@@ -8,33 +8,33 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-// Fixture lets Run work a backend's cloud, usually a simulator. Each func returns
-// only when its effect shows in the cloud.
+// Fixture tells Run how to control a backend's cloud, usually a simulator. Each func
+// must return only once its effect is visible in the cloud.
 type Fixture struct {
 	// Type is the backend under test, and ConfigPath points it at the cloud.
 	Type       providers.Type
 	ConfigPath string
 
-	// Prepare, if set, adjusts each shard before its backend is built, as by
-	// adding the Secret that the configuration names.
+	// Prepare, if set, adjusts each shard before its backend is built, for example to
+	// add the Secret that the configuration names.
 	Prepare func(*Shard)
 
 	// Create starts a new machine that has an address. It returns the Node that
 	// its kubelet would register with a providerID, and the one without.
 	Create func(t testing.TB) (withID, withoutID *v1.Node)
 
-	// Stop powers off, and Destroy removes for good, the running machine of a
-	// Node that Create returned as withID.
+	// Stop powers off a running machine, and Destroy deletes one. Both take the Node
+	// that Create returned as withID.
 	Stop, Destroy func(t testing.TB, withID *v1.Node)
 
-	// AbsentID is a well-formed providerID of no machine.
+	// AbsentID is a well-formed providerID that no machine has.
 	AbsentID string
 
 	// CutOff makes every endpoint unreachable until restore is called.
 	CutOff func(t testing.TB) (restore func())
 
-	// Requests, if set, counts the HTTP requests that the cloud has received.
-	// With it Run also notices a second client that goes around the Guard.
+	// Requests, if set, counts the HTTP requests that the cloud has received. Run then
+	// also detects an HTTP client that bypasses Options.Guard.
 	Requests func() int
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-// answerRecorder takes the answers of one lookup, and notes what is wrong with them.
+// answerRecorder collects the results of one lookup, and the contract violations in them.
 type answerRecorder struct {
 	queries []providers.Query
 
@@ -21,7 +21,7 @@ type answerRecorder struct {
 	closed   bool
 }
 
-// record reports whether the answer came in time.
+// record stores a result. It returns false if Lookup has already returned.
 func (s *answerRecorder) record(index int, result providers.Result) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -15,8 +15,8 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-// checker is one check's backend. Its lookup and probe test, on every call, what
-// must hold for all of them.
+// checker holds the backend of one check. Its lookup and probe methods verify the
+// parts of the contract that apply to every call.
 type checker struct {
 	Fixture
 	t           testing.TB
@@ -24,8 +24,8 @@ type checker struct {
 	backend     providers.Backend
 	waitTimeout time.Duration
 
-	// A backend may misbehave on any goroutine and at any time, so that is only
-	// noted, and reported when the backend has been closed.
+	// These violations can happen on any goroutine, so they are recorded here and
+	// reported after the backend is closed.
 	lateAnswer, lateInput atomic.Bool
 }
 
@@ -77,7 +77,7 @@ func (ck *checker) await(what string, f func()) {
 	}
 }
 
-// query asks for a Node's machine as a controller does for a new Node.
+// query returns the query that a controller makes for a new Node.
 func (ck *checker) query(node *v1.Node) providers.Query {
 	ck.t.Helper()
 	query := providers.Query{Node: node, Initialize: true}
@@ -96,7 +96,8 @@ func (ck *checker) key(providerID string) string {
 	return key
 }
 
-// createKnown creates and finds a machine, and returns the query for it from then on.
+// createKnown creates a machine and looks it up. It returns the query that a
+// controller makes for the initialised Node.
 func (ck *checker) createKnown() (known providers.Query, withoutID *v1.Node) {
 	ck.t.Helper()
 	withID, withoutID := ck.Create(ck.t)
@@ -152,7 +153,7 @@ func (ck *checker) prepareLookup(ctx context.Context, queries []providers.Query)
 	}
 }
 
-// probe leaves out the auxiliary endpoints.
+// probe calls Probe, and returns the endpoints that are not auxiliary.
 func (ck *checker) probe(ctx context.Context) []providers.Endpoint {
 	ck.t.Helper()
 	var (
@@ -170,13 +171,14 @@ func (ck *checker) probe(ctx context.Context) []providers.Endpoint {
 	mu.Lock()
 	defer mu.Unlock()
 	slices.Sort(names)
-	if want := slices.Sorted(slices.Values(ck.backend.Endpoints())); ctx.Err() == nil && !slices.Equal(names, want) {
+	want := slices.Sorted(slices.Values(ck.backend.Endpoints()))
+	if ctx.Err() == nil && !slices.Equal(names, want) {
 		ck.t.Fatalf("Probe reported %q, want each of Endpoints %q once", names, want)
 	}
 	return slices.DeleteFunc(slices.Clone(endpoints), func(e providers.Endpoint) bool { return e.Auxiliary })
 }
 
-// scopes returns what the endpoints reach, all of which have to work.
+// scopes returns the endpoints' scopes, and ends the check if an endpoint is unhealthy.
 func (ck *checker) scopes() []string {
 	ck.t.Helper()
 	var scopes []string
@@ -199,7 +201,7 @@ func (ck *checker) eventually(what string, try func() bool) {
 	}
 }
 
-// watchedInputs notes any use after New.
+// watchedInputs records any use of Inputs after Type.New has returned.
 type watchedInputs struct {
 	providers.Inputs
 	built atomic.Bool

@@ -9,13 +9,15 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-// everyKind adds to a known machine's query one of each other kind.
+// everyKind returns one query of each kind: an initialised Node, a new Node, an
+// absent machine, and an unknown Node without a providerID.
 func (ck *checker) everyKind(known providers.Query) []providers.Query {
 	return []providers.Query{known, ck.query(known.Node), ck.query(unknownNode(ck.AbsentID)), ck.query(unknownNode(""))}
 }
 
-// expectUnknown checks that a backend that cannot ask its cloud concludes nothing.
-// The last query is spared, as a backend may rule out a stranger without asking.
+// expectUnknown checks that a backend that cannot reach its cloud answers Unknown.
+// The last query may also be NotFound, as a backend may rule out a Node by its name
+// without a call.
 func (ck *checker) expectUnknown(ctx context.Context, when string, known providers.Query) {
 	ck.t.Helper()
 	queries := ck.everyKind(known)
@@ -100,7 +102,8 @@ func checkGuard(ck *checker) {
 	known := ck.query(withID)
 	ck.lookup(ck.t.Context(), append(ck.everyKind(known), ck.query(withoutID))...)
 	ck.scopes()
-	if requests, guarded := received()-before, len(ck.shard.Calls()); guarded == 0 || requests > guarded {
+	requests, guarded := received()-before, len(ck.shard.Calls())
+	if guarded == 0 || requests > guarded {
 		ck.t.Errorf("Guard saw %d requests, and the cloud %d", guarded, requests)
 	}
 

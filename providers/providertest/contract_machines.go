@@ -48,7 +48,8 @@ func checkRunning(ck *checker) {
 func checkStopped(ck *checker) {
 	known, _ := ck.createKnown()
 	ck.Stop(ck.t, known.Node)
-	if got := ck.expect("a stopped machine", known, providers.Stopped).Machine; got.Scope != known.Scope {
+	got := ck.expect("a stopped machine", known, providers.Stopped).Machine
+	if got.Scope != known.Scope {
 		ck.t.Errorf("stopping changed the scope from %q to %q", known.Scope, got.Scope)
 	}
 }
@@ -60,18 +61,19 @@ func checkDestroyed(ck *checker) {
 	if result.Machine.Scope != known.Scope && !slices.Contains(result.Searched, known.Scope) {
 		ck.t.Errorf("the answer does not name the machine's scope %q: %+v", known.Scope, result)
 	}
-	if _, feeds := ck.backend.(providers.ChangeFeed); result.State == providers.Vanished && !feeds {
+	_, isFeed := ck.backend.(providers.ChangeFeed)
+	if result.State == providers.Vanished && !isFeed {
 		ck.t.Error("the backend answers Vanished but is no ChangeFeed")
 	}
 	ck.expect("a destroyed machine that was never seen", ck.query(known.Node), providers.Terminated, providers.NotFound)
 
-	// What one scope lacks says nothing about a machine that was seen in another.
+	// A machine that was last seen in another scope must not be reported as Vanished.
 	known.Scope = "providertest-elsewhere"
 	ck.expect("a machine of another scope", known, providers.Terminated, providers.NotFound, providers.Unknown)
 }
 
 func checkAbsent(ck *checker) {
-	// A providerID is not overruled by whatever else the Node resembles.
+	// The providerID decides, even if the Node's name or UUID matches another machine.
 	_, lookalike := ck.Create(ck.t)
 	lookalike = lookalike.DeepCopy()
 	lookalike.Spec.ProviderID = ck.AbsentID
@@ -121,10 +123,11 @@ func checkBatches(ck *checker) {
 }
 
 func checkClaims(ck *checker) {
-	ck.Create(ck.t) // A backend must not get by with taking the first machine.
+	ck.Create(ck.t) // A second machine catches a backend that takes the first one.
 	known, joining := ck.createKnown()
 	claim := ck.query(joining)
-	if got := ck.expect("a Node without a providerID", claim, providers.Running).Machine; ck.key(got.ProviderID) != known.ID {
+	got := ck.expect("a Node without a providerID", claim, providers.Running).Machine
+	if ck.key(got.ProviderID) != known.ID {
 		ck.t.Errorf("the Node was matched to %q, want %q", got.ProviderID, known.Node.Spec.ProviderID)
 	}
 

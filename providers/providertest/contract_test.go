@@ -52,22 +52,22 @@ func TestCloudKeepsTheContract(t *testing.T) {
 	}
 }
 
-// verdict collects a check's failures in place of the test that runs it.
-type verdict struct {
+// failureRecorder collects a check's failures in place of the test that runs it.
+type failureRecorder struct {
 	testing.TB
 	failures []string
 	cleanups []func()
 }
 
-func (v *verdict) Error(args ...any)                 { v.failures = append(v.failures, fmt.Sprint(args...)) }
-func (v *verdict) Errorf(format string, args ...any) { v.Error(fmt.Sprintf(format, args...)) }
-func (v *verdict) Fatal(args ...any)                 { v.Error(args...); runtime.Goexit() }
-func (v *verdict) Fatalf(format string, args ...any) { v.Fatal(fmt.Sprintf(format, args...)) }
-func (v *verdict) Cleanup(f func())                  { v.cleanups = append(v.cleanups, f) }
+func (v *failureRecorder) Error(args ...any)                 { v.failures = append(v.failures, fmt.Sprint(args...)) }
+func (v *failureRecorder) Errorf(format string, args ...any) { v.Error(fmt.Sprintf(format, args...)) }
+func (v *failureRecorder) Fatal(args ...any)                 { v.Error(args...); runtime.Goexit() }
+func (v *failureRecorder) Fatalf(format string, args ...any) { v.Fatal(fmt.Sprintf(format, args...)) }
+func (v *failureRecorder) Cleanup(f func())                  { v.cleanups = append(v.cleanups, f) }
 
 func failuresOf(t *testing.T, fixture Fixture, run func(*checker)) string {
 	t.Helper()
-	v := &verdict{TB: t}
+	v := &failureRecorder{TB: t}
 	var group sync.WaitGroup
 	group.Go(func() { run(newChecker(v, fixture)) })
 	group.Wait()

@@ -35,7 +35,7 @@ func checkShapes(ck *checker) {
 		}
 	}
 
-	// The scheme decides, however familiar the rest looks.
+	// An ID with another scheme is foreign, even if the rest is valid.
 	_, rest := providers.SplitID(ck.AbsentID)
 	ck.expectForeign("somebody-else://" + rest)
 	ck.expectRefused("")

@@ -20,7 +20,7 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-// waitTimeout bounds every wait. Only a failing test uses it up.
+// waitTimeout bounds every wait. Only a failing test reaches it.
 const waitTimeout = 2 * time.Minute
 
 // Shard stands in for the shard that a backend runs in, and records what the
@@ -110,7 +110,7 @@ func (s *Shard) Calls() (calls []providers.Call) {
 	return calls
 }
 
-// setRequestHook puts every request to requestHook, which may hold it up or refuse it.
+// setRequestHook passes every request to requestHook, which may delay or fail it.
 func (s *Shard) setRequestHook(requestHook func(*http.Request) error) {
 	s.locked(func() { s.requestHook = requestHook })
 }

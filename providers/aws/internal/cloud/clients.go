@@ -15,8 +15,8 @@ import (
 // ErrNoScope means that nothing has yet shown which account the credentials are for.
 var ErrNoScope = errors.New("the AWS account is unknown: STS has not answered, and EC2 has shown no instance")
 
-// Clients can change the cloud. They keep the credentials that their scope was
-// admitted for, which may expire in five minutes: take new ones for each sync.
+// Clients are the SDK clients for writes. They hold the credentials whose scope was
+// admitted, which may expire in five minutes, so get new Clients for each sync.
 type Clients struct {
 	*Session
 
@@ -57,7 +57,7 @@ func (c *Cloud) Clients(ctx context.Context) (*Clients, error) {
 	}, nil
 }
 
-// requireAdmission runs as the SDK prepares each call.
+// requireAdmission is an SDK option that fails a call if the scope is no longer admitted.
 func (s *Session) requireAdmission(*middleware.Stack) error {
 	_, err := s.Admit()
 	return err

@@ -36,8 +36,8 @@ type Cloud struct {
 	discoveredSDK cloudapi.Lazy[aws.Config]
 	host          cloudapi.Lazy[host]
 
-	// stsHangs outlives a Session, so that where STS cannot be reached a change
-	// of credentials does not slow lookups again.
+	// stsHangs is true if the last call to STS timed out. It is kept across Sessions, so
+	// that rotated credentials do not make lookups wait for an unreachable STS again.
 	stsHangs atomic.Bool
 
 	mu      sync.Mutex

@@ -49,7 +49,8 @@ func (c Cluster) Tags() map[string]string {
 func clusterFromTags(tags []types.Tag) (Cluster, error) {
 	var ids []string
 	for _, tag := range tags {
-		if id := clusterOf(tag); id != "" && !slices.Contains(ids, id) {
+		id := clusterOf(tag)
+		if id != "" && !slices.Contains(ids, id) {
 			ids = append(ids, id)
 		}
 	}

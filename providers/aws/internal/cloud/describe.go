@@ -28,7 +28,7 @@ const (
 )
 
 // FilterInstances lists the instances that match one filter. A value that matches
-// nothing is left out, and fails nothing. EC2 reads * and ? as wildcards.
+// nothing is not an error. EC2 reads * and ? as wildcards.
 func (s *Session) FilterInstances(ctx context.Context, name string, values []string) ([]types.Instance, error) {
 	enough := everything
 	if name == FilterInstanceID {
@@ -44,7 +44,7 @@ func (s *Session) NamedInstances(ctx context.Context, ids []string) ([]types.Ins
 	return s.instances(ctx, ec2.DescribeInstancesInput{InstanceIds: ids}, len(ids))
 }
 
-// instances reads pages until it has enough distinct instances, or all.
+// instances reads pages until it has enough distinct instances, or the list ends.
 func (s *Session) instances(ctx context.Context, input ec2.DescribeInstancesInput, enough int) ([]types.Instance, error) {
 	const action = "DescribeInstances"
 	seen := map[string]bool{}

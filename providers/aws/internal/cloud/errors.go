@@ -31,15 +31,15 @@ func IsThrottled(err error) bool {
 	return throttled || errors.Is(err, errBackingOff)
 }
 
-// IsOutage reports whether AWS failed or hung, through no fault of the caller.
+// IsOutage reports whether AWS returned a server error or timed out. Throttling is not an outage.
 func IsOutage(err error) bool {
 	response, ok := errors.AsType[*smithyhttp.ResponseError](err)
 	failed := ok && response.HTTPStatusCode() >= http.StatusInternalServerError
 	return (failed || cloudapi.IsTimeout(err)) && !IsThrottled(err)
 }
 
-// Explain rewords an SDK error for logs and Events, and still wraps it. The text
-// holds no secret, and no request ID, so that repeats of a fault read the same.
+// Explain wraps an SDK error with a message for logs and Events. The message holds
+// no secret, and no request ID, so that repeated Events can be aggregated.
 func Explain(err error) error {
 	if _, ok := errors.AsType[*processcreds.ProviderError](err); ok {
 		// The SDK quotes what the process printed.
@@ -64,8 +64,8 @@ type explained struct {
 func (e *explained) Error() string { return e.text }
 func (e *explained) Unwrap() error { return e.cause }
 
-// explainRejection is Explain for a call without which the shard can do nothing, so
-// that a refusal means that its credentials are of no use.
+// explainRejection is Explain for a call that the shard cannot work without. An
+// authentication or authorization error also wraps providers.ErrRejected.
 func explainRejection(err error) error {
 	switch Code(err) {
 	case "AuthFailure", "InvalidClientTokenId", "UnrecognizedClientException", "SignatureDoesNotMatch",
@@ -78,8 +78,9 @@ func explainRejection(err error) error {
 	}
 }
 
-// garbled reports an answer with status 200 that is not what EC2 sends. The SDK
-// turns an empty or foreign document into an empty result, which looks like a miss.
+// garbled returns the error for a malformed response with status 200. The SDK turns
+// an empty or unrelated document into an empty result, which would look like "not
+// found".
 func garbled(action, flaw string) error {
 	return fmt.Errorf("%s: garbled answer: %s", action, flaw)
 }

@@ -33,7 +33,7 @@ func (s *Session) VPC(ctx context.Context) (string, error) {
 	return host.vpc, nil
 }
 
-// Subnet returns the subnet of last resort for load balancers.
+// Subnet returns the subnet for load balancers when discovery finds none.
 func (s *Session) Subnet(ctx context.Context) (string, error) {
 	if subnet := s.cloud.config.SubnetID; subnet != "" {
 		return subnet, nil
@@ -47,7 +47,8 @@ func (s *Session) Subnet(ctx context.Context) (string, error) {
 
 // Cluster returns the tags that mark the cluster's resources.
 func (s *Session) Cluster(ctx context.Context) (Cluster, error) {
-	if cfg := s.cloud.config; cfg.ClusterID != "" {
+	cfg := s.cloud.config
+	if cfg.ClusterID != "" {
 		return Cluster{ID: cfg.ClusterID, Legacy: cfg.LegacyClusterTag}, nil
 	}
 	const key = "KubernetesClusterID"
@@ -64,7 +65,7 @@ func (s *Session) Cluster(ctx context.Context) (Cluster, error) {
 	return cluster, nil
 }
 
-// host reads the instance once. key is the setting that the error asks for.
+// host returns the instance that this process runs on. Its error tells the user to set key.
 func (s *Session) host(ctx context.Context, key string) (*host, error) {
 	found, err := s.cloud.host.Get(ctx, requestTimeout, s.readHost)
 	if err != nil {

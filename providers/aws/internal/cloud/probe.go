@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// noInstance gives a probe the smallest answer there is.
+	// noInstance is an ID that matches nothing, which keeps a probe's response small.
 	noInstance  = "i-00000000000000000"
 	minPageSize = 5
 )
@@ -38,13 +38,14 @@ func (c *Cloud) Probe(ctx context.Context) (string, error) {
 	return s.Admit()
 }
 
-// findOwner learns the account from any one instance.
+// findOwner learns the account ID from the owner of any one instance.
 func (s *Session) findOwner(ctx context.Context) error {
 	_, err := s.instances(ctx, ec2.DescribeInstancesInput{MaxResults: aws.Int32(minPageSize)}, 1)
 	return err
 }
 
-// forgetCredentials lets the source replace revoked ones before they expire.
+// forgetCredentials invalidates the cached credentials, so that revoked ones are
+// replaced before they expire.
 func (s *Session) forgetCredentials() {
 	if cache, ok := s.source.(*aws.CredentialsCache); ok {
 		cache.Invalidate()

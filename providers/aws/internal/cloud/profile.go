@@ -39,8 +39,9 @@ func findProfile(cfg config.Config, opts providers.Options) (profile, error) {
 	return profile{name: cfg.Profile, credentialsFiles: []string{credentialsFile}, configFiles: []string{configFile}}, nil
 }
 
-// ownProfile leaves out the process's shared config file, whose profile of the
-// same name would be merged with the shard's.
+// ownProfile returns the profile in the shard's CredentialsFile. It leaves out the
+// process's shared config file, because the SDK would merge profiles of the same
+// name.
 func ownProfile(cfg config.Config, inputs providers.Inputs) (profile, error) {
 	content, err := inputs.File(cfg.CredentialsFile)
 	if err != nil {

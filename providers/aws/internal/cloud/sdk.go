@@ -17,8 +17,8 @@ import (
 	"github.com/multiccm/multiccm/providers/aws/internal/config"
 )
 
-// renewEarly replaces temporary credentials before they expire, so that those
-// which a Session holds stay good for the operation that it serves.
+// renewEarly renews temporary credentials five minutes before they expire, so that a
+// Session's stay valid until its operation ends.
 func renewEarly(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = 5 * time.Minute }
 
 // loadSDK builds the default credential chain, and RoleARN on top of it.
@@ -59,7 +59,8 @@ func (c *Cloud) loadSDK(ctx context.Context, region string) (aws.Config, error) 
 	return sdk, nil
 }
 
-// assumeRole sends the headers that trust policies written for the stock CCM may require.
+// assumeRole returns the credentials of RoleARN. It sends the same source headers as
+// the stock CCM, because a trust policy may require them.
 func (c *Cloud) assumeRole(sdk aws.Config) aws.CredentialsProvider {
 	role := c.config.Role
 	client := sts.NewFromConfig(c.forService(sdk, config.ServiceSTS), func(o *sts.Options) {
@@ -99,7 +100,8 @@ func (c *Cloud) redirectSTS(client *sts.Client) *sts.Client {
 	return sts.New(options)
 }
 
-// signing borrows STS's options for their middleware, which suits any service.
+// signing returns the middleware that sets an override's signing region and name. It
+// is built from STS's options, but works for any service.
 func signing(override config.Override) []func(*middleware.Stack) error {
 	var options sts.Options
 	sts.WithSigV4SigningRegion(override.SigningRegion)(&options)

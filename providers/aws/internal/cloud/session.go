@@ -18,12 +18,12 @@ import (
 	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
-// stsTimeout is short because a private VPC often has no way to STS.
+// stsTimeout is short because a private VPC often has no route to STS.
 const stsTimeout = 3 * time.Second
 
-// Session reads EC2 with one fixed set of credentials, and so in one account:
-// what it finds or misses cannot be put down to another. Take a new one for each
-// operation, and believe it only after Admit.
+// Session reads EC2 with one fixed set of credentials, so all its results come from
+// one account. Get a new Session for each operation, and call Admit before using its
+// results.
 type Session struct {
 	// Region is the shard's region.
 	Region string
@@ -76,9 +76,9 @@ func sameKeys(a, b aws.Credentials) bool {
 	return a.AccessKeyID == b.AccessKeyID && a.SecretAccessKey == b.SecretAccessKey && a.SessionToken == b.SessionToken
 }
 
-// askAccount asks STS whose the credentials are, if that is unknown. Once STS has
-// hung, only a patient caller asks again. A failure is not an error, since the
-// owner of any instance tells the same.
+// askAccount asks STS for the account ID, if that is unknown. After STS has timed
+// out, it asks again only with evenIfHung. A failure is only logged, because any
+// instance's owner gives the same ID.
 func (s *Session) askAccount(ctx context.Context, evenIfHung bool) {
 	skip := func() bool { return s.account.Load() != nil || !evenIfHung && s.cloud.stsHangs.Load() }
 	if skip() || s.stsLock.Acquire(ctx, 1) != nil {

@@ -19,10 +19,11 @@ const (
 	maxAttempts = 3
 	retryDelay  = 50 * time.Millisecond
 
-	// Rates are calls a second. EC2 refills the bucket of a Describe action at firstRate.
-	firstRate   rate.Limit = 20
-	slowestRate rate.Limit = 2
-	freeRate    rate.Limit = 100
+	// Rates are in calls per second. initialRate is the rate at which EC2 refills the
+	// token bucket of a Describe action. From maxLimitedRate on, the limit is lifted.
+	initialRate    rate.Limit = 20
+	minRate        rate.Limit = 2
+	maxLimitedRate rate.Limit = 100
 )
 
 func newRetryer() aws.Retryer {
@@ -36,14 +37,14 @@ func newRetryer() aws.Retryer {
 	})
 }
 
-// pacer spaces out the calls of an action that AWS is throttling. AWS keeps a
-// bucket for each action, so the other actions go on at full speed.
-type pacer struct {
+// actionLimiters rate-limit the actions that AWS is throttling. AWS keeps a token
+// bucket for each action, so the other actions are not limited.
+type actionLimiters struct {
 	mu       sync.Mutex
 	limiters map[string]*rate.Limiter
 }
 
-func (p *pacer) pace(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
+func (p *actionLimiters) limit(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
 	limiter := p.limiter(middleware.GetServiceID(ctx) + "/" + middleware.GetOperationName(ctx))
 	if limiter.Limit() != rate.Inf {
 		if err := limiter.Wait(ctx); err != nil {
@@ -51,13 +52,14 @@ func (p *pacer) pace(ctx context.Context, in middleware.DeserializeInput, next m
 		}
 	}
 	out, metadata, err := next.HandleDeserialize(ctx, in)
-	if throttled := IsThrottled(err); throttled || err == nil {
+	throttled := IsThrottled(err)
+	if throttled || err == nil {
 		limiter.SetLimit(nextRate(limiter.Limit(), throttled))
 	}
 	return out, metadata, err
 }
 
-func (p *pacer) limiter(action string) *rate.Limiter {
+func (p *actionLimiters) limiter(action string) *rate.Limiter {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.limiters == nil {
@@ -73,8 +75,8 @@ func (p *pacer) limiter(action string) *rate.Limiter {
 func nextRate(current rate.Limit, throttled bool) rate.Limit {
 	switch {
 	case throttled:
-		return max(slowestRate, min(firstRate, current/2))
-	case current >= freeRate:
+		return max(minRate, min(initialRate, current/2))
+	case current >= maxLimitedRate:
 		return rate.Inf
 	default:
 		return current * 1.5

@@ -14,13 +14,13 @@ import (
 
 func TestPacerSlowsOnlyTheThrottledActionAndRecovers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var p pacer
+		var p actionLimiters
 		call := func(action string, result error) time.Duration {
 			start := time.Now()
 			send := middleware.DeserializeHandlerFunc(func(context.Context, middleware.DeserializeInput) (middleware.DeserializeOutput, middleware.Metadata, error) {
 				return middleware.DeserializeOutput{}, middleware.Metadata{}, result
 			})
-			_, _, _ = p.pace(middleware.WithOperationName(t.Context(), action), middleware.DeserializeInput{}, send)
+			_, _, _ = p.limit(middleware.WithOperationName(t.Context(), action), middleware.DeserializeInput{}, send)
 			return time.Since(start).Round(time.Millisecond)
 		}
 

@@ -28,9 +28,9 @@ const (
 // accepts only a client of its own, and gives that client to the credential
 // chain's STS clients before the caller can wrap it.
 type transport struct {
-	client  *http.Client
-	handler smithyhttp.ClientHandler
-	pacer   pacer
+	client         *http.Client
+	handler        smithyhttp.ClientHandler
+	actionLimiters actionLimiters
 }
 
 // connect builds the HTTP client with the SDK's TLS settings, such as AWS_CA_BUNDLE.
@@ -61,10 +61,10 @@ func hideWriteTo(request *http.Request) {
 	}
 }
 
-// install adds to the Deserialize step, which runs once per attempt. Its first
-// member sees the parsed error, and its last one does the sending.
+// install adds the rate limit and the sending to the Deserialize step, which runs
+// once per attempt. The rate limit comes first, where it sees the parsed error.
 func (t *transport) install(stack *middleware.Stack) error {
-	if err := stack.Deserialize.Add(middleware.DeserializeMiddlewareFunc("Pace", t.pacer.pace), middleware.Before); err != nil {
+	if err := stack.Deserialize.Add(middleware.DeserializeMiddlewareFunc("Pace", t.actionLimiters.limit), middleware.Before); err != nil {
 		return err
 	}
 	return stack.Deserialize.Add(middleware.DeserializeMiddlewareFunc("Guard", t.send), middleware.After)

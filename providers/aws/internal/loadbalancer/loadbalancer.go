@@ -1,8 +1,8 @@
 // Package loadbalancer serves Services with Classic and Network load balancers.
 //
-// Package model says what a Service asks for. Packages classic and network read
-// what exists, work out the difference and apply it, with the help of subnets,
-// targets and firewall. Package reconcile carries one call through all of them.
+// Package model computes the desired state from a Service. Packages classic and
+// network read the actual state and apply the difference, with the help of subnets,
+// targets and firewall. Package reconcile holds the state of one sync.
 package loadbalancer
 
 import (
@@ -35,7 +35,7 @@ type manager struct {
 	settings  model.Settings
 	instances *targets.Cache
 	firewall  *firewall.Firewall
-	memory    reconcile.Memory
+	tagCache  reconcile.TagCache
 }
 
 // New returns the load balancers of one shard. It does not use the network.
@@ -80,8 +80,9 @@ func (m *manager) Ensure(ctx context.Context, service *v1.Service, nodes provide
 	if err != nil {
 		return nil, err
 	}
-	if vpc, exists := b.VPC(); exists && vpc != run.VPC {
-		return nil, reconcile.Refusef("load balancer %s is in %s, and this shard in %s", run.Want.Name, vpc, run.VPC)
+	vpc, exists := b.VPC()
+	if exists && vpc != run.VPC {
+		return nil, reconcile.InvalidServicef("load balancer %s is in %s, and this shard in %s", run.Want.Name, vpc, run.VPC)
 	}
 	pool, err := m.instances.Select(ctx, run, nodes)
 	if err != nil {
@@ -92,8 +93,9 @@ func (m *manager) Ensure(ctx context.Context, service *v1.Service, nodes provide
 	if err == nil {
 		hostname, err = b.Ensure(ctx, pool)
 	}
-	if _, refused := errors.AsType[reconcile.Refusal](err); refused && inVPC(b, run) {
-		run.Postpone(b.UpdateTargets(ctx, pool))
+	_, refused := errors.AsType[reconcile.InvalidServiceError](err)
+	if refused && inVPC(b, run) {
+		run.RecordError(b.UpdateTargets(ctx, pool))
 	}
 	if err != nil {
 		return nil, run.Result(err)
@@ -109,11 +111,11 @@ func checkKind(want *model.LoadBalancer, kind model.Kind) error {
 	if kind == want.Kind {
 		return nil
 	}
-	mend := "remove it"
+	fix := "remove it"
 	if kind == model.Network {
-		mend = `set it to "nlb"`
+		fix = `set it to "nlb"`
 	}
-	return reconcile.Refusef("annotation %s: %s is a %s load balancer, which AWS cannot change: %s, or create the Service anew", model.AnnotationType, want.Name, kind, mend)
+	return reconcile.InvalidServicef("annotation %s: %s is a %s load balancer, which AWS cannot change: %s, or create the Service anew", model.AnnotationType, want.Name, kind, fix)
 }
 
 func (m *manager) UpdateTargets(ctx context.Context, service *v1.Service, nodes providers.Targets, apply providers.Apply) error {
@@ -127,11 +129,11 @@ func (m *manager) UpdateTargets(ctx context.Context, service *v1.Service, nodes 
 	}
 	// Nodes that have left need no lookup to be removed.
 	pool, err := m.instances.Select(ctx, run, nodes)
-	run.Postpone(err)
+	run.RecordError(err)
 	return run.Result(b.UpdateTargets(ctx, pool))
 }
 
-// Delete looks for both kinds, since the annotation may have changed.
+// Delete deletes the load balancer of either kind, since the type annotation may have changed.
 func (m *manager) Delete(ctx context.Context, service *v1.Service, apply providers.Apply) error {
 	run, err := m.start(ctx, service, apply)
 	if err != nil {
@@ -143,9 +145,10 @@ func (m *manager) Delete(ctx context.Context, service *v1.Service, apply provide
 		if err != nil {
 			return run.Result(err)
 		}
-		// Where there is none of either kind, package network clears up what is left.
+		// If neither kind exists, package network still deletes leftover rules and groups.
 		_, exists := b.VPC()
-		if sweep := kind == model.Network && !exists && !deleted; !sweep && !inVPC(b, run) {
+		leftovers := kind == model.Network && !exists && !deleted
+		if !leftovers && !inVPC(b, run) {
 			continue
 		}
 		if err := b.Delete(ctx); err != nil {
@@ -156,7 +159,7 @@ func (m *manager) Delete(ctx context.Context, service *v1.Service, apply provide
 	if err := run.Result(nil); err != nil || run.Dry() {
 		return err
 	}
-	m.memory.Forget(run.Want.Name)
+	m.tagCache.Forget(run.Want.Name)
 	return nil
 }
 
@@ -165,7 +168,7 @@ func (m *manager) start(ctx context.Context, service *v1.Service, apply provider
 	if err != nil {
 		return nil, err
 	}
-	run := &reconcile.Run{Clients: clients, Memory: &m.memory, Apply: apply}
+	run := &reconcile.Run{Clients: clients, TagCache: &m.tagCache, Apply: apply}
 	run.Want, _ = model.Parse(service, m.settings) // Only Ensure needs a valid Service.
 	run.VPC, err = clients.VPC(ctx)
 	if err != nil {
@@ -175,7 +178,8 @@ func (m *manager) start(ctx context.Context, service *v1.Service, apply provider
 	return run, err
 }
 
-// locate returns the load balancer that exists, or else the one that is wanted.
+// locate returns the Service's existing load balancer of either kind, or else an
+// absent one of the wanted kind.
 func (m *manager) locate(ctx context.Context, run *reconcile.Run) (balancer, model.Kind, error) {
 	wantedKind, otherKind := run.Want.Kind, model.Classic
 	if wantedKind == model.Classic {
@@ -199,7 +203,8 @@ func (m *manager) find(ctx context.Context, run *reconcile.Run, kind model.Kind)
 	return network.Find(ctx, run, m.firewall)
 }
 
-// inVPC is false for a load balancer of another shard in the same account and region.
+// inVPC reports whether the load balancer exists in this shard's VPC. One in another
+// VPC belongs to another shard of the same account and region.
 func inVPC(b balancer, run *reconcile.Run) bool {
 	vpc, exists := b.VPC()
 	return exists && vpc == run.VPC

@@ -19,8 +19,9 @@ const (
 	fargatePrefix  = "fargate-"
 )
 
-// Every partition names its regions by a compass direction. Insisting on one
-// keeps a made-up zone such as "my-zone-1" from passing for another region's.
+// regionPrefix matches the region in a zone's name. Every AWS region has a compass
+// direction in its name. Requiring one keeps a custom zone such as "my-zone-1" from
+// being read as a zone of another region.
 var regionPrefix = regexp.MustCompile(`^[a-z]{2,4}(?:-[a-z]+)?-(?:north|south|east|west|central)[a-z]*-[0-9]+`)
 
 // ID is a parsed providerID. Exactly one of Instance and Fargate is set.
@@ -95,8 +96,9 @@ func (id ID) String() string {
 // InRegion reports whether the ID's zone allows its machine to be in region.
 // Local and Wavelength zones begin with the name of their parent region.
 func (id ID) InRegion(region string) bool {
-	if letter, in := strings.CutPrefix(id.Zone, region); in && len(letter) == 1 && letter >= "a" {
-		return true // Every judgement of a Node comes here, so the usual case spares the regexp.
+	letter, in := strings.CutPrefix(id.Zone, region)
+	if in && len(letter) == 1 && letter >= "a" {
+		return true // The usual case skips the regexp, as every ownership check gets here.
 	}
 	own := regionPrefix.FindString(id.Zone)
 	return own == "" || own == region

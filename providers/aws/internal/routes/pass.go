@@ -7,10 +7,10 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// pass lasts from one listing of the tables to the next. It lets the routes of
-// one instance, in every table and family, share the work that prepares it.
+// pass is one route sync, from one listing of the tables to the next. It prepares
+// each instance once, however many tables and IP families it has routes in.
 type pass struct {
-	// vpc is that of the tables.
+	// vpc is the VPC of the tables.
 	vpc string
 
 	mu    sync.Mutex

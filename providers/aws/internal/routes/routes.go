@@ -22,15 +22,15 @@ import (
 
 // Routes implements providers.Routes.
 type Routes struct {
-	cloud     *cloud.Cloud
-	config    config.Config
-	primaries primaries
-	pass      atomic.Pointer[pass]
+	cloud       *cloud.Cloud
+	config      config.Config
+	primaryENIs primaryENIs
+	pass        atomic.Pointer[pass]
 }
 
 // New returns the routes of one shard.
 func New(connection *cloud.Cloud, cfg config.Config) *Routes {
-	r := &Routes{cloud: connection, config: cfg, primaries: primaries{listLock: semaphore.NewWeighted(1)}}
+	r := &Routes{cloud: connection, config: cfg, primaryENIs: primaryENIs{listLock: semaphore.NewWeighted(1)}}
 	r.pass.Store(newPass(""))
 	return r
 }
@@ -46,19 +46,19 @@ func (r *Routes) Create(ctx context.Context, table string, destination netip.Pre
 		return err
 	}
 	pass := r.pass.Load()
-	through := func(call func(hop) error) func() error {
-		return func() error { return r.primaries.through(ctx, clients, pass.vpc, instance, call) }
+	withHop := func(call func(hop) error) func() error {
+		return func() error { return r.primaryENIs.withHop(ctx, clients, pass.vpc, instance, call) }
 	}
 
 	err = pass.once(ctx, instance, func() error {
 		return apply("turn off the source/destination check of "+instance,
-			through(func(h hop) error { return allowForwarding(ctx, clients, h) }))
+			withHop(func(h hop) error { return allowForwarding(ctx, clients, h) }))
 	})
 	if err != nil {
 		return err
 	}
 	return apply(fmt.Sprintf("create route %s to %s in %s", destination, instance, table),
-		through(func(h hop) error { return createRoute(ctx, clients, table, destination, h) }))
+		withHop(func(h hop) error { return createRoute(ctx, clients, table, destination, h) }))
 }
 
 func allowForwarding(ctx context.Context, clients *cloud.Clients, h hop) (err error) {
@@ -84,7 +84,7 @@ func createRoute(ctx context.Context, clients *cloud.Clients, table string, dest
 	case "RouteLimitExceeded":
 		return fmt.Errorf(`%w: remove unused routes from %s, or raise the VPC quota "Routes per route table" in Service Quotas`, providers.ErrTableFull, table)
 	case "RouteAlreadyExists":
-		// An answer was lost, or the listing lagged behind an earlier call.
+		// An earlier call created it, but its response was lost or the listing was stale.
 		existing, readErr := clients.NamedRouteTable(ctx, table)
 		if slices.ContainsFunc(routesOf(existing), func(route providers.Route) bool {
 			return route.Destination == destination && route.Machine == h.instance && !route.Blackhole
@@ -96,7 +96,7 @@ func createRoute(ctx context.Context, clients *cloud.Clients, table string, dest
 	return cloud.Explain(err)
 }
 
-// Delete removes a route by its destination, which is all that EC2 knows it by.
+// Delete removes a route by its destination. EC2's routes have no ID.
 func (r *Routes) Delete(ctx context.Context, table string, route providers.Route, apply providers.Apply) error {
 	clients, err := r.cloud.Clients(ctx)
 	if err != nil {
@@ -106,7 +106,8 @@ func (r *Routes) Delete(ctx context.Context, table string, route providers.Route
 		input := &ec2.DeleteRouteInput{RouteTableId: &table}
 		input.DestinationCidrBlock, input.DestinationIpv6CidrBlock = byFamily(route.Destination)
 		_, err := clients.EC2.DeleteRoute(ctx, input)
-		if code := cloud.Code(err); code == "InvalidRoute.NotFound" || code == "InvalidRouteTableID.NotFound" {
+		code := cloud.Code(err)
+		if code == "InvalidRoute.NotFound" || code == "InvalidRouteTableID.NotFound" {
 			return nil
 		}
 		return cloud.Explain(err)

@@ -18,7 +18,8 @@ import (
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 )
 
-// membersTimeout is how long new routes may wait for a lookup that only deletions need.
+// membersTimeout bounds clusterMembers. Only deletions need its result, so it must
+// not hold up new routes for long.
 const membersTimeout = 10 * time.Second
 
 // Tables returns the tables in order of ID.
@@ -51,7 +52,7 @@ func (r *Routes) Tables(ctx context.Context) ([]providers.RouteTable, error) {
 	return tables, nil
 }
 
-// findTables returns at least one table, and all of one VPC.
+// findTables returns the cluster's route tables: at least one, and all in the same VPC.
 func (r *Routes) findTables(ctx context.Context, session *cloud.Session) ([]types.RouteTable, error) {
 	if id := r.config.RouteTableID; id != "" {
 		table, err := session.NamedRouteTable(ctx, id)
@@ -76,7 +77,8 @@ func (r *Routes) findTables(ctx context.Context, session *cloud.Session) ([]type
 
 	// The host's VPC only breaks a tie, since the host may be outside the cluster's.
 	place := "the region"
-	if vpcs := vpcsOf(tables); r.config.VPC != "" || len(vpcs) > 1 {
+	vpcs := vpcsOf(tables)
+	if r.config.VPC != "" || len(vpcs) > 1 {
 		place, err = session.VPC(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("the cluster's route tables are in %s: %w", strings.Join(vpcs, " and "), err)
@@ -90,7 +92,8 @@ func (r *Routes) findTables(ctx context.Context, session *cloud.Session) ([]type
 	return tables, nil
 }
 
-// servesGateway reports whether a table steers what enters the VPC, and so takes no pod routes.
+// servesGateway reports whether a table is a gateway route table. It routes traffic
+// that enters the VPC, so it gets no pod routes.
 func servesGateway(table types.RouteTable) bool {
 	return slices.ContainsFunc(table.Associations, func(a types.RouteTableAssociation) bool {
 		ended := a.AssociationState != nil && a.AssociationState.State == types.RouteTableAssociationStateCodeDisassociated
@@ -106,9 +109,10 @@ func vpcsOf(tables []types.RouteTable) []string {
 	return slices.Sorted(maps.Keys(vpcs))
 }
 
-// routesOf leaves out routes to prefix lists, and propagated routes, which give
-// way to a static one. A local route takes up its destination, but is nobody's
-// even if an operator has pointed it at an instance.
+// routesOf converts a table's routes. It skips routes to prefix lists, and
+// propagated routes, which a static route overrides. A local route is listed without
+// a machine, so it is never deleted, even if an operator has pointed it at an
+// instance.
 func routesOf(table types.RouteTable) []providers.Route {
 	var routes []providers.Route
 	for _, found := range table.Routes {
@@ -126,8 +130,9 @@ func routesOf(table types.RouteTable) []providers.Route {
 	return routes
 }
 
-// clusterMembers says which of the routes' instances have the cluster's tag. That
-// can lead to a deletion, so it is read afresh. With an error, it has only some.
+// clusterMembers reports which of the routes' instances have the cluster's tag. It
+// uses no cache, because the result can cause a deletion. With an error, the result
+// is partial.
 func clusterMembers(ctx context.Context, session *cloud.Session, tables []providers.RouteTable) (map[string]bool, error) {
 	members := map[string]bool{}
 	for _, table := range tables {

@@ -47,12 +47,12 @@ func (f *Flags) AddTo(fs *pflag.FlagSet) {
 		fmt.Sprintf("Tag up to %d instances in one call.", batchSize))
 }
 
-// Check returns every reason why the flags are not fit for tagging.
+// Check validates the flags for tagging, and returns every error.
 func (f *Flags) Check() error {
-	var faults []error
+	var errs []error
 	require := func(holds bool, format string, args ...any) {
 		if !holds {
-			faults = append(faults, fmt.Errorf(format, args...))
+			errs = append(errs, fmt.Errorf(format, args...))
 		}
 	}
 	require(len(f.tags) > 0, "tagging needs --tags=KEY=VALUE,...")
@@ -69,5 +69,5 @@ func (f *Flags) Check() error {
 	require(f.rate >= 0, "--tagging-controller-rate-limit must not be negative")
 	require(f.burst >= 0, "--tagging-controller-burst-limit must not be negative")
 	require(f.workers > 0, "--tagging-controller-concurrent-node-syncs must be positive")
-	return errors.Join(faults...)
+	return errors.Join(errs...)
 }

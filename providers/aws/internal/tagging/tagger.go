@@ -59,7 +59,8 @@ func New(connection *cloud.Cloud, flags *Flags) *Tagger {
 // no tag would remove them all.
 func (t *Tagger) Configured() bool { return t.flags.Check() == nil }
 
-// Receipt equals the stock CCM's, so that neither repeats the other's work.
+// Receipt returns the Node label that marks a tagged instance. It equals the stock
+// CCM's, so that neither repeats the other's work.
 func (t *Tagger) Receipt() (key, value string) {
 	return receiptLabel, fmt.Sprintf("%x", md5.Sum([]byte(t.text)))
 }
@@ -75,11 +76,12 @@ func (t *Tagger) Tag(ctx context.Context, ids []string, apply providers.Apply) [
 	})
 }
 
-// Untag leaves a tag whose value somebody has changed.
+// Untag removes the tags, except one whose value has been changed since.
 func (t *Tagger) Untag(ctx context.Context, ids []string, apply providers.Apply) []error {
 	return t.inBatches(ctx, ids, "take tags "+t.text+" off ", apply, func(client *ec2.Client, batch []string) error {
 		_, err := client.DeleteTags(ctx, &ec2.DeleteTagsInput{Resources: batch, Tags: t.tags})
-		if code := cloud.Code(err); len(batch) == 1 && (code == "InvalidInstanceID.NotFound" || code == "InvalidID") {
+		code := cloud.Code(err)
+		if len(batch) == 1 && (code == "InvalidInstanceID.NotFound" || code == "InvalidID") {
 			return nil
 		}
 		return err
@@ -91,29 +93,29 @@ func (t *Tagger) inBatches(ctx context.Context, ids []string, action string, app
 	if t.flags.batching {
 		size = batchSize
 	}
-	faults := make([]error, len(ids))
+	errs := make([]error, len(ids))
 	var group errgroup.Group
 	group.SetLimit(t.flags.workers)
 	for start := 0; start < len(ids); start += size {
 		end := min(start+size, len(ids))
-		batch, own := ids[start:end], faults[start:end]
+		batch, own := ids[start:end], errs[start:end]
 		group.Go(func() error {
 			err := panics.Recover(func() error {
 				return apply(action+strings.Join(batch, ", "), func() error {
 					results := make([]error, len(batch))
-					isolate(batch, results, func(part []string) error { return t.send(ctx, part, call) })
+					bisect(batch, results, func(part []string) error { return t.send(ctx, part, call) })
 					copy(own, results)
 					return cmp.Or(results...)
 				})
 			})
-			if cmp.Or(own...) == nil { // Any error is then apply's own, or a panic.
+			if cmp.Or(own...) == nil { // The error, if any, is from apply itself or from a panic.
 				fill(own, err)
 			}
 			return nil
 		})
 	}
-	_ = group.Wait() // The errors are in faults.
-	return faults
+	_ = group.Wait() // The errors are in errs.
+	return errs
 }
 
 func (t *Tagger) send(ctx context.Context, ids []string, call func(*ec2.Client, []string) error) error {
@@ -127,22 +129,23 @@ func (t *Tagger) send(ctx context.Context, ids []string, call func(*ec2.Client, 
 	return cloud.Explain(call(clients.EC2, ids))
 }
 
-// isolate halves a batch that EC2 refuses, since one instance can fail all: it
-// may be gone, full of tags, or out of the IAM policy's reach.
-func isolate(ids []string, faults []error, call func([]string) error) {
+// bisect calls call, and splits a batch that EC2 rejects until each error belongs to
+// one instance. One instance fails the whole call if it is gone, has too many tags,
+// or is denied by the IAM policy.
+func bisect(ids []string, errs []error, call func([]string) error) {
 	err := call(ids)
 	refused := cloud.Code(err) != "" && !cloud.IsThrottled(err) && !cloud.IsOutage(err) && !errors.Is(err, providers.ErrRejected)
 	if !refused || len(ids) == 1 {
-		fill(faults, err)
+		fill(errs, err)
 		return
 	}
 	half := len(ids) / 2
-	isolate(ids[:half], faults[:half], call)
-	isolate(ids[half:], faults[half:], call)
+	bisect(ids[:half], errs[:half], call)
+	bisect(ids[half:], errs[half:], call)
 }
 
-func fill(faults []error, err error) {
-	for i := range faults {
-		faults[i] = err
+func fill(errs []error, err error) {
+	for i := range errs {
+		errs[i] = err
 	}
 }

@@ -33,29 +33,29 @@ type balancers struct {
 	client  *client
 	cluster string
 
-	// common is on every object.
-	common tags
+	// commonTags are set on every object.
+	commonTags tags
 
-	// shared keeps the last virtual server's deletion, and with it the
-	// lbService's, apart from the creation of another.
-	shared sync.Mutex
+	// lbServiceMu keeps the shared lbService from being deleted while a virtual server
+	// is being created on it.
+	lbServiceMu sync.Mutex
 }
 
 var _ providers.Inventory = (*balancers)(nil)
 
 func newBalancers(c *client, config balancing, cluster string) *balancers {
 	b := &balancers{balancing: config, client: c, cluster: cluster}
-	b.common = tags{{ownerScope, cmp.Or(config.tags[ownerScope], defaultOwner)}, {clusterScope, cluster}}
+	b.commonTags = tags{{ownerScope, cmp.Or(config.tags[ownerScope], defaultOwner)}, {clusterScope, cluster}}
 	for _, scope := range slices.Sorted(maps.Keys(config.tags)) {
 		if !slices.Contains([]string{ownerScope, clusterScope, serviceScope, portScope, ipPoolScope, classScope}, scope) {
-			b.common = b.common.with(tag{scope, config.tags[scope]})
+			b.commonTags = b.commonTags.with(tag{scope, config.tags[scope]})
 		}
 	}
 	return b
 }
 
 func (b *balancers) owns(ts tags) bool {
-	return ts.get(ownerScope) == b.common.get(ownerScope) && ts.get(clusterScope) == b.cluster
+	return ts.get(ownerScope) == b.commonTags.get(ownerScope) && ts.get(clusterScope) == b.cluster
 }
 
 func className(service *v1.Service) string {
@@ -63,20 +63,20 @@ func className(service *v1.Service) string {
 }
 
 func (b *balancers) Validate(service *v1.Service) error {
-	var faults []error
+	var errs []error
 	if _, known := b.classes[className(service)]; !known {
-		faults = append(faults, fmt.Errorf("annotation %s: %q is none of the classes %s",
+		errs = append(errs, fmt.Errorf("annotation %s: %q is none of the classes %s",
 			classAnnotation, className(service), strings.Join(slices.Sorted(maps.Keys(b.classes)), ", ")))
 	}
 	for i, port := range service.Spec.Ports {
 		if port.Protocol != v1.ProtocolTCP && port.Protocol != v1.ProtocolUDP {
-			faults = append(faults, fmt.Errorf("spec.ports[%d].protocol: NSX takes TCP and UDP, not %s", i, port.Protocol))
+			errs = append(errs, fmt.Errorf("spec.ports[%d].protocol: NSX takes TCP and UDP, not %s", i, port.Protocol))
 		}
 		if port.NodePort == 0 {
-			faults = append(faults, fmt.Errorf("spec.ports[%d].nodePort: NSX needs one, so allocateLoadBalancerNodePorts must be true", i))
+			errs = append(errs, fmt.Errorf("spec.ports[%d].nodePort: NSX needs one, so allocateLoadBalancerNodePorts must be true", i))
 		}
 	}
-	return errors.Join(faults...)
+	return errors.Join(errs...)
 }
 
 func (b *balancers) Exists(ctx context.Context, service *v1.Service) (bool, error) {
@@ -110,7 +110,7 @@ func (b *balancers) Delete(ctx context.Context, service *v1.Service, apply provi
 // Services implements providers.Inventory.
 func (b *balancers) Services(ctx context.Context) ([]types.NamespacedName, error) {
 	found := map[types.NamespacedName]bool{}
-	r := &run{balancers: b, wants: func(ts tags) bool {
+	r := &run{balancers: b, selects: func(ts tags) bool {
 		namespace, name, _ := strings.Cut(ts.get(serviceScope), "/")
 		if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Label(name)) == 0 {
 			found[types.NamespacedName{Namespace: namespace, Name: name}] = true

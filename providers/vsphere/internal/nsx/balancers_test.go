@@ -167,8 +167,8 @@ func TestServicesThatComeTogetherShareOneLBService(t *testing.T) {
 	for i := range 6 {
 		all.Go(func() {
 			service := newService(fmt.Sprint("web-", i))
-			err := errShifted
-			for errors.Is(err, errShifted) {
+			err := errListChanged
+			for errors.Is(err, errListChanged) {
 				_, err = f.balancers.Ensure(t.Context(), service, owning(1), direct)
 			}
 			if err != nil {

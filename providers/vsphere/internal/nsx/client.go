@@ -24,14 +24,14 @@ const (
 	// These are half of what NSX allows a user by default.
 	requestsPerSecond, requestsInFlight = 50, 20
 
-	requestTimeout = 30 * time.Second
-	maxAnswer      = 64 << 20
+	requestTimeout  = 30 * time.Second
+	maxResponseSize = 64 << 20
 )
 
 // retryOverload repeats a request that NSX has rejected with 429 or 503.
 var retryOverload = cloudapi.Retry{Attempts: 6, Delay: 100 * time.Millisecond, If: func(err error) bool {
-	refusal, ok := errors.AsType[*apiError](err)
-	return ok && refusal.overloaded()
+	apiErr, ok := errors.AsType[*apiError](err)
+	return ok && apiErr.overloaded()
 }}
 
 // client talks to the Policy API.
@@ -39,7 +39,7 @@ type client struct {
 	host     string
 	http     *http.Client
 	login    *login
-	pace     *rate.Limiter
+	limiter  *rate.Limiter
 	inFlight *semaphore.Weighted
 }
 
@@ -49,7 +49,7 @@ func newClient(a access, opts providers.Options) *client {
 		host:     a.host,
 		http:     guarded,
 		login:    &login{access: a, http: guarded, clock: opts.Clock, backoff: cloudapi.NewLoginBackoff(opts.Clock)},
-		pace:     rate.NewLimiter(requestsPerSecond, requestsPerSecond),
+		limiter:  rate.NewLimiter(requestsPerSecond, requestsPerSecond),
 		inFlight: semaphore.NewWeighted(requestsInFlight),
 	}
 }
@@ -103,7 +103,7 @@ func (c *client) send(ctx context.Context, r request) ([]byte, error) {
 		return nil, err
 	}
 	defer c.inFlight.Release(1)
-	if err := c.pace.Wait(ctx); err != nil {
+	if err := c.limiter.Wait(ctx); err != nil {
 		return nil, err
 	}
 	address := "https://" + c.host + "/policy/api/v1" + (&url.URL{Path: r.path, RawQuery: r.query.Encode()}).String()
@@ -125,14 +125,14 @@ func exchange(client *http.Client, req *http.Request) ([]byte, error) {
 		return nil, err
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxResponseSize))
 	if response.StatusCode/100 == 2 {
 		return body, err
 	}
 	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
-	refusal := &apiError{status: response.StatusCode, retryAfter: time.Duration(seconds) * time.Second}
-	_ = json.Unmarshal(body, refusal) // The status says enough.
-	return nil, refusal
+	apiErr := &apiError{status: response.StatusCode, retryAfter: time.Duration(seconds) * time.Second}
+	_ = json.Unmarshal(body, apiErr) // The body is optional: the status alone makes the error.
+	return nil, apiErr
 }
 
 type apiError struct {
@@ -172,6 +172,6 @@ func loginRejected(err error) bool {
 }
 
 func hasStatus(err error, status int) bool {
-	refusal, ok := errors.AsType[*apiError](err)
-	return ok && refusal.status == status
+	apiErr, ok := errors.AsType[*apiError](err)
+	return ok && apiErr.status == status
 }

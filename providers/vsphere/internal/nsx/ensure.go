@@ -14,8 +14,9 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-// placement is a Service's class, resolved. That of existing servers beats the annotation.
-type placement struct {
+// resolvedClass is a Service's load balancer class, with names resolved to IDs and
+// paths. The tags of existing virtual servers override the annotation.
+type resolvedClass struct {
 	class, ipPool string
 	profiles      map[v1.Protocol]string
 }
@@ -24,7 +25,7 @@ func (r *run) ensure(ctx context.Context, targets providers.Targets) (*v1.LoadBa
 	if err := r.read(ctx); err != nil {
 		return nil, err
 	}
-	where, err := r.place(ctx)
+	resolved, err := r.resolveClass(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -36,63 +37,64 @@ func (r *run) ensure(ctx context.Context, targets providers.Targets) (*v1.LoadBa
 			return nil, err
 		}
 	}
-	address, err := r.ensureAddress(ctx, where.ipPool)
+	address, err := r.ensureAddress(ctx, resolved.ipPool)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.ensureServers(ctx, where, address, poolPaths); err != nil {
+	if err := r.ensureServers(ctx, resolved, address, poolPaths); err != nil {
 		return nil, err
 	}
-	return &v1.LoadBalancerStatus{Ingress: []v1.LoadBalancerIngress{{IP: address}}}, r.removeRest(ctx)
+	return &v1.LoadBalancerStatus{Ingress: []v1.LoadBalancerIngress{{IP: address}}}, r.removeRemaining(ctx)
 }
 
-// place resolves names before anything is created, so that a wrong one leaves nothing behind.
-func (r *run) place(ctx context.Context) (placement, error) {
-	where := placement{class: className(r.service), profiles: map[v1.Protocol]string{}}
+// resolveClass runs before anything is created, so that a wrong name leaves nothing behind.
+func (r *run) resolveClass(ctx context.Context) (resolvedClass, error) {
+	resolved := resolvedClass{class: className(r.service), profiles: map[v1.Protocol]string{}}
 	if len(r.servers) > 0 {
-		where.class, where.ipPool = cmp.Or(r.servers[0].Tags.get(classScope), where.class), r.servers[0].Tags.get(ipPoolScope)
+		resolved.class, resolved.ipPool = cmp.Or(r.servers[0].Tags.get(classScope), resolved.class), r.servers[0].Tags.get(ipPoolScope)
 	}
-	c, known := r.classes[where.class]
+	c, known := r.classes[resolved.class]
 	if !known {
 		c = r.classes[defaultClass]
 	}
-	where.ipPool = cmp.Or(where.ipPool, c.IPPoolID)
-	if where.ipPool == "" {
+	resolved.ipPool = cmp.Or(resolved.ipPool, c.IPPoolID)
+	if resolved.ipPool == "" {
 		ipPool, err := r.resolve(ctx, ipPools, c.IPPoolName, "")
 		if err != nil {
-			return where, err
+			return resolved, err
 		}
-		where.ipPool = ipPool.ID
+		resolved.ipPool = ipPool.ID
 	}
 	for _, port := range r.service.Spec.Ports {
 		path, name, resourceType := c.TCPAppProfilePath, c.TCPAppProfileName, "LBFastTcpProfile"
 		if port.Protocol == v1.ProtocolUDP {
 			path, name, resourceType = c.UDPAppProfilePath, c.UDPAppProfileName, "LBFastUdpProfile"
 		}
-		path = cmp.Or(where.profiles[port.Protocol], path)
+		path = cmp.Or(resolved.profiles[port.Protocol], path)
 		if path == "" {
 			profile, err := r.resolve(ctx, appProfiles, name, resourceType)
 			if err != nil {
-				return where, err
+				return resolved, err
 			}
 			path = profile.Path
 		}
-		where.profiles[port.Protocol] = path
+		resolved.profiles[port.Protocol] = path
 	}
-	return where, nil
+	return resolved, nil
 }
 
 func (r *run) displayName() string { return "cluster:" + r.cluster + ":" + r.key }
 
 func (r *run) tagsOf(port v1.ServicePort) tags {
-	return r.common.with(tag{serviceScope, r.key}, tag{portScope, fmt.Sprintf("%s/%d", port.Protocol, port.Port)})
+	return r.commonTags.with(tag{serviceScope, r.key}, tag{portScope, fmt.Sprintf("%s/%d", port.Protocol, port.Port)})
 }
 
-// take removes a port's object from those that are left, and returns it, or else the draft.
-func take[Spec any](left *[]*object[Spec], draft *object[Spec]) *object[Spec] {
-	i := slices.IndexFunc(*left, func(o *object[Spec]) bool { return o.Tags.get(portScope) == draft.Tags.get(portScope) })
+// takeOrNew removes the object for a port from left and returns it. If there is
+// none, it returns created.
+func takeOrNew[Spec any](left *[]*object[Spec], created *object[Spec]) *object[Spec] {
+	i := slices.IndexFunc(*left, func(o *object[Spec]) bool { return o.Tags.get(portScope) == created.Tags.get(portScope) })
 	if i < 0 {
-		return draft
+		return created
 	}
 	found := (*left)[i]
 	*left = slices.Delete(*left, i, i+1)
@@ -102,7 +104,7 @@ func take[Spec any](left *[]*object[Spec], draft *object[Spec]) *object[Spec] {
 func (r *run) ensurePool(ctx context.Context, port v1.ServicePort, targets providers.Targets) (path string, err error) {
 	monitorPaths := []string{}
 	if port.Protocol == v1.ProtocolTCP {
-		o := take(&r.monitors, monitors.draft("", r.tagsOf(port), monitor{Type: "LBTcpMonitorProfile"}))
+		o := takeOrNew(&r.monitors, monitors.newObject("", r.tagsOf(port), monitor{Type: "LBTcpMonitorProfile"}))
 		spec := o.spec
 		if spec.Port != port.NodePort {
 			spec.Port, spec.Name = port.NodePort, fmt.Sprintf("%s:%d", r.displayName(), port.NodePort)
@@ -117,7 +119,7 @@ func (r *run) ensurePool(ctx context.Context, port v1.ServicePort, targets provi
 	if r.snatDisabled {
 		snat = json.RawMessage(`{"type":"LBSnatDisabled"}`)
 	}
-	o := take(&r.pools, pools.draft("", r.tagsOf(port), pool{Name: r.displayName(), SNAT: snat}))
+	o := takeOrNew(&r.pools, pools.newObject("", r.tagsOf(port), pool{Name: r.displayName(), SNAT: snat}))
 	spec := o.spec
 	spec.Monitors = monitorPaths
 	return o.Path, r.savePool(ctx, o, spec, targets)
@@ -142,7 +144,7 @@ func (r *run) ensureAddress(ctx context.Context, ipPool string) (address string,
 	case len(own) == 1:
 		return r.addressOf(ctx, own[0])
 	}
-	o := col.draft("", r.common.with(tag{serviceScope, r.key}), allocation{})
+	o := col.newObject("", r.commonTags.with(tag{serviceScope, r.key}), allocation{})
 	err = r.apply(fmt.Sprintf("allocate an address for %s from IP pool %s", r.key, ipPool), func() (err error) {
 		err = col.write(ctx, r.client, http.MethodPatch, o, o.spec)
 		if err == nil {
@@ -165,9 +167,9 @@ func (r *run) addressOf(ctx context.Context, o *object[allocation]) (string, err
 	return entity.attribute(key), err
 }
 
-func (r *run) ensureServers(ctx context.Context, where placement, address string, poolPaths []string) error {
-	r.shared.Lock()
-	defer r.shared.Unlock()
+func (r *run) ensureServers(ctx context.Context, resolved resolvedClass, address string, poolPaths []string) error {
+	r.lbServiceMu.Lock()
+	defer r.lbServiceMu.Unlock()
 	var servicePath string
 	if len(r.servers) > 0 {
 		servicePath = r.servers[0].spec.LBService
@@ -180,10 +182,10 @@ func (r *run) ensureServers(ctx context.Context, where placement, address string
 		}
 	}
 	for i, port := range r.service.Spec.Ports {
-		ts := r.tagsOf(port).with(tag{ipPoolScope, where.ipPool}, tag{classScope, where.class})
-		o := take(&r.servers, virtualServers.draft("", ts, virtualServer{Name: r.displayName(), Enabled: true}))
+		ts := r.tagsOf(port).with(tag{ipPoolScope, resolved.ipPool}, tag{classScope, resolved.class})
+		o := takeOrNew(&r.servers, virtualServers.newObject("", ts, virtualServer{Name: r.displayName(), Enabled: true}))
 		spec := o.spec
-		spec.Address, spec.Pool, spec.Profile = address, poolPaths[i], where.profiles[port.Protocol]
+		spec.Address, spec.Pool, spec.Profile = address, poolPaths[i], resolved.profiles[port.Protocol]
 		spec.LBService = cmp.Or(spec.LBService, servicePath)
 		spec.Ports, spec.NodePorts = []string{strconv.Itoa(int(port.Port))}, []string{strconv.Itoa(int(port.NodePort))}
 		if err := virtualServers.save(ctx, r.client, o, spec, r.describe("virtual server", ts), r.apply); err != nil {

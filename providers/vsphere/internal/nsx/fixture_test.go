@@ -51,7 +51,7 @@ func (f *fixture) configure(edits ...string) {
 	if disabled := f.shard.Disabled(); len(disabled) > 0 {
 		f.Fatal(disabled)
 	}
-	f.client.pace.SetLimit(rate.Inf)
+	f.client.limiter.SetLimit(rate.Inf)
 	f.Cleanup(f.Close)
 }
 

@@ -2,8 +2,9 @@ package nsx
 
 import "encoding/json"
 
-// The objects of a load balancer. A Service has one allocation, and for each port a
-// virtual server, a pool and, for TCP, a monitor. A cluster's share one lbService.
+// The objects of a load balancer. A Service has one IP allocation, and for each port
+// a virtual server, a pool and, for TCP, a monitor. All the Services of a cluster
+// share one lbService.
 var (
 	lbServices     = collection[lbService]{"LBService", "/infra/lb-services"}
 	virtualServers = collection[virtualServer]{"VirtualServer", "/infra/lb-virtual-servers"}
@@ -17,7 +18,7 @@ func allocationsOf(ipPool string) collection[allocation] {
 	return collection[allocation]{"IPAllocation", ipPools.path + "/" + ipPool + "/ip-allocations"}
 }
 
-// The scopes of their tags.
+// The scopes of those objects' tags. A scope is NSX's word for a tag's key.
 const (
 	ownerScope   = "owner"
 	clusterScope = "cluster"
@@ -50,7 +51,8 @@ type virtualServer struct {
 	Profile   string   `json:"application_profile_path"`
 }
 
-// pool keeps its translation and its members as they were read, since NSX and operators add fields to them.
+// pool holds its SNAT setting and its members as raw JSON, to preserve the fields
+// that NSX and operators add.
 type pool struct {
 	Name     string            `json:"display_name"`
 	SNAT     json.RawMessage   `json:"snat_translation,omitempty"`

@@ -22,20 +22,22 @@ func (r *run) ensureLBService(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if i := slices.IndexFunc(all, func(o *object[lbService]) bool { return o.spec.Gateway == r.gateway || r.owns(o.Tags) }); i >= 0 {
+	i := slices.IndexFunc(all, func(o *object[lbService]) bool { return o.spec.Gateway == r.gateway || r.owns(o.Tags) })
+	if i >= 0 {
 		return all[i].Path, nil
 	}
-	o := lbServices.draft("", r.common, lbService{Name: "cluster:" + r.cluster, Size: r.size, Enabled: true, Gateway: r.gateway})
+	o := lbServices.newObject("", r.commonTags, lbService{Name: "cluster:" + r.cluster, Size: r.size, Enabled: true, Gateway: r.gateway})
 	return o.Path, lbServices.save(ctx, r.client, o, o.spec, "load balancer service "+o.spec.Name, r.apply)
 }
 
-// retireLBService deletes the service if the cluster made it and nobody's virtual server is left on it.
-func (r *run) retireLBService(ctx context.Context) error {
+// deleteUnusedLBService deletes the lbService if the cluster created it and no
+// virtual server uses it.
+func (r *run) deleteUnusedLBService(ctx context.Context) error {
 	if r.serviceID != "" {
 		return nil
 	}
-	r.shared.Lock()
-	defer r.shared.Unlock()
+	r.lbServiceMu.Lock()
+	defer r.lbServiceMu.Unlock()
 	all, err := lbServices.list(ctx, r.client)
 	if err != nil {
 		return err
@@ -47,7 +49,7 @@ func (r *run) retireLBService(ctx context.Context) error {
 	for _, o := range all {
 		// In a dry run, the Service's own servers are still there.
 		uses := func(server *object[virtualServer]) bool {
-			return server.spec.LBService == o.Path && (!r.owns(server.Tags) || !r.wants(server.Tags))
+			return server.spec.LBService == o.Path && (!r.owns(server.Tags) || !r.selects(server.Tags))
 		}
 		if r.owns(o.Tags) && !slices.ContainsFunc(servers, uses) {
 			return r.apply("delete load balancer service "+o.spec.Name, func() error { return lbServices.remove(ctx, r.client, o.ID) })

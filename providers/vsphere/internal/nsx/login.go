@@ -55,7 +55,8 @@ func (l *login) sign(req *http.Request) error {
 	return nil
 }
 
-// renew repeats nothing of the answer, which may quote the token.
+// renew fetches a VMware Cloud access token. Its errors never quote the response,
+// which may contain the token.
 func (l *login) renew(ctx context.Context) error {
 	ctx = cloudapi.Login(ctx, "NSXLogin")
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, l.vmcURL, strings.NewReader(url.Values{"refresh_token": {l.vmcToken}}.Encode()))
@@ -64,9 +65,9 @@ func (l *login) renew(ctx context.Context) error {
 	}
 	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	body, err := exchange(l.http, req)
-	if refusal, ok := errors.AsType[*apiError](err); ok {
-		err = fmt.Errorf("VMware Cloud answers the token with status %d", refusal.status)
-		if refusal.status/100 == 4 && !refusal.overloaded() {
+	if apiErr, ok := errors.AsType[*apiError](err); ok {
+		err = fmt.Errorf("VMware Cloud answers the token with status %d", apiErr.status)
+		if apiErr.status/100 == 4 && !apiErr.overloaded() {
 			err = fmt.Errorf("%w: %w", providers.ErrRejected, err)
 		}
 	}

@@ -25,9 +25,10 @@ func (r *run) savePool(ctx context.Context, o *object[pool], spec pool, targets 
 	return pools.save(ctx, r.client, o, spec, fmt.Sprintf("%s, with %d members", r.describe("pool", o.Tags), len(spec.Members)), r.apply)
 }
 
-// planMembers keeps the order and the settings of the members that stay.
+// planMembers returns a pool's desired members. Those that stay keep their order and
+// their settings.
 func planMembers(cluster string, existing []json.RawMessage, targets providers.Targets) []json.RawMessage {
-	// A member stays by its address, or by its name where its Node has no address to go by.
+	// A member is matched by address, or by name if its Node has no InternalIP.
 	addresses, names := map[string]bool{}, map[string]bool{}
 	for _, target := range slices.Concat(targets.Owned, targets.Undecided) {
 		if address := internalIP(target.Node); address != "" {
@@ -44,7 +45,8 @@ func planMembers(cluster string, existing []json.RawMessage, targets providers.T
 		}
 	}
 	for _, target := range targets.Owned {
-		if address := internalIP(target.Node); !present[address] {
+		address := internalIP(target.Node)
+		if !present[address] {
 			raw, _ := json.Marshal(member{State: "ENABLED", Name: cluster + ":" + target.Node.Name, Address: address}) // Strings always encode.
 			planned, present[address] = append(planned, raw), true
 		}

@@ -1,5 +1,6 @@
-// Package nsx gives the vSphere backend routes and load balancers in NSX-T. Its
-// objects have the stock CPI's names and tags, so that each adopts the other's.
+// Package nsx implements the vSphere backend's routes and load balancers with NSX-T.
+// Its objects have the stock CPI's names and tags, so that either can adopt what the
+// other created.
 package nsx
 
 import (

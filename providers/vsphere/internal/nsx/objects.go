@@ -34,37 +34,38 @@ func (ts tags) get(scope string) string {
 
 func (ts tags) with(more ...tag) tags { return slices.Concat(ts, more) }
 
-// object is a stored resource, of which Spec holds the fields that are managed here.
+// object is an NSX resource. Spec holds the fields that this package manages.
 type object[Spec any] struct {
 	ID   string `json:"id"`
 	Path string `json:"path"`
 	Tags tags   `json:"tags"`
 
 	spec Spec
-	// fields has all of them, _revision included, so that an update loses none.
+	// fields holds every field as it was read, _revision included, so that an update
+	// preserves them. It is nil for a new object.
 	fields map[string]json.RawMessage
 }
 
-// collection is where the resources of one kind are. kind is part of a metric's label.
+// collection is the API path of one kind of resource. kind is part of a metric's label.
 type collection[Spec any] struct{ kind, path string }
 
-var errShifted = errors.New("it keeps changing while it is read")
+var errListChanged = errors.New("it keeps changing while it is read")
 
-// retryShifted starts a list over if the collection has changed between two pages.
-var retryShifted = cloudapi.Retry{Attempts: 6, If: func(err error) bool { return errors.Is(err, errShifted) }}
+// retryListChanged starts a list over if the collection has changed between two pages.
+var retryListChanged = cloudapi.Retry{Attempts: 6, If: func(err error) bool { return errors.Is(err, errListChanged) }}
 
 // list returns every object of the collection.
 func (col collection[Spec]) list(ctx context.Context, c *client) (all []*object[Spec], err error) {
-	err = retryShifted.Do(ctx, func() (err error) {
+	err = retryListChanged.Do(ctx, func() (err error) {
 		all, err = col.listOnce(ctx, c)
 		return err
 	})
 	return all, err
 }
 
-// listOnce fails with errShifted if the collection changes between two pages. That
-// shifts the rest, so an object could be missed and created again, or be
-// seen twice and deleted as a duplicate.
+// listOnce fails with errListChanged if the collection changes between two pages. An
+// object could then be missed and created again, or be seen twice and deleted as a
+// duplicate.
 func (col collection[Spec]) listOnce(ctx context.Context, c *client) ([]*object[Spec], error) {
 	pages, total := 0, 0
 	results, err := cloudapi.Pages("listing "+col.path, func(cursor *string) ([]json.RawMessage, *string, error) {
@@ -104,7 +105,7 @@ func (col collection[Spec]) listOnce(ctx context.Context, c *client) ([]*object[
 		ids[o.ID] = true
 	}
 	if len(ids) < len(all) || pages > 1 && total > 0 && total != len(all) {
-		return nil, fmt.Errorf("listing %s: %w", col.path, errShifted)
+		return nil, fmt.Errorf("listing %s: %w", col.path, errListChanged)
 	}
 	return all, nil
 }
@@ -125,16 +126,16 @@ func (col collection[Spec]) decode(raw []byte) (*object[Spec], error) {
 	return o, nil
 }
 
-// draft returns an object that does not exist yet. Without an ID it gets a random one.
-func (col collection[Spec]) draft(id string, ts tags, spec Spec) *object[Spec] {
+// newObject returns an object that does not exist in NSX yet. Without an ID it gets a random one.
+func (col collection[Spec]) newObject(id string, ts tags, spec Spec) *object[Spec] {
 	if id == "" {
 		id = string(uuid.NewUUID())
 	}
 	return &object[Spec]{ID: id, Path: col.path + "/" + id, Tags: ts, spec: spec}
 }
 
-// save creates a draft with the spec, or updates a stored object if that changes it.
-// NSX refuses the update if the object has changed since it was read.
+// save creates a new object with the spec, or updates an existing one whose spec
+// differs. NSX rejects the update if the object has changed since it was read.
 func (col collection[Spec]) save(ctx context.Context, c *client, o *object[Spec], spec Spec, what string, apply providers.Apply) error {
 	verb := "create "
 	if o.fields != nil {
@@ -165,7 +166,7 @@ func (col collection[Spec]) write(ctx context.Context, c *client, method string,
 	return err
 }
 
-// remove is content if the object is gone.
+// remove deletes an object. It succeeds if the object is already gone.
 func (col collection[Spec]) remove(ctx context.Context, c *client, id string) error {
 	_, err := c.do(ctx, request{operation: "Delete" + col.kind, method: http.MethodDelete, path: col.path + "/" + id})
 	if hasStatus(err, http.StatusNotFound) {

@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// NSX first stores an intent, and then realises it.
+// NSX applies a change asynchronously: it stores the intent, and later "realizes" it.
 const (
 	realizationTimeout = 15 * time.Second
 	firstPoll          = 100 * time.Millisecond
@@ -41,7 +41,7 @@ func (e realizedEntity) attribute(key string) string {
 	return ""
 }
 
-// awaitRealized returns the entity that came of the object at path, once it is done.
+// awaitRealized polls the realized state of the object at path, until done accepts it.
 func (c *client) awaitRealized(ctx context.Context, path string, done func(realizedEntity) bool) (realizedEntity, error) {
 	deadline := time.Now().Add(realizationTimeout)
 	for pause := firstPoll; time.Now().Before(deadline); pause = min(2*pause, longestPoll) {

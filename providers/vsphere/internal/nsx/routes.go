@@ -38,7 +38,8 @@ func (r *routes) collection() collection[staticRoute] {
 	return collection[staticRoute]{"StaticRoute", "/infra/tier-1s/" + r.tier1 + "/static-routes"}
 }
 
-// Tables reads the gateway itself, as NSX's search lags behind and spans all gateways.
+// Tables lists the gateway's routes directly, because NSX's search API is eventually
+// consistent and spans all gateways.
 func (r *routes) Tables(ctx context.Context) ([]providers.RouteTable, error) {
 	stored, err := r.collection().list(ctx, r.client)
 	if err != nil {
@@ -68,7 +69,7 @@ func (r *routes) Create(ctx context.Context, _ string, destination netip.Prefix,
 	if !found {
 		return fmt.Errorf("the Node has no address of the family of %s", destination)
 	}
-	route := r.collection().draft(string(node.UID)+"_"+strings.ReplaceAll(destination.String(), "/", "_"),
+	route := r.collection().newObject(string(node.UID)+"_"+strings.ReplaceAll(destination.String(), "/", "_"),
 		tags{{clusterNameScope, r.cluster}, {nodeNameScope, node.Name}},
 		staticRoute{Name: fmt.Sprintf("%s_%s_%s", r.cluster, node.Name, destination), Network: destination.String(), NextHops: []nextHop{{hop}}})
 	return apply(fmt.Sprintf("create route %s to %s on gateway %s", destination, hop, r.tier1), func() error {
@@ -76,7 +77,7 @@ func (r *routes) Create(ctx context.Context, _ string, destination netip.Prefix,
 			return err
 		}
 		_, err := r.client.awaitRealized(ctx, route.Path, func(e realizedEntity) bool { return e.State == "REALIZED" })
-		if errors.Is(err, errNotRealizable) { // Left in place, it would pass for a route that works.
+		if errors.Is(err, errNotRealizable) { // Otherwise the next sync would take it for a working route.
 			err = errors.Join(err, r.collection().remove(ctx, r.client, route.ID))
 		}
 		return err

@@ -12,34 +12,34 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-// run is one call for one Service, with the objects that it has read.
-// IDs are random, so objects are found by their tags alone.
+// run is one sync of one Service, with the objects that it has read. IDs are random,
+// so objects are found by their tags alone.
 type run struct {
 	*balancers
 	service *v1.Service
 	key     string
 	apply   providers.Apply
-	wants   func(tags) bool
+	selects func(tags) bool
 
 	servers     []*object[virtualServer]
 	pools       []*object[pool]
 	monitors    []*object[monitor]
-	allocations []allocated
+	allocations []poolAllocation
 }
 
-type allocated struct {
+type poolAllocation struct {
 	*object[allocation]
 	ipPool string
 }
 
 func (b *balancers) newRun(service *v1.Service, apply providers.Apply) *run {
 	key := service.Namespace + "/" + service.Name
-	return &run{balancers: b, service: service, key: key, apply: apply, wants: func(ts tags) bool { return ts.get(serviceScope) == key }}
+	return &run{balancers: b, service: service, key: key, apply: apply, selects: func(ts tags) bool { return ts.get(serviceScope) == key }}
 }
 
 func listOwn[Spec any](ctx context.Context, r *run, col collection[Spec]) ([]*object[Spec], error) {
 	all, err := col.list(ctx, r.client)
-	return slices.DeleteFunc(all, func(o *object[Spec]) bool { return !r.owns(o.Tags) || !r.wants(o.Tags) }), err
+	return slices.DeleteFunc(all, func(o *object[Spec]) bool { return !r.owns(o.Tags) || !r.selects(o.Tags) }), err
 }
 
 func (r *run) read(ctx context.Context) (err error) {
@@ -85,7 +85,7 @@ func (r *run) readAllocations(ctx context.Context) error {
 			return err
 		}
 		for _, o := range own {
-			r.allocations = append(r.allocations, allocated{o, id})
+			r.allocations = append(r.allocations, poolAllocation{o, id})
 		}
 	}
 	return nil
@@ -110,7 +110,7 @@ func (r *run) resolve(ctx context.Context, col collection[named], name, resource
 	return matches[0], nil
 }
 
-// describe names one of the Service's objects by what is known before it exists.
+// describe names one of the Service's objects without its ID, so that a dry run can name it too.
 func (r *run) describe(kind string, ts tags) string {
 	return fmt.Sprintf("the %s of %s for %s", kind, r.key, ts.get(portScope))
 }
@@ -124,8 +124,9 @@ func removeAll[Spec any](ctx context.Context, r *run, col collection[Spec], kind
 	return nil
 }
 
-// removeRest deletes the objects that are still listed in r, each after those that refer to it.
-func (r *run) removeRest(ctx context.Context) error {
+// removeRemaining deletes the objects that are still listed in r. Each goes after
+// the objects that refer to it.
+func (r *run) removeRemaining(ctx context.Context) error {
 	if err := removeAll(ctx, r, virtualServers, "virtual server", r.servers); err != nil {
 		return err
 	}
@@ -135,7 +136,7 @@ func (r *run) removeRest(ctx context.Context) error {
 	return removeAll(ctx, r, monitors, "monitor", r.monitors)
 }
 
-func (r *run) release(ctx context.Context, a allocated) error {
+func (r *run) release(ctx context.Context, a poolAllocation) error {
 	return r.apply(fmt.Sprintf("release the address of %s to IP pool %s", r.key, a.ipPool), func() error {
 		return allocationsOf(a.ipPool).remove(ctx, r.client, a.ID)
 	})
@@ -148,12 +149,12 @@ func (r *run) delete(ctx context.Context) error {
 	if err := r.readAllocations(ctx); err != nil {
 		return err
 	}
-	if err := r.removeRest(ctx); err != nil {
+	if err := r.removeRemaining(ctx); err != nil {
 		return err
 	}
-	faults := []error{r.retireLBService(ctx)}
+	errs := []error{r.deleteUnusedLBService(ctx)}
 	for _, a := range r.allocations {
-		faults = append(faults, r.release(ctx, a))
+		errs = append(errs, r.release(ctx, a))
 	}
-	return errors.Join(faults...)
+	return errors.Join(errs...)
 }

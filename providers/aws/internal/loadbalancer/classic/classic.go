@@ -1,4 +1,4 @@
-// Package classic keeps Classic load balancers.
+// Package classic reconciles Classic load balancers.
 package classic
 
 import (
@@ -23,7 +23,7 @@ type Balancer struct {
 	firewall *firewall.Firewall
 
 	name *string
-	// title names it in descriptions.
+	// title is its name in logs and dry-run plans.
 	title  string
 	exists bool
 	actual types.LoadBalancerDescription
@@ -69,27 +69,28 @@ func (b *Balancer) Ensure(ctx context.Context, pool *targets.Pool) (string, erro
 	if err != nil {
 		return "", err
 	}
-	// A setting that AWS refuses must not keep the targets from following the Nodes.
-	b.run.Postpone(b.syncProxyProtocol(ctx))
-	b.run.Postpone(b.syncTLSPolicy(ctx))
-	b.run.Postpone(b.syncAttributes(ctx))
-	b.run.Postpone(b.syncHealthCheck(ctx))
+	// These errors are only recorded, so that a rejected setting does not block the
+	// update of the targets.
+	b.run.RecordError(b.syncProxyProtocol(ctx))
+	b.run.RecordError(b.syncTLSPolicy(ctx))
+	b.run.RecordError(b.syncAttributes(ctx))
+	b.run.RecordError(b.syncHealthCheck(ctx))
 
-	access := firewall.Access{Reach: b.syncInstances(ctx, pool)}
+	access := firewall.Access{Destinations: b.syncInstances(ctx, pool)}
 	if b.exists && front.Changed() {
 		access.Switch = func() error { return b.attachGroups(ctx, front) }
 	}
-	if err := front.Admit(ctx, access); err != nil {
+	if err := front.AllowIngress(ctx, access); err != nil {
 		return "", err
 	}
-	front.DeleteRetired(ctx)
+	front.DeleteObsolete(ctx)
 	return aws.ToString(b.actual.DNSName), nil
 }
 
 // UpdateTargets changes the instances of a load balancer that exists, and their rules.
 func (b *Balancer) UpdateTargets(ctx context.Context, pool *targets.Pool) error {
 	front := b.firewall.Attached(b.run, model.Classic, b.actual.SecurityGroups)
-	return front.Admit(ctx, firewall.Access{Reach: b.syncInstances(ctx, pool)})
+	return front.AllowIngress(ctx, firewall.Access{Destinations: b.syncInstances(ctx, pool)})
 }
 
 // Delete removes a load balancer that exists, its rules and its own group.
@@ -113,11 +114,11 @@ func (b *Balancer) create(ctx context.Context, subnetIDs []string, front *firewa
 	if want.Internal {
 		input.Scheme = aws.String("internal")
 	}
-	return b.run.Change("create "+b.title+" in "+reconcile.Some(subnetIDs)+" with security groups "+front.String(), func() error {
+	return b.run.Change("create "+b.title+" in "+reconcile.Summarize(subnetIDs)+" with security groups "+front.String(), func() error {
 		out, err := b.run.ELB.CreateLoadBalancer(ctx, input)
 		if err == nil {
 			b.actual.DNSName = out.DNSName
-			b.run.Memory.SetTags(want.Name, tags)
+			b.run.TagCache.SetTags(want.Name, tags)
 		}
 		return err
 	})
@@ -129,7 +130,7 @@ func (b *Balancer) update(ctx context.Context, moves []subnetMove) error {
 			return err
 		}
 	}
-	b.run.Postpone(b.syncTags(ctx))
+	b.run.RecordError(b.syncTags(ctx))
 	return b.syncListeners(ctx)
 }
 
@@ -154,9 +155,10 @@ func (b *Balancer) attachGroups(ctx context.Context, front *firewall.Frontend) e
 	})
 }
 
-// syncTags adds the annotated tags. Where tags cannot be read, it writes each set once.
+// syncTags adds the annotated tags. If the IAM policy denies reading tags, it
+// compares with those that this process wrote last.
 func (b *Balancer) syncTags(ctx context.Context) error {
-	want, memory := b.run.Want, b.run.Memory
+	want, tagCache := b.run.Want, b.run.TagCache
 	if len(want.ExtraTags) == 0 {
 		return nil
 	}
@@ -164,7 +166,7 @@ func (b *Balancer) syncTags(ctx context.Context) error {
 	maps.DeleteFunc(tags, func(key, _ string) bool { return !sets.KeySet(want.ExtraTags).Has(key) })
 
 	have := map[string]string{}
-	read, err := memory.ReadTags(func() error {
+	read, err := tagCache.ReadTags(func() error {
 		out, err := b.run.ELB.DescribeTags(ctx, &elb.DescribeTagsInput{LoadBalancerNames: []string{want.Name}})
 		if err != nil {
 			return err
@@ -177,7 +179,7 @@ func (b *Balancer) syncTags(ctx context.Context) error {
 		return nil
 	})
 	if !read {
-		have = memory.Tags(want.Name)
+		have = tagCache.Tags(want.Name)
 	}
 	if err != nil || len(reconcile.Missing(tags, have)) == 0 {
 		return err
@@ -185,7 +187,7 @@ func (b *Balancer) syncTags(ctx context.Context) error {
 	return b.run.Change("tag "+b.title, func() error {
 		_, err := b.run.ELB.AddTags(ctx, &elb.AddTagsInput{LoadBalancerNames: []string{want.Name}, Tags: sdkTags(tags)})
 		if err == nil {
-			memory.SetTags(want.Name, tags)
+			tagCache.SetTags(want.Name, tags)
 		}
 		return err
 	})

@@ -17,8 +17,8 @@ type subnetMove struct {
 	attach bool
 }
 
-// planSubnets goes zone by zone, new zones first, because a load balancer can have
-// neither two subnets in one zone nor none at all.
+// planSubnets orders the subnet changes zone by zone, new zones first, because a
+// load balancer can have neither two subnets in one zone nor none at all.
 func planSubnets(all subnets.All, have, want []string) []subnetMove {
 	leaving := sets.List(sets.New(have...).Delete(want...))
 	var gains, swaps []subnetMove
@@ -38,7 +38,8 @@ func planSubnets(all subnets.All, have, want []string) []subnetMove {
 	return moves
 }
 
-// planListeners replaces a listener that differs, as the API cannot change one.
+// planListeners returns the listeners to remove and to add. One that differs is
+// replaced, as the API cannot modify a listener.
 func planListeners(have []types.ListenerDescription, want []model.Listener) (remove []int32, add []model.Listener) {
 	add = slices.Clone(want)
 	for _, description := range have {
@@ -60,7 +61,8 @@ func matches(description types.ListenerDescription, want model.Listener) bool {
 		strings.EqualFold(aws.ToString(l.SSLCertificateId), want.Certificate)
 }
 
-// portsWithoutPolicy returns the TLS ports that lack a policy once the listeners are as wanted.
+// portsWithoutPolicy returns the TLS ports that will lack the policy after the
+// listeners are synced.
 func portsWithoutPolicy(have []types.ListenerDescription, want []model.Listener, policy string) []int32 {
 	var ports []int32
 	for _, l := range want {
@@ -88,7 +90,8 @@ func planProxyProtocol(have []types.BackendServerDescription, want *model.LoadBa
 	return sets.List(wanted.Difference(enabled)), sets.List(enabled.Difference(wanted))
 }
 
-// attributesMatch ignores the details of a feature that is off, which AWS does not report.
+// attributesMatch reports whether the attributes are as wanted. It ignores the
+// details of a disabled feature, which AWS does not report.
 func attributesMatch(have *types.LoadBalancerAttributes, want model.Attributes) bool {
 	if have == nil {
 		return false

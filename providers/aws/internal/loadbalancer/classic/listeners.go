@@ -34,8 +34,9 @@ func sdkListeners(listeners []model.Listener) []types.Listener {
 	return list
 }
 
-// syncListeners replaces one port at a time, so that a certificate which AWS
-// refuses costs no other port, and puts back the listener that it was to replace.
+// syncListeners replaces one listener at a time, so that a rejected certificate
+// affects only its own port. If the new listener is rejected, it restores the old
+// one.
 func (b *Balancer) syncListeners(ctx context.Context) error {
 	remove, add := planListeners(b.actual.ListenerDescriptions, b.run.Want.Listeners)
 	for _, l := range add {
@@ -49,7 +50,7 @@ func (b *Balancer) syncListeners(ctx context.Context) error {
 		description := fmt.Sprintf("create listener %s %d to %s %d on %s", l.Protocol, l.Port, l.NodeProtocol, l.NodePort, b.title)
 		if err := b.createListener(ctx, description, sdkListeners([]model.Listener{l})[0]); err != nil {
 			if replaces {
-				b.run.Postpone(b.restoreListener(ctx, l.Port))
+				b.run.RecordError(b.restoreListener(ctx, l.Port))
 			}
 			return err
 		}

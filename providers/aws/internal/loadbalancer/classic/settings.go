@@ -52,25 +52,26 @@ func (b *Balancer) syncHealthCheck(ctx context.Context) error {
 	})
 }
 
-// syncInstances adds before it removes, so that the pool never shrinks needlessly.
-func (b *Balancer) syncInstances(ctx context.Context, pool *targets.Pool) targets.Reach {
+// syncInstances registers new instances before it deregisters old ones, so that
+// capacity does not drop in between.
+func (b *Balancer) syncInstances(ctx context.Context, pool *targets.Pool) targets.Destinations {
 	present := sets.New[string]()
 	for _, instance := range b.actual.Instances {
 		present.Insert(aws.ToString(instance.InstanceId))
 	}
 	add, remove := pool.Diff(model.Classic, present, nil)
-	b.run.Postpone(targets.Register(b.run, b.title, add, func(ids []string) error {
+	b.run.RecordError(targets.Register(b.run, b.title, add, func(ids []string) error {
 		_, err := b.run.ELB.RegisterInstancesWithLoadBalancer(ctx, &elb.RegisterInstancesWithLoadBalancerInput{LoadBalancerName: b.name, Instances: sdkInstances(ids)})
 		return err
 	}))
 	for batch := range slices.Chunk(remove, targets.BatchSize) {
-		b.run.Postpone(b.run.Change("deregister "+reconcile.Some(batch)+" from "+b.title, func() error {
+		b.run.RecordError(b.run.Change("deregister "+reconcile.Summarize(batch)+" from "+b.title, func() error {
 			_, err := b.run.ELB.DeregisterInstancesFromLoadBalancer(ctx, &elb.DeregisterInstancesFromLoadBalancerInput{LoadBalancerName: b.name, Instances: sdkInstances(batch)})
 			return err
 		}))
 	}
-	b.run.Postpone(pool.Awaited(model.Classic, present))
-	return pool.Reach(present)
+	b.run.RecordError(pool.PendingError(model.Classic, present))
+	return pool.Destinations(present)
 }
 
 func sdkInstances(ids []string) []types.Instance {

@@ -8,14 +8,14 @@ import (
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 )
 
-// edit changes the rules of one group. Each half is one call, and so atomic.
+// edit is a change to one group's rules. Granting and revoking are one atomic call each.
 type edit struct {
 	group         string
 	grant, revoke []rule
 }
 
-// grant comes before revoke so that no traffic is dropped in between, unless the
-// group has no room for both the old rules and the new.
+// grant adds the edit's rules. Call it before revoke, so that no traffic is dropped
+// in between. If the group's quota cannot hold both sets, it revokes first.
 func (f *Frontend) grant(ctx context.Context, e *edit) error {
 	if len(e.grant) == 0 {
 		return nil
@@ -33,7 +33,7 @@ func (f *Frontend) grant(ctx context.Context, e *edit) error {
 	return f.grant(ctx, e)
 }
 
-// revokingMakesRoom is false if the old rules might go and the new still not fit.
+// revokingMakesRoom reports whether the new rules are sure to fit once the old ones are revoked.
 func (e *edit) revokingMakesRoom() bool { return len(e.revoke) >= len(e.grant) }
 
 func (f *Frontend) revoke(ctx context.Context, e *edit) error {

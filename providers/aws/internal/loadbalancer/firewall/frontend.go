@@ -14,22 +14,24 @@ import (
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/reconcile"
 )
 
-// ownerTag names the load balancer of a group that was named under another
-// --cluster-name. It is added just before the two part, to find the group again.
+// ownerTag holds the load balancer's name, on a group whose own name was derived
+// from another --cluster-name. It is added just before the group is detached, so
+// that the group can still be found and deleted.
 const ownerTag = "multiccm.io/load-balancer"
 
-// Frontend is the security groups of one load balancer, for the length of a Run.
-// They stay as they are unless Ensure or Delete is called.
+// Frontend holds the security groups that are attached to one load balancer, during
+// one Run. Only Ensure and Delete change them.
 type Frontend struct {
 	*Firewall
 	run *reconcile.Run
-	// classic is the kind that exists, whichever the Service asks for.
+	// classic is the kind of the existing load balancer, which may differ from what the
+	// Service asks for.
 	classic bool
 
-	// before and after are the IDs of the groups that are attached, and that should be.
+	// before are the IDs of the attached groups, and after those of the desired ones.
 	before, after []string
-	// own are the groups that were made for the Service, and retired those to delete.
-	own, retired []group
+	// own are the groups that were created for the Service. obsolete are those of them to delete.
+	own, obsolete []group
 }
 
 // Attached returns the Frontend of a load balancer whose groups stay as they are.
@@ -47,21 +49,23 @@ func (f *Firewall) Read(ctx context.Context, run *reconcile.Run, kind model.Kind
 }
 
 func (f *Frontend) madeForService(g group) bool {
-	if f.findable(g) {
+	if f.identifiable(g) {
 		return true
 	}
 	_, description := f.run.Want.SecurityGroup(model.Network)
 	return slices.Contains(f.before, g.id) && g.description == description && f.run.Cluster.Owns(g.tags)
 }
 
-// findable reports whether a group is known as the Service's without its load balancer.
-func (f *Frontend) findable(g group) bool {
+// identifiable reports whether a group's name or tag shows that it is the Service's,
+// even when it is not attached.
+func (f *Frontend) identifiable(g group) bool {
 	classicName, _ := f.run.Want.SecurityGroup(model.Classic)
 	networkName, _ := f.run.Want.SecurityGroup(model.Network)
 	return g.name == classicName || g.name == networkName || tagMap(g.tags)[ownerTag] == f.run.Want.Name
 }
 
-// label names the Service's own groups by name, since a dry run has no ID for a new one.
+// label returns how to name a group in logs: the Service's own groups by name, since
+// a dry run has no ID for a new one, and others by ID.
 func (f *Frontend) label(id string) string {
 	if i := slices.IndexFunc(f.own, func(g group) bool { return g.id == id }); i >= 0 {
 		return f.own[i].name
@@ -72,7 +76,7 @@ func (f *Frontend) label(id string) string {
 // IDs returns the groups that should be attached.
 func (f *Frontend) IDs() []string { return f.after }
 
-// Changed reports whether they differ from those that are.
+// Changed reports whether the desired groups differ from the attached ones.
 func (f *Frontend) Changed() bool { return !sets.New(f.before...).Equal(sets.New(f.after...)) }
 
 // String names the groups that should be attached.
@@ -84,11 +88,11 @@ func (f *Frontend) String() string {
 	return strings.Join(labels, ", ")
 }
 
-// Ensure decides which groups to attach, and makes the load balancer's own one
-// match the Service. Its Refusal comes before any change.
+// Ensure decides which groups to attach, and makes the load balancer's own group
+// match the Service. It returns an InvalidServiceError only before any change.
 func (f *Frontend) Ensure(ctx context.Context, exists bool) error {
 	want := f.run.Want.SecurityGroups
-	// AWS lets no Network load balancer gain its first group.
+	// AWS cannot add groups to a Network load balancer that was created without any.
 	if want.Managed && (!exists || len(f.before) > 0 || f.classic) {
 		if err := f.checkNamed(ctx); err != nil {
 			return err
@@ -108,7 +112,7 @@ func (f *Frontend) Ensure(ctx context.Context, exists bool) error {
 			}
 		}
 	}
-	return f.retire(ctx)
+	return f.findObsolete(ctx)
 }
 
 func (f *Frontend) checkNamed(ctx context.Context) error {
@@ -124,8 +128,8 @@ func (f *Frontend) checkNamed(ctx context.Context) error {
 	if err != nil || len(unknown) == 0 {
 		return err
 	}
-	return reconcile.Refusef("there is no security group %.200s: want IDs of existing groups in annotations %[2]ssecurity-groups and %[2]sextra-security-groups, and in ElbSecurityGroup",
-		reconcile.Some(sets.List(unknown)), model.Prefix)
+	return reconcile.InvalidServicef("there is no security group %.200s: want IDs of existing groups in annotations %[2]ssecurity-groups and %[2]sextra-security-groups, and in ElbSecurityGroup",
+		reconcile.Summarize(sets.List(unknown)), model.Prefix)
 }
 
 func (f *Frontend) ensureOwn(ctx context.Context) (string, error) {
@@ -156,16 +160,16 @@ func (f *Frontend) ensureOwn(ctx context.Context) (string, error) {
 	return own.id, f.revoke(ctx, &e)
 }
 
-// ownRules leaves a load balancer's own group with the Service's rules and no other.
+// ownRules returns the edit that gives a load balancer's own group exactly the Service's rules.
 func ownRules(g group, want *model.LoadBalancer) edit {
 	var wanted group
 	for _, cidr := range want.SourceRanges {
 		for _, port := range want.OpenPorts {
-			wanted.rules = append(wanted.rules, rule{permit: portPermit(transport(want.UDP), port, cidr)})
+			wanted.rules = append(wanted.rules, rule{ruleKey: portKey(transport(want.UDP), port, cidr)})
 		}
-		wanted.rules = append(wanted.rules, rule{permit: mtuPermit(cidr)})
+		wanted.rules = append(wanted.rules, rule{ruleKey: mtuKey(cidr)})
 	}
-	return edit{group: g.id, grant: g.lacking(wanted.rules), revoke: wanted.lacking(g.rules)}
+	return edit{group: g.id, grant: g.missing(wanted.rules), revoke: wanted.missing(g.rules)}
 }
 
 func transport(isUDP bool) string {

@@ -9,8 +9,9 @@ import (
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/model"
 )
 
-// Only these descriptions tell a Network load balancer's rules from others. The
-// first two end in its name. The last marks rules that all of them share.
+// These descriptions are all that identifies a Network load balancer's rules. The
+// first two are followed by its name. The last marks the rules that all of them
+// share.
 const (
 	clientMarker = "kubernetes.io/rule/nlb/client="
 	healthMarker = "kubernetes.io/rule/nlb/health="
@@ -23,16 +24,18 @@ type Traffic struct {
 	NodePorts, HealthPorts []int32
 	SubnetCIDRs            []string
 
-	// FormerHealthPorts are those that it checked before this sync.
+	// FormerHealthPorts are the health check ports from before this sync.
 	FormerHealthPorts []int32
 
-	// TargetsOnly leaves a group as it is if it has rules and is still in use.
+	// TargetsOnly is set for an update of the targets. A group that has the load
+	// balancer's rules and is still in use is then left as it is.
 	TargetsOnly bool
 
 	gone bool
 }
 
-// checksNeedRules is false if the rules for clients admit health checks too.
+// checksNeedRules reports whether health checks need rules of their own, because the
+// rules for clients do not cover them.
 func (t *Traffic) checksNeedRules(ranges []string) bool {
 	return t.UDP || !slices.Equal(ranges, []string{model.Anywhere}) || !sets.New(t.NodePorts...).Equal(sets.New(t.HealthPorts...))
 }
@@ -42,7 +45,7 @@ func (t *Traffic) rules(name string, ranges []string) []rule {
 	add := func(protocol string, ports []int32, cidrs []string, description string) {
 		for _, port := range ports {
 			for _, cidr := range cidrs {
-				rules = append(rules, rule{permit: portPermit(protocol, port, cidr), description: description})
+				rules = append(rules, rule{ruleKey: portKey(protocol, port, cidr), description: description})
 			}
 		}
 	}
@@ -52,25 +55,26 @@ func (t *Traffic) rules(name string, ranges []string) []rule {
 	add(transport(t.UDP), t.NodePorts, ranges, clientMarker+name)
 	if len(t.NodePorts) > 0 {
 		for _, cidr := range ranges {
-			rules = append(rules, rule{permit: mtuPermit(cidr), description: mtuMarker})
+			rules = append(rules, rule{ruleKey: mtuKey(cidr), description: mtuMarker})
 		}
 	}
 	return rules
 }
 
-// sourceRanges of a faulty Service are those in force, if any are.
+// sourceRanges returns the ranges to allow. For an invalid Service, these are the
+// ranges of the existing rules, if there are any.
 func (p *planner) sourceRanges() []string {
 	if p.want.Valid && p.want.Kind == model.Network {
 		return p.want.SourceRanges
 	}
-	inForce := sets.New[string]()
+	existing := sets.New[string]()
 	for _, g := range p.groups {
-		inForce = inForce.Union(clientRanges(g.rules, clientMarker+p.want.Name))
+		existing = existing.Union(clientRanges(g.rules, clientMarker+p.want.Name))
 	}
-	if len(inForce) == 0 {
+	if len(existing) == 0 {
 		return p.want.SourceRanges
 	}
-	return sets.List(inForce)
+	return sets.List(existing)
 }
 
 func clientRanges(rules []rule, marker string) sets.Set[string] {
@@ -89,21 +93,22 @@ func (p *planner) networkRules(g group, u use) (grant, revoke []rule) {
 
 	var wanted group
 	keepHealth := false
-	if admitted := slices.ContainsFunc(g.rules, marked); u == used || u == perhapsUsed && admitted {
+	admitted := slices.ContainsFunc(g.rules, marked)
+	if u == used || u == maybeUsed && admitted {
 		if t.TargetsOnly && admitted {
 			return nil, nil
 		}
 		ranges := p.sourceRanges()
 		wanted.rules = t.rules(p.want.Name, ranges)
-		grant = g.lacking(wanted.rules)
+		grant = g.missing(wanted.rules)
 		// The stock CCM leaves needless health rules in place, and adoption changes nothing.
 		keepHealth = !t.checksNeedRules(ranges)
 	}
 
 	var kept []rule
 	for _, r := range g.rules {
-		stale := r.description == client || r.description == health && !keepHealth || u != perhapsUsed && p.inherited(r)
-		if stale && !wanted.has(r.permit) {
+		stale := r.description == client || r.description == health && !keepHealth || u != maybeUsed && p.inherited(r)
+		if stale && !wanted.has(r.ruleKey) {
 			revoke = append(revoke, r)
 		} else {
 			kept = append(kept, r)
@@ -112,7 +117,7 @@ func (p *planner) networkRules(g group, u use) (grant, revoke []rule) {
 	if t.gone && g.clusterTagged || slices.ContainsFunc(revoke, marked) {
 		clients := clientRanges(kept, clientMarker)
 		for _, r := range kept {
-			if r.description == mtuMarker && !clients.Has(r.cidr) && !wanted.has(r.permit) {
+			if r.description == mtuMarker && !clients.Has(r.cidr) && !wanted.has(r.ruleKey) {
 				revoke = append(revoke, r)
 			}
 		}
@@ -120,8 +125,9 @@ func (p *planner) networkRules(g group, u use) (grant, revoke []rule) {
 	return grant, revoke
 }
 
-// inherited reports whether a rule admitted health checks that this load balancer
-// no longer makes, under another's name. That one may have gone and left it behind.
+// inherited reports whether a rule has another load balancer's name, and covers a
+// health check port that this one has stopped using. The other one may have been
+// deleted, and have left the rule for this one.
 func (p *planner) inherited(r rule) bool {
 	owner, isHealth := strings.CutPrefix(r.description, healthMarker)
 	return isHealth && owner != p.want.Name &&

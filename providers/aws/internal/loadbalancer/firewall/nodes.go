@@ -20,41 +20,44 @@ const (
 
 // Firewall is shared by the load balancers of a shard.
 type Firewall struct {
-	instances   *targets.Cache
-	handsOff    bool
-	sharedGroup string
+	instances       *targets.Cache
+	ingressDisabled bool
+	sharedGroup     string
 
-	// lock covers the Nodes' groups from reading a rule to changing it. A load
-	// balancer registers its targets before it takes the lock, and goes while it
-	// holds it. So whoever revokes a shared rule sees all who rely on it.
+	// lock is held from reading the Nodes' groups until changing them. A load balancer
+	// registers its targets before it takes the lock, and is deleted while holding it.
+	// So a sync that revokes a shared rule sees every load balancer that needs it.
 	lock *semaphore.Weighted
 }
 
 // New returns a Firewall.
 func New(cfg config.LoadBalancers, instances *targets.Cache) *Firewall {
-	return &Firewall{instances: instances, handsOff: cfg.DisableSecurityGroupIngress, sharedGroup: cfg.ElbSecurityGroup, lock: semaphore.NewWeighted(exclusive)}
+	return &Firewall{instances: instances, ingressDisabled: cfg.DisableSecurityGroupIngress, sharedGroup: cfg.ElbSecurityGroup, lock: semaphore.NewWeighted(exclusive)}
 }
 
 // Access is what a load balancer needs of the Nodes' groups.
 type Access struct {
-	Reach targets.Reach
+	Destinations targets.Destinations
 
-	// Network is nil for a Classic load balancer, which is let in by its security group.
+	// Network is nil for a Classic load balancer, whose rule names its security group as
+	// the source.
 	Network *Traffic
 
-	// Switch, if set, attaches the new groups. It runs while the old and the new are both let in.
+	// Switch, if set, attaches the new groups. It runs after their rules are granted,
+	// and before those of the old groups are revoked.
 	Switch func() error
 }
 
-// Admit makes the Nodes' groups let the load balancer in where it has targets, and nowhere else.
-func (f *Frontend) Admit(ctx context.Context, access Access) error {
+// AllowIngress gives the load balancer rules in the security groups of its targets,
+// and revokes its rules in all others.
+func (f *Frontend) AllowIngress(ctx context.Context, access Access) error {
 	if access.Switch == nil {
 		// Most syncs change nothing, and need not wait for each other.
 		var idle bool
 		err := f.locked(ctx, shared, access, func(p plan) error {
 			idle = len(p.edits) == 0
 			if idle {
-				f.run.Postpone(p.problem)
+				f.run.RecordError(p.err)
 			}
 			return nil
 		})
@@ -63,34 +66,34 @@ func (f *Frontend) Admit(ctx context.Context, access Access) error {
 		}
 	}
 	return f.locked(ctx, exclusive, access, func(p plan) error {
-		f.run.Postpone(p.problem)
-		return f.carryOut(ctx, p.edits, access.Switch)
+		f.run.RecordError(p.err)
+		return f.applyEdits(ctx, p.edits, access.Switch)
 	})
 }
 
 // Delete revokes the load balancer's rules, calls remove to delete it, and deletes
-// its own groups. In that order a failure leaves it there to tell which of the
-// shared rules it used. healthPorts are those of a Network load balancer.
+// its own groups. The rules go first, because a retry needs the load balancer to
+// tell which shared rules it used. healthPorts are those of a Network load balancer.
 func (f *Frontend) Delete(ctx context.Context, healthPorts []int32, remove func() error) error {
 	f.after = nil
-	if err := f.retire(ctx); err != nil {
+	if err := f.findObsolete(ctx); err != nil {
 		return err
 	}
 	access := Access{Network: &Traffic{FormerHealthPorts: healthPorts, gone: len(healthPorts) > 0}}
 	err := f.locked(ctx, exclusive, access, func(p plan) error {
-		if err := f.carryOut(ctx, p.edits, nil); err != nil {
+		if err := f.applyEdits(ctx, p.edits, nil); err != nil {
 			return err
 		}
 		return remove()
 	})
 	if err == nil {
-		f.DeleteRetired(ctx)
+		f.DeleteObsolete(ctx)
 	}
 	return err
 }
 
 func (f *Frontend) locked(ctx context.Context, weight int64, access Access, use func(plan) error) error {
-	if f.handsOff {
+	if f.ingressDisabled {
 		return use(plan{})
 	}
 	if err := f.lock.Acquire(ctx, weight); err != nil {
@@ -103,9 +106,9 @@ func (f *Frontend) locked(ctx context.Context, weight int64, access Access, use 
 		return err
 	}
 	p := f.planner(groups, access).plan()
-	others := f.neighbours(ctx)
+	others := f.otherBalancers(ctx)
 	for i := range p.edits {
-		if err := others.spare(ctx, &p.edits[i], f.retired); err != nil {
+		if err := others.keepSharedRules(ctx, &p.edits[i], f.obsolete); err != nil {
 			return err
 		}
 	}
@@ -115,12 +118,12 @@ func (f *Frontend) locked(ctx context.Context, weight int64, access Access, use 
 
 func (f *Frontend) planner(groups []group, access Access) *planner {
 	return &planner{
-		want: f.run.Want, groups: groups, own: f.own, retired: f.retired,
-		before: f.before, after: f.after, reach: access.Reach, network: access.Network, classic: f.classic,
+		want: f.run.Want, groups: groups, own: f.own, obsolete: f.obsolete,
+		before: f.before, after: f.after, destinations: access.Destinations, network: access.Network, classic: f.classic,
 	}
 }
 
-func (f *Frontend) carryOut(ctx context.Context, edits []edit, between func() error) error {
+func (f *Frontend) applyEdits(ctx context.Context, edits []edit, between func() error) error {
 	for i := range edits {
 		if err := f.grant(ctx, &edits[i]); err != nil {
 			return err

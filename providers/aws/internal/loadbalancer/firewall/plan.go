@@ -12,44 +12,44 @@ import (
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/targets"
 )
 
-// plan holds the edits that one load balancer would make if it were alone.
+// plan holds the edits for one load balancer, before the needs of the others are considered.
 type plan struct {
 	edits []edit
-	// problem names the instances that no rule can be made for.
-	problem error
+	// err names the instances for which no rule can be made.
+	err error
 }
 
-// planner is pure.
+// planner computes a plan. It makes no call.
 type planner struct {
 	want          *model.LoadBalancer
 	groups        []group
-	own, retired  []group
+	own, obsolete []group
 	before, after []string
-	reach         targets.Reach
+	destinations  targets.Destinations
 	classic       bool
 	network       *Traffic
 }
 
-// use says whether a load balancer has targets behind a group.
+// use says whether a load balancer has targets in a security group.
 type use int
 
 const (
 	unused use = iota
-	// perhapsUsed counts as used if the group already lets the load balancer in.
-	perhapsUsed
+	// maybeUsed counts as used if the group already has a rule for the load balancer.
+	maybeUsed
 	used
 )
 
 func (p *planner) plan() plan {
-	uses, problem := p.uses()
-	result := plan{problem: problem}
+	uses, err := p.uses()
+	result := plan{err: err}
 	for _, g := range p.groups {
 		if contains(p.own, g.id) {
 			continue
 		}
 		u := uses[g.id]
-		if u == unused && p.reach.Incomplete {
-			u = perhapsUsed
+		if u == unused && p.destinations.Incomplete {
+			u = maybeUsed
 		}
 		e := edit{group: g.id}
 		if p.classic {
@@ -59,9 +59,9 @@ func (p *planner) plan() plan {
 			grant, revoke := p.networkRules(g, u)
 			e.grant, e.revoke = append(e.grant, grant...), append(e.revoke, revoke...)
 		}
-		// EC2 deletes no group that a rule refers to.
+		// EC2 cannot delete a group that a rule refers to.
 		for _, r := range g.rules {
-			if contains(p.retired, r.group) && !slices.Contains(e.revoke, r) {
+			if contains(p.obsolete, r.group) && !slices.Contains(e.revoke, r) {
 				e.revoke = append(e.revoke, r)
 			}
 		}
@@ -81,7 +81,7 @@ func (p *planner) uses() (map[string]use, error) {
 	tagged := p.tagged()
 	uses := map[string]use{}
 	var unclear []string
-	for _, instance := range p.reach.Instances {
+	for _, instance := range p.destinations.Instances {
 		choices := slices.DeleteFunc(slices.Clone(instance.SecurityGroups), func(id string) bool { return !tagged.Has(id) })
 		if len(choices) == 0 {
 			choices = instance.SecurityGroups
@@ -91,12 +91,12 @@ func (p *planner) uses() (map[string]use, error) {
 		} else if len(choices) > 1 {
 			unclear = append(unclear, instance.ID)
 			for _, id := range instance.SecurityGroups {
-				uses[id] = max(uses[id], perhapsUsed)
+				uses[id] = max(uses[id], maybeUsed)
 			}
 		}
 	}
 	if len(unclear) > 0 {
-		return uses, fmt.Errorf("cannot tell which security group of %s should let the load balancer in: give exactly one the cluster's tag", reconcile.Some(unclear))
+		return uses, fmt.Errorf("cannot tell which security group of %s should let the load balancer in: give exactly one the cluster's tag", reconcile.Summarize(unclear))
 	}
 	return uses, nil
 }
@@ -114,23 +114,24 @@ func (p *planner) tagged() sets.Set[string] {
 	return tagged
 }
 
-// classicRules keeps one rule that admits all traffic from the load balancer's
-// group. It has no description, so on a group without the cluster's tag it could
-// be an operator's, and stays.
+// classicRules keeps one rule that allows all traffic from the load balancer's
+// group. That rule has no description, so on a group without the cluster's tag it
+// could be an operator's, and is never revoked.
 func (p *planner) classicRules(g group, u use) (grant, revoke []rule) {
 	if u != used && !slices.ContainsFunc(g.rules, func(r rule) bool { return r.group != "" }) {
 		return nil, nil
 	}
 	sources, former := p.sources(p.after), p.sources(p.before)
-	admits := func(id string) bool { return g.has(groupPermit(id)) }
-	needed := u == used || u == perhapsUsed && g.clusterTagged && slices.ContainsFunc(slices.Concat(sources, former), admits)
+	admits := func(id string) bool { return g.has(groupKey(id)) }
+	needed := u == used || u == maybeUsed && g.clusterTagged && slices.ContainsFunc(slices.Concat(sources, former), admits)
 	if needed && len(sources) > 0 && !slices.ContainsFunc(sources, admits) {
-		grant = []rule{{permit: groupPermit(sources[0])}}
+		grant = []rule{{ruleKey: groupKey(sources[0])}}
 	}
 	for _, r := range g.rules {
-		ours := r.permit == groupPermit(r.group) && r.description == "" && r.group != g.id &&
+		ours := r.ruleKey == groupKey(r.group) && r.description == "" && r.group != g.id &&
 			(slices.Contains(sources, r.group) || slices.Contains(former, r.group))
-		if stale := !needed || !slices.Contains(p.after, r.group); ours && stale && g.clusterTagged {
+		stale := !needed || !slices.Contains(p.after, r.group)
+		if ours && stale && g.clusterTagged {
 			revoke = append(revoke, r)
 		}
 	}

@@ -35,7 +35,7 @@ func runPlans(t *testing.T, base planner, cases []planCase) {
 		p := base
 		p.want = &model.LoadBalancer{Identity: model.Identity{Name: "lb"}, Valid: true, Kind: model.Network, SourceRanges: []string{model.Anywhere}}
 		p.groups = []group{{id: "nodes", clusterTagged: true, rules: test.rules}, {id: "tagged", clusterTagged: true}}
-		p.reach.Instances = []targets.Instance{{SecurityGroups: []string{"ssh", "nodes"}}}
+		p.destinations.Instances = []targets.Instance{{SecurityGroups: []string{"ssh", "nodes"}}}
 		if test.edit != nil {
 			test.edit(&p)
 		}
@@ -45,12 +45,12 @@ func runPlans(t *testing.T, base planner, cases []planCase) {
 	}
 }
 
-func noTargets(p *planner)      { p.reach = targets.Reach{} }
-func unknownTargets(p *planner) { p.reach = targets.Reach{Incomplete: true} }
-func untagged(p *planner)       { p.reach, p.groups[0].clusterTagged = targets.Reach{}, false }
+func noTargets(p *planner)      { p.destinations = targets.Destinations{} }
+func unknownTargets(p *planner) { p.destinations = targets.Destinations{Incomplete: true} }
+func untagged(p *planner)       { p.destinations, p.groups[0].clusterTagged = targets.Destinations{}, false }
 
 func TestClassicRules(t *testing.T) {
-	present := []rule{{permit: groupPermit("front")}}
+	present := []rule{{ruleKey: groupKey("front")}}
 	withTaggedExtra := func(p *planner) {
 		p.want.SecurityGroups = model.SecurityGroups{Given: []string{"front"}, Extra: []string{"tagged"}}
 		p.before, p.after = []string{"tagged", "front"}, []string{"tagged", "front"}
@@ -60,10 +60,10 @@ func TestClassicRules(t *testing.T) {
 		{"a rule in use", present, nil, ""},
 		{"no targets", present, noTargets, "-all traffic from front"},
 		{"unknown targets", present, unknownTargets, ""},
-		{"a rule with a description", []rule{{permit: groupPermit("front"), description: "mine"}}, noTargets, ""},
+		{"a rule with a description", []rule{{ruleKey: groupKey("front"), description: "mine"}}, noTargets, ""},
 		{"an untagged group", present, untagged, ""},
-		{"an untagged group and a retired source", present, func(p *planner) { untagged(p); p.after, p.retired = nil, []group{{id: "front"}} }, "-all traffic from front"},
-		{"a group that admits itself", []rule{{permit: groupPermit("nodes")}}, func(p *planner) { noTargets(p); p.before, p.after = []string{"nodes"}, nil }, ""},
+		{"an untagged group and a retired source", present, func(p *planner) { untagged(p); p.after, p.obsolete = nil, []group{{id: "front"}} }, "-all traffic from front"},
+		{"a group that admits itself", []rule{{ruleKey: groupKey("nodes")}}, func(p *planner) { noTargets(p); p.before, p.after = []string{"nodes"}, nil }, ""},
 		{"a tagged source is preferred", nil, withTaggedExtra, "+all traffic from tagged"},
 		{"but the first will do", present, withTaggedExtra, ""},
 		{"a new source for unknown targets", present, func(p *planner) { unknownTargets(p); p.after = []string{"new"} }, "+all traffic from new -all traffic from front"},
@@ -71,16 +71,16 @@ func TestClassicRules(t *testing.T) {
 }
 
 func TestNetworkRules(t *testing.T) {
-	client := rule{permit: portPermit(tcp, 30080, model.Anywhere), description: clientMarker + "lb"}
-	health := rule{permit: portPermit(tcp, 30080, "subnet"), description: healthMarker + "lb"}
-	mtu := rule{permit: mtuPermit(model.Anywhere), description: mtuMarker}
-	anothers := rule{permit: portPermit(tcp, 30443, model.Anywhere), description: clientMarker + "lb2"}
+	client := rule{ruleKey: portKey(tcp, 30080, model.Anywhere), description: clientMarker + "lb"}
+	health := rule{ruleKey: portKey(tcp, 30080, "subnet"), description: healthMarker + "lb"}
+	mtu := rule{ruleKey: mtuKey(model.Anywhere), description: mtuMarker}
+	anothers := rule{ruleKey: portKey(tcp, 30443, model.Anywhere), description: clientMarker + "lb2"}
 	const both = "icmp 3/4 from 0.0.0.0/0, tcp 30080 from 0.0.0.0/0"
 	runPlans(t, planner{network: &Traffic{NodePorts: []int32{30080}, HealthPorts: []int32{30080}, SubnetCIDRs: []string{"subnet"}}}, []planCase{
 		{"open to all needs no health rule", nil, nil, "+" + both},
 		{"a needless health rule stays", []rule{client, mtu, health}, nil, ""},
-		{"an operator's equal rule counts", []rule{{permit: client.permit}, mtu}, nil, ""},
-		{"and stays", []rule{{permit: client.permit}}, noTargets, ""},
+		{"an operator's equal rule counts", []rule{{ruleKey: client.ruleKey}, mtu}, nil, ""},
+		{"and stays", []rule{{ruleKey: client.ruleKey}}, noTargets, ""},
 		{"narrower sources", []rule{client, mtu}, func(p *planner) { p.want.SourceRanges = []string{"office"} },
 			"+icmp 3/4 from office, tcp 30080 from office, tcp 30080 from subnet -" + both},
 		{"sources equal to the subnet", nil, func(p *planner) { p.want.SourceRanges = []string{"subnet"} }, "+icmp 3/4 from subnet, tcp 30080 from subnet"},
@@ -92,8 +92,8 @@ func TestNetworkRules(t *testing.T) {
 }
 
 func TestOwnGroupLosesEveryOtherRule(t *testing.T) {
-	strays := []rule{{permit: portPermit(tcp, 22, "::/0")}, {permit: portPermit(tcp, 22, "pl-1")}, {permit: groupPermit("sg-1"), account: "1"}}
-	g := group{rules: flatten(permissions(append(strays, rule{permit: mtuPermit("office"), description: "edited"})))}
+	strays := []rule{{ruleKey: portKey(tcp, 22, "::/0")}, {ruleKey: portKey(tcp, 22, "pl-1")}, {ruleKey: groupKey("sg-1"), account: "1"}}
+	g := group{rules: flatten(permissions(append(strays, rule{ruleKey: mtuKey("office"), description: "edited"})))}
 	got := summary(ownRules(g, &model.LoadBalancer{UDP: true, OpenPorts: []int32{53}, SourceRanges: []string{"office"}}))
 	if want := "+udp 53 from office -all traffic from sg-1, tcp 22 from ::/0, tcp 22 from pl-1"; got != want {
 		t.Errorf("got %s, want %s", got, want)

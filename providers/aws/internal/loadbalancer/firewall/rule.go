@@ -1,5 +1,5 @@
-// Package firewall keeps a load balancer's own security group, and the rules on
-// the Nodes' groups that let it in.
+// Package firewall reconciles a load balancer's own security group, and the ingress
+// rules for it on the Nodes' groups.
 package firewall
 
 import (
@@ -25,8 +25,8 @@ const (
 	prefixListPrefix = "pl-"
 )
 
-// permit is the identity of an ingress rule in EC2.
-type permit struct {
+// ruleKey holds the fields that identify an ingress rule in EC2.
+type ruleKey struct {
 	protocol string
 	from, to int32
 	// Exactly one of cidr, which may also be a prefix list, and group is set.
@@ -34,20 +34,20 @@ type permit struct {
 }
 
 type rule struct {
-	permit
+	ruleKey
 	description string
 	// account owns the source group.
 	account string
 }
 
-func portPermit(protocol string, port int32, cidr string) permit {
-	return permit{protocol: protocol, from: port, to: port, cidr: cidr}
+func portKey(protocol string, port int32, cidr string) ruleKey {
+	return ruleKey{protocol: protocol, from: port, to: port, cidr: cidr}
 }
 
-// mtuPermit admits "fragmentation needed": ICMP type 3, code 4.
-func mtuPermit(cidr string) permit { return permit{protocol: icmp, from: 3, to: 4, cidr: cidr} }
+// mtuKey is the rule for ICMP "fragmentation needed": type 3, code 4.
+func mtuKey(cidr string) ruleKey { return ruleKey{protocol: icmp, from: 3, to: 4, cidr: cidr} }
 
-func groupPermit(id string) permit { return permit{protocol: allProtocols, group: id} }
+func groupKey(id string) ruleKey { return ruleKey{protocol: allProtocols, group: id} }
 
 // group is a security group with one rule for each source.
 type group struct {
@@ -57,19 +57,19 @@ type group struct {
 	rules                 []rule
 }
 
-func (g group) has(p permit) bool {
-	return slices.ContainsFunc(g.rules, func(r rule) bool { return r.permit == p })
+func (g group) has(p ruleKey) bool {
+	return slices.ContainsFunc(g.rules, func(r rule) bool { return r.ruleKey == p })
 }
 
-// lacking returns the wanted rules that the group has under no description.
-func (g group) lacking(wanted []rule) []rule {
-	var lacking group
+// missing returns the wanted rules that the group does not have. Descriptions are not compared.
+func (g group) missing(wanted []rule) []rule {
+	var missing group
 	for _, r := range wanted {
-		if !g.has(r.permit) && !lacking.has(r.permit) {
-			lacking.rules = append(lacking.rules, r)
+		if !g.has(r.ruleKey) && !missing.has(r.ruleKey) {
+			missing.rules = append(missing.rules, r)
 		}
 	}
-	return lacking.rules
+	return missing.rules
 }
 
 func listGroups(ctx context.Context, run *reconcile.Run, filters []types.Filter) ([]group, error) {
@@ -96,7 +96,7 @@ func flatten(permissions []types.IpPermission) []rule {
 	for _, p := range permissions {
 		add := func(cidr, group, account, description *string) {
 			r := rule{description: aws.ToString(description), account: aws.ToString(account)}
-			r.permit = permit{protocol: aws.ToString(p.IpProtocol), cidr: aws.ToString(cidr), group: aws.ToString(group)}
+			r.ruleKey = ruleKey{protocol: aws.ToString(p.IpProtocol), cidr: aws.ToString(cidr), group: aws.ToString(group)}
 			if r.protocol != allProtocols {
 				r.from, r.to = aws.ToInt32(p.FromPort), aws.ToInt32(p.ToPort)
 			}
@@ -146,7 +146,7 @@ func permissions(rules []rule) []types.IpPermission {
 	return list
 }
 
-// describe names each source group by label.
+// describe returns the rules as text for logs. label gives the name of a source group.
 func describe(rules []rule, label func(id string) string) string {
 	var texts []string
 	for _, r := range rules {
@@ -166,5 +166,5 @@ func describe(rules []rule, label func(id string) string) string {
 		texts = append(texts, traffic+" from "+source)
 	}
 	slices.Sort(texts)
-	return reconcile.Some(texts)
+	return reconcile.Summarize(texts)
 }

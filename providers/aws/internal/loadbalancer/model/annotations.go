@@ -51,8 +51,8 @@ const (
 // annotation is one row of the reference page, in Markdown. Errors quote its values.
 type annotation struct {
 	key key
-	// only is empty if both kinds read the annotation. The other kind ignores it,
-	// unless exclusive makes that an error.
+	// only is the kind that reads the annotation, or empty for both. The other kind
+	// ignores it, unless exclusive makes that an error.
 	only      Kind
 	exclusive bool
 

@@ -24,12 +24,13 @@ func (r *reader) healthCheck(service *v1.Service, firstNodePort int32, settings 
 	check.Unhealthy = r.number(keyUnhealthy, 2, 10, check.Unhealthy)
 	check.Timeout = r.number(keyHealthTimeout, 2, 60, check.Timeout)
 	if check.Timeout >= check.Interval {
-		r.refuse(keyHealthTimeout)
+		r.invalid(keyHealthTimeout)
 	}
 	return check
 }
 
-// classicCheck lets annotations override the shared probe.
+// classicCheck returns a Classic load balancer's health check. Annotations override
+// the shared probe.
 func (r *reader) classicCheck(service *v1.Service, firstNodePort int32, settings Settings) HealthCheck {
 	check := HealthCheck{Protocol: TCP, Port: portText(firstNodePort), Path: "/", Interval: 10, Timeout: 5, Healthy: 2, Unhealthy: 6}
 	backend := strings.ToLower(r.values[keyBackendProtocol])
@@ -56,12 +57,13 @@ func (r *reader) classicCheck(service *v1.Service, firstNodePort int32, settings
 	case TCP, SSL:
 		check.Path = ""
 	default:
-		r.refuse(keyHealthProtocol)
+		r.invalid(keyHealthProtocol)
 	}
 	return check
 }
 
-// networkCheck lets the shared probe override annotations.
+// networkCheck returns a Network load balancer's health check. The shared probe
+// overrides annotations.
 func (r *reader) networkCheck(service *v1.Service, settings Settings) HealthCheck {
 	check := HealthCheck{Protocol: TCP, Port: TrafficPort, Path: "/", Interval: 30, Healthy: 3, Unhealthy: 3}
 	local := service.Spec.ExternalTrafficPolicy == v1.ServiceExternalTrafficPolicyLocal
@@ -70,7 +72,7 @@ func (r *reader) networkCheck(service *v1.Service, settings Settings) HealthChec
 	}
 	check.Protocol = strings.ToUpper(r.text(keyHealthProtocol, check.Protocol))
 	if check.Protocol != TCP && check.Protocol != HTTP && check.Protocol != HTTPS {
-		r.refuse(keyHealthProtocol)
+		r.invalid(keyHealthProtocol)
 	}
 
 	mode := cmp.Or(settings.ProbeMode, config.ProbeServiceNodePort)
@@ -79,7 +81,7 @@ func (r *reader) networkCheck(service *v1.Service, settings Settings) HealthChec
 		check.useSharedProbe(settings)
 		return check
 	case mode != config.ProbeShared && mode != config.ProbeServiceNodePort:
-		r.faultf("ClusterServiceLoadBalancerHealthProbeMode in the shard's configuration is %q: want %s or %s", mode, config.ProbeServiceNodePort, config.ProbeShared)
+		r.errorf("ClusterServiceLoadBalancerHealthProbeMode in the shard's configuration is %q: want %s or %s", mode, config.ProbeServiceNodePort, config.ProbeShared)
 	}
 
 	if r.values[keyHealthPort] == TrafficPort {
@@ -88,7 +90,7 @@ func (r *reader) networkCheck(service *v1.Service, settings Settings) HealthChec
 		check.Port = r.healthPort(check.Port)
 	}
 	if check.Port == "0" {
-		r.faultf("spec.healthCheckNodePort is not set: want one with externalTrafficPolicy Local")
+		r.errorf("spec.healthCheckNodePort is not set: want one with externalTrafficPolicy Local")
 	}
 	if check.Protocol == TCP {
 		check.Path = ""
@@ -112,7 +114,7 @@ func (r *reader) healthPort(fallback string) string {
 func (r *reader) healthPath(fallback string) string {
 	path := r.values[keyHealthPath]
 	if path != "" && !strings.HasPrefix(path, "/") {
-		r.refuse(keyHealthPath)
+		r.invalid(keyHealthPath)
 	}
 	return cmp.Or(path, fallback)
 }

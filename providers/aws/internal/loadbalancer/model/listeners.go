@@ -15,9 +15,9 @@ func (r *reader) listeners(ports []v1.ServicePort) []Listener {
 		protocol := protocolOf(port)
 		switch {
 		case protocol != TCP && (protocol != UDP || r.kind == Classic):
-			r.faultf("spec.ports: port %d is %s: want TCP, or UDP with annotation %s set to nlb", port.Port, protocol, AnnotationType)
+			r.errorf("spec.ports: port %d is %s: want TCP, or UDP with annotation %s set to nlb", port.Port, protocol, AnnotationType)
 		case protocol != protocolOf(ports[0]):
-			r.faultf("spec.ports mixes protocols: want the same for every port")
+			r.errorf("spec.ports mixes protocols: want the same for every port")
 		}
 		if port.NodePort != 0 {
 			listeners = append(listeners, r.listener(port))
@@ -25,9 +25,9 @@ func (r *reader) listeners(ports []v1.ServicePort) []Listener {
 	}
 	switch {
 	case len(ports) == 0:
-		r.faultf("spec.ports is empty: want at least one port")
+		r.errorf("spec.ports is empty: want at least one port")
 	case len(listeners) == 0 && r.kind == Classic:
-		r.faultf("spec.ports has no nodePort: want at least one, as with spec.allocateLoadBalancerNodePorts set to true")
+		r.errorf("spec.ports has no nodePort: want at least one, as with spec.allocateLoadBalancerNodePorts set to true")
 	}
 	return listeners
 }
@@ -57,12 +57,13 @@ func (r *reader) listener(port v1.ServicePort) Listener {
 	case backend == "http" || backend == "https":
 		l.Protocol, l.NodeProtocol = HTTPS, strings.ToUpper(backend)
 	default:
-		r.refuse(keyBackendProtocol)
+		r.invalid(keyBackendProtocol)
 	}
 	return l
 }
 
-// terminatesTLS trims no spaces, or adoption would turn plain ports into TLS ones.
+// terminatesTLS reports whether a port gets the certificate. Like the stock CCM it
+// does not trim spaces, as that would turn existing plain listeners into TLS ones.
 func (r *reader) terminatesTLS(port v1.ServicePort) bool {
 	if r.values[keyCertificate] == "" {
 		return false
@@ -76,7 +77,8 @@ func (r *reader) terminatesTLS(port v1.ServicePort) bool {
 	})
 }
 
-// openPorts of a Classic load balancer include those that have no listener.
+// openPorts returns the ports that the load balancer's security group opens. For a
+// Classic one they include those without a listener.
 func (r *reader) openPorts(ports []v1.ServicePort) []int32 {
 	var open []int32
 	for _, port := range ports {

@@ -40,7 +40,7 @@ const (
 type LoadBalancer struct {
 	Identity
 
-	// Valid is false if the Service has a fault. Then only Identity, Kind,
+	// Valid is false if the Service failed validation. Then only Identity, Kind,
 	// NodeLabels, SecurityGroups and SourceRanges can be relied on.
 	Valid bool
 
@@ -73,7 +73,7 @@ type LoadBalancer struct {
 
 // SecurityGroups says which groups to attach.
 type SecurityGroups struct {
-	// Managed is false if whatever is attached stays, unedited.
+	// Managed is false if the attached groups and their rules are left as they are.
 	Managed bool
 	// Given replaces the load balancer's own group, and Extra comes on top of either.
 	Given, Extra []string
@@ -127,7 +127,8 @@ func (lb *LoadBalancer) Tags(cluster map[string]string) map[string]string {
 // Selects reports whether a Node with these labels may be a target.
 func (lb *LoadBalancer) Selects(labels map[string]string) bool {
 	for name, want := range lb.NodeLabels {
-		if got, set := labels[name]; !set || want != "" && got != want {
+		got, set := labels[name]
+		if !set || want != "" && got != want {
 			return false
 		}
 	}

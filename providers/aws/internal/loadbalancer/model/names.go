@@ -56,33 +56,34 @@ func (id Identity) SecurityGroup(kind Kind) (name, description string) {
 	return id.NamePrefix() + hex.EncodeToString(hash[:hashBytes]), "[k8s] Managed SecurityGroup for LoadBalancer"
 }
 
-// Shape holds the settings of a target group that its name depends on. A change
-// to one replaces the group.
-type Shape struct {
+// TargetGroupSpec holds the settings of a target group that its name depends on. A
+// change to one replaces the group.
+type TargetGroupSpec struct {
 	NodePort                 int32
 	Protocol, HealthProtocol string
 	HealthInterval           int32
 }
 
-// Shape returns the shape of a listener's target group.
-func (lb *LoadBalancer) Shape(l Listener) Shape {
-	return Shape{NodePort: l.NodePort, Protocol: l.NodeProtocol, HealthProtocol: lb.Health.Protocol, HealthInterval: lb.Health.Interval}
+// TargetGroupSpec returns the spec of a listener's target group.
+func (lb *LoadBalancer) TargetGroupSpec(l Listener) TargetGroupSpec {
+	return TargetGroupSpec{NodePort: l.NodePort, Protocol: l.NodeProtocol, HealthProtocol: lb.Health.Protocol, HealthInterval: lb.Health.Interval}
 }
 
 // TargetGroupName returns the name of a new target group for a Service port.
-func (id Identity) TargetGroupName(clusterID string, port int32, shape Shape) string {
-	return id.NamePrefix() + id.targetGroupHash(clusterID, shape)(port)
+func (id Identity) TargetGroupName(clusterID string, port int32, spec TargetGroupSpec) string {
+	return id.NamePrefix() + id.targetGroupHash(clusterID, spec)(port)
 }
 
-// NamedTargetGroup reports whether a target group was named for this Service.
-// That finds a group which is attached to nothing without the right to read its
-// tags. Of the hash's inputs a group shows all but the Service port, so each is tried.
-func (id Identity) NamedTargetGroup(clusterID, name string, shape Shape) bool {
+// NamedTargetGroup reports whether a target group's name was generated for this
+// Service. That identifies a detached group without the permission to read its tags.
+// The Service port is the only input of the hash that a group does not show, so
+// every port is tried.
+func (id Identity) NamedTargetGroup(clusterID, name string, spec TargetGroupSpec) bool {
 	suffix, ok := strings.CutPrefix(name, id.NamePrefix())
 	if !ok || len(suffix) != hex.EncodedLen(hashBytes) {
 		return false
 	}
-	hash := id.targetGroupHash(clusterID, shape)
+	hash := id.targetGroupHash(clusterID, spec)
 	for port := int32(1); port <= math.MaxUint16; port++ {
 		if hash(port) == suffix {
 			return true
@@ -91,9 +92,9 @@ func (id Identity) NamedTargetGroup(clusterID, name string, shape Shape) bool {
 	return false
 }
 
-func (id Identity) targetGroupHash(clusterID string, shape Shape) func(port int32) string {
+func (id Identity) targetGroupHash(clusterID string, spec TargetGroupSpec) func(port int32) string {
 	before := clusterID + id.Service.Namespace + id.Service.Name
-	after := fmt.Sprintf("%d%sinstance%s%d", shape.NodePort, shape.Protocol, shape.HealthProtocol, shape.HealthInterval)
+	after := fmt.Sprintf("%d%sinstance%s%d", spec.NodePort, spec.Protocol, spec.HealthProtocol, spec.HealthInterval)
 	return func(port int32) string {
 		hash := sha1.Sum([]byte(before + strconv.Itoa(int(port)) + after))
 		return hex.EncodeToString(hash[:hashBytes])

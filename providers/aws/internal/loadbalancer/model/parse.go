@@ -31,8 +31,9 @@ func Declines(service *v1.Service) bool {
 	return kind == "external" || kind == "nlb-ip"
 }
 
-// Parse returns every fault of a Service. It returns a LoadBalancer even then,
-// since a faulty Service's targets are still updated and its resources deleted.
+// Parse returns the load balancer that a Service asks for, and every validation
+// error. The LoadBalancer is never nil, since an invalid Service's targets are still
+// updated and its resources deleted.
 func Parse(service *v1.Service, settings Settings) (*LoadBalancer, error) {
 	kind := Classic
 	if service.Annotations[AnnotationType] == "nlb" {
@@ -62,23 +63,23 @@ func Parse(service *v1.Service, settings Settings) (*LoadBalancer, error) {
 	if len(lb.Listeners) > 0 {
 		lb.Health = r.healthCheck(service, lb.Listeners[0].NodePort, settings)
 	}
-	lb.Valid = len(r.faults) == 0
-	return lb, errors.Join(r.faults...)
+	lb.Valid = len(r.errs) == 0
+	return lb, errors.Join(r.errs...)
 }
 
 func (r *reader) checkSpec(spec *v1.ServiceSpec) {
 	if spec.SessionAffinity != "" && spec.SessionAffinity != v1.ServiceAffinityNone {
-		r.faultf("spec.sessionAffinity is %s: want None", spec.SessionAffinity)
+		r.errorf("spec.sessionAffinity is %s: want None", spec.SessionAffinity)
 	}
 	if spec.LoadBalancerIP != "" {
-		r.faultf("spec.loadBalancerIP is set: want none, as only %s and %s can choose an address", AnnotationElasticIPs, AnnotationPrivateIPs)
+		r.errorf("spec.loadBalancerIP is set: want none, as only %s and %s can choose an address", AnnotationElasticIPs, AnnotationPrivateIPs)
 	}
 }
 
 func (r *reader) subnets() []string {
 	subnets := r.list(keySubnets)
 	if r.has(keySubnets) && len(subnets) == 0 {
-		r.refuse(keySubnets)
+		r.invalid(keySubnets)
 	}
 	return subnets
 }
@@ -94,7 +95,7 @@ func (r *reader) securityGroups(settings Settings) SecurityGroups {
 	case mode == "":
 		groups.Managed = false
 	case mode != config.NLBSecurityGroupManaged:
-		r.faultf("NLBSecurityGroupMode in the shard's configuration is %q: want %s, or no value", mode, config.NLBSecurityGroupManaged)
+		r.errorf("NLBSecurityGroupMode in the shard's configuration is %q: want %s, or no value", mode, config.NLBSecurityGroupManaged)
 	}
 	return groups
 }
@@ -112,12 +113,12 @@ func (r *reader) sourceRanges(service *v1.Service, enforced bool) []string {
 	}
 	parsed, err := servicehelpers.GetLoadBalancerSourceRanges(service)
 	if err != nil {
-		r.faultf("%s cannot be read: want CIDRs, such as 10.0.0.0/24", field)
+		r.errorf("%s cannot be read: want CIDRs, such as 10.0.0.0/24", field)
 		return nil
 	}
 	ranges := slices.DeleteFunc(parsed.StringSlice(), func(cidr string) bool { return strings.Contains(cidr, ":") })
 	if len(ranges) == 0 && enforced {
-		r.faultf("%s holds only IPv6 ranges: want an IPv4 range, as the load balancer has no IPv6 address", field)
+		r.errorf("%s holds only IPv6 ranges: want an IPv4 range, as the load balancer has no IPv6 address", field)
 	}
 	slices.Sort(ranges)
 	return ranges
@@ -126,7 +127,7 @@ func (r *reader) sourceRanges(service *v1.Service, enforced bool) []string {
 func (r *reader) proxyProtocol() bool {
 	value := r.values[keyProxyProtocol]
 	if value != "" && value != "*" {
-		r.refuse(keyProxyProtocol)
+		r.invalid(keyProxyProtocol)
 	}
 	return value == "*"
 }
@@ -146,10 +147,10 @@ func (r *reader) attributes() Attributes {
 		a.IdleTimeout = *timeout
 	}
 	if a.Log && a.LogBucket == "" {
-		r.refuse(keyLogBucket)
+		r.invalid(keyLogBucket)
 	}
 	if a.Log && a.LogInterval != nil && *a.LogInterval != 5 && *a.LogInterval != 60 {
-		r.refuse(keyLogInterval)
+		r.invalid(keyLogInterval)
 	}
 	return a
 }
@@ -159,8 +160,9 @@ func (r *reader) targetGroupAttributes(udp bool) map[string]string {
 	for name, value := range attributes {
 		known := name == preserveClientIP || name == proxyProtocolV2
 		mayBeOff := !udp || name != preserveClientIP
-		if allowed := value == "true" || value == "false" && mayBeOff; !known || !allowed {
-			r.refuse(keyGroupAttributes)
+		allowed := value == "true" || value == "false" && mayBeOff
+		if !known || !allowed {
+			r.invalid(keyGroupAttributes)
 		}
 	}
 	return attributes

@@ -68,14 +68,14 @@ func from(ranges ...string) func(*v1.Service) {
 func TestNames(t *testing.T) {
 	lb := input{annotations: "type=nlb"}.valid(t)
 	expect(t, "load balancer", "a0a1b2c3d4e5f60718293a4b5c6d7e8f", lb.Name)
-	shape := lb.Shape(lb.Listeners[1])
+	spec := lb.TargetGroupSpec(lb.Listeners[1])
 	const group = "k8s-kubesyst-ingressn-34770b1636"
-	expect(t, "target group", group, lb.TargetGroupName("demo", 443, shape))
-	expect(t, "named for the Service", true, lb.NamedTargetGroup("demo", group, shape))
-	expect(t, "named for it in another cluster", false, lb.NamedTargetGroup("other", group, shape))
+	expect(t, "target group", group, lb.TargetGroupName("demo", 443, spec))
+	expect(t, "named for the Service", true, lb.NamedTargetGroup("demo", group, spec))
+	expect(t, "named for it in another cluster", false, lb.NamedTargetGroup("other", group, spec))
 	sibling := lb.Identity
 	sibling.Service.Name += "-internal"
-	expect(t, "named for a Service with the same prefix", false, sibling.NamedTargetGroup("demo", group, shape))
+	expect(t, "named for a Service with the same prefix", false, sibling.NamedTargetGroup("demo", group, spec))
 
 	name, description := lb.SecurityGroup(Classic)
 	expect(t, "Classic group", "k8s-elb-"+lb.Name+": Security group for Kubernetes ELB "+lb.Name+" (kube-system/ingress-nginx)", name+": "+description)

@@ -7,11 +7,11 @@ import (
 	"strings"
 )
 
-// reader reads a Service's annotations for one kind, and gathers every fault.
+// reader reads a Service's annotations for one kind, and collects every error.
 type reader struct {
 	kind   Kind
 	values map[key]string
-	faults []error
+	errs   []error
 }
 
 // newReader keeps only the annotations that the kind reads.
@@ -24,28 +24,28 @@ func newReader(kind Kind, all map[string]string) *reader {
 		case a.only == "" || a.only == kind:
 			r.values[a.key] = value
 		case a.exclusive:
-			r.faultf("annotation %s%s: only a %s load balancer takes it, and this is a %s one", Prefix, a.key, a.only, kind)
+			r.errorf("annotation %s%s: only a %s load balancer takes it, and this is a %s one", Prefix, a.key, a.only, kind)
 		}
 	}
 	return r
 }
 
-func (r *reader) faultf(format string, args ...any) {
-	fault := fmt.Errorf(format, args...)
-	if !slices.ContainsFunc(r.faults, func(known error) bool { return known.Error() == fault.Error() }) {
-		r.faults = append(r.faults, fault)
+func (r *reader) errorf(format string, args ...any) {
+	err := fmt.Errorf(format, args...)
+	if !slices.ContainsFunc(r.errs, func(known error) bool { return known.Error() == err.Error() }) {
+		r.errs = append(r.errs, err)
 	}
 }
 
-// refuse records that an annotation has none of the values that the table allows.
-func (r *reader) refuse(k key) {
+// invalid records that an annotation has none of the values that the table allows.
+func (r *reader) invalid(k key) {
 	table := annotations()
 	row := table[slices.IndexFunc(table, func(a annotation) bool { return a.key == k })]
 	got := "is not set"
 	if value, set := r.values[k]; set {
 		got = fmt.Sprintf("is %.100q", value)
 	}
-	r.faultf("annotation %s%s %s: want %s", Prefix, k, got, strings.ReplaceAll(row.values, "`", ""))
+	r.errorf("annotation %s%s %s: want %s", Prefix, k, got, strings.ReplaceAll(row.values, "`", ""))
 }
 
 func (r *reader) has(k key) bool {
@@ -66,25 +66,25 @@ func (r *reader) boolean(k key) bool {
 	}
 	value, err := strconv.ParseBool(r.values[k])
 	if err != nil {
-		r.refuse(k)
+		r.invalid(k)
 	}
 	return value
 }
 
-// number refuses an empty value.
+// number returns fallback if the annotation is not set. An empty value is an error.
 func (r *reader) number(k key, least, most, fallback int32) int32 {
 	if !r.has(k) {
 		return fallback
 	}
 	value, err := strconv.ParseInt(r.values[k], 10, 32)
 	if err != nil || int32(value) < least || int32(value) > most {
-		r.refuse(k)
+		r.invalid(k)
 		return fallback
 	}
 	return int32(value)
 }
 
-// optionalNumber is nil for an empty value.
+// optionalNumber returns nil if the annotation is empty or not set.
 func (r *reader) optionalNumber(k key, least, most int32) *int32 {
 	if r.values[k] == "" {
 		return nil
@@ -103,11 +103,13 @@ func (r *reader) list(k key) []string {
 	return items
 }
 
-// pairs drops what follows a second "=", or adoption would change tags and targets.
+// pairs parses key=value pairs. Like the stock CCM it drops what follows a second
+// "=", so that existing tags and targets do not change.
 func (r *reader) pairs(k key) map[string]string {
 	pairs := map[string]string{}
 	for _, item := range r.list(k) {
-		if name, rest, _ := strings.Cut(item, "="); name != "" {
+		name, rest, _ := strings.Cut(item, "=")
+		if name != "" {
 			pairs[name], _, _ = strings.Cut(rest, "=")
 		}
 	}

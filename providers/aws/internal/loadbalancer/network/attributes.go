@@ -47,10 +47,11 @@ func (b *Balancer) syncAttributes(ctx context.Context) error {
 	})
 }
 
-// syncGroupAttributes makes no call without the annotation, as the stock IAM policy allows none.
+// syncGroupAttributes applies the target-group-attributes annotation. Without it no
+// call is made, as the stock IAM policy does not allow these calls.
 func (b *Balancer) syncGroupAttributes(ctx context.Context, g *group) error {
 	want, have := b.run.Want.TargetGroupAttributes, map[string]string{}
-	if len(want) > 0 && !g.fresh {
+	if len(want) > 0 && !g.isNew {
 		out, err := b.run.ELBv2.DescribeTargetGroupAttributes(ctx, &elbv2.DescribeTargetGroupAttributesInput{TargetGroupArn: &g.arn})
 		if err != nil {
 			return cloud.Explain(err)

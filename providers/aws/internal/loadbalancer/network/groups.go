@@ -25,7 +25,7 @@ func (b *Balancer) createGroup(ctx context.Context, g *group) error {
 	return b.run.Change("create "+g.String(), func() error {
 		out, err := b.run.ELBv2.CreateTargetGroup(ctx, &elbv2.CreateTargetGroupInput{
 			Name: &g.name, VpcId: &b.run.VPC, TargetType: types.TargetTypeEnumInstance, Tags: b.tags(),
-			Port: &g.shape.NodePort, Protocol: types.ProtocolEnum(g.shape.Protocol),
+			Port: &g.spec.NodePort, Protocol: types.ProtocolEnum(g.spec.Protocol),
 			HealthCheckProtocol: types.ProtocolEnum(g.health.Protocol), HealthCheckPort: &g.health.Port, HealthCheckPath: healthPath(g.health),
 			HealthCheckIntervalSeconds: &g.health.Interval, HealthyThresholdCount: &g.health.Healthy, UnhealthyThresholdCount: &g.health.Unhealthy,
 		})
@@ -47,7 +47,8 @@ func (b *Balancer) syncHealthCheck(ctx context.Context, g *group) error {
 		TargetGroupArn: &g.arn, HealthCheckPort: &want.Port, HealthCheckPath: healthPath(want),
 		HealthyThresholdCount: &want.Healthy, UnhealthyThresholdCount: &want.Unhealthy,
 	}
-	// These differ only if somebody edited a group whose name its replacement would need.
+	// These differ only if the group was edited by hand. It cannot be replaced, as the
+	// new group would have the same name.
 	if g.health.Protocol != want.Protocol || g.health.Interval != want.Interval {
 		input.HealthCheckProtocol, input.HealthCheckIntervalSeconds = types.ProtocolEnum(want.Protocol), &want.Interval
 	}
@@ -57,12 +58,13 @@ func (b *Balancer) syncHealthCheck(ctx context.Context, g *group) error {
 	})
 }
 
-// syncTargets removes before it adds, since a load balancer has a quota of targets.
+// syncTargets deregisters old targets before it registers new ones, since a load
+// balancer has a quota of targets.
 func (b *Balancer) syncTargets(ctx context.Context, g *group, pool *targets.Pool, inherited sets.Set[string]) error {
 	present := sets.New[string]()
 	var leaving []types.TargetDescription
 	for _, member := range g.members {
-		if member.Port == nil || *member.Port == g.shape.NodePort {
+		if member.Port == nil || *member.Port == g.spec.NodePort {
 			present.Insert(aws.ToString(member.Id))
 		} else {
 			leaving = append(leaving, member)
@@ -74,7 +76,7 @@ func (b *Balancer) syncTargets(ctx context.Context, g *group, pool *targets.Pool
 		for _, target := range batch {
 			ids = append(ids, aws.ToString(target.Id))
 		}
-		b.run.Postpone(b.run.Change("deregister "+reconcile.Some(ids)+" from "+g.String(), func() error {
+		b.run.RecordError(b.run.Change("deregister "+reconcile.Summarize(ids)+" from "+g.String(), func() error {
 			_, err := b.run.ELBv2.DeregisterTargets(ctx, &elbv2.DeregisterTargetsInput{TargetGroupArn: &g.arn, Targets: batch})
 			return err
 		}))
@@ -88,21 +90,22 @@ func (b *Balancer) syncTargets(ctx context.Context, g *group, pool *targets.Pool
 func (g *group) targets(ids []string) []types.TargetDescription {
 	var list []types.TargetDescription
 	for _, id := range ids {
-		list = append(list, types.TargetDescription{Id: &id, Port: &g.shape.NodePort})
+		list = append(list, types.TargetDescription{Id: &id, Port: &g.spec.NodePort})
 	}
 	return list
 }
 
-// remember keeps groups findable that their names may not give away once they are detached.
-func (b *Balancer) remember(groups []*group) {
+// recordDetached notes groups that are about to be detached. Their names may not
+// identify the Service, and they must still be found for deletion.
+func (b *Balancer) recordDetached(groups []*group) {
 	for _, g := range groups {
-		b.run.Memory.Detach(b.run.Want.Name, g.arn)
+		b.run.TagCache.Detach(b.run.Want.Name, g.arn)
 	}
 }
 
 func (b *Balancer) deleteGroups(ctx context.Context, groups []*group) {
 	for _, g := range groups {
-		b.run.Postpone(b.run.Remove("delete "+g.String(), func() error {
+		b.run.RecordError(b.run.Remove("delete "+g.String(), func() error {
 			_, err := b.run.ELBv2.DeleteTargetGroup(ctx, &elbv2.DeleteTargetGroupInput{TargetGroupArn: &g.arn})
 			return err
 		}))

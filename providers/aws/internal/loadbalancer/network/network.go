@@ -1,4 +1,4 @@
-// Package network keeps Network load balancers, with their listeners and target groups.
+// Package network reconciles Network load balancers, with their listeners and target groups.
 package network
 
 import (
@@ -22,7 +22,7 @@ type Balancer struct {
 	run      *reconcile.Run
 	firewall *firewall.Firewall
 
-	// title names it in descriptions.
+	// title is its name in logs and dry-run plans.
 	title  string
 	exists bool
 	actual types.LoadBalancer
@@ -43,7 +43,7 @@ func (b *Balancer) Ensure(ctx context.Context, pool *targets.Pool) (string, erro
 	if err != nil {
 		return "", err
 	}
-	subnetIDs, err := b.place(ctx, all)
+	subnetIDs, err := b.chooseSubnets(ctx, all)
 	if err != nil {
 		return "", err
 	}
@@ -67,23 +67,24 @@ func (b *Balancer) Ensure(ctx context.Context, pool *targets.Pool) (string, erro
 		return "", err
 	}
 
-	// A setting that AWS refuses must not keep the targets from following the Nodes.
-	b.run.Postpone(b.syncAttributes(ctx))
+	// This error is only recorded, so that a rejected setting does not block the update
+	// of the targets.
+	b.run.RecordError(b.syncAttributes(ctx))
 	if err := b.syncPorts(ctx, p, pool); err != nil {
 		return "", err
 	}
 	traffic := wantedTraffic(b.run.Want, all.CIDRs(subnetIDs))
 	traffic.FormerHealthPorts = healthPorts(p.existing)
-	if err := front.Admit(ctx, firewall.Access{Reach: pool.Reach(p.present), Network: traffic}); err != nil {
+	if err := front.AllowIngress(ctx, firewall.Access{Destinations: pool.Destinations(p.present), Network: traffic}); err != nil {
 		return "", err
 	}
 	b.deleteGroups(ctx, p.staleGroups)
-	front.DeleteRetired(ctx)
+	front.DeleteObsolete(ctx)
 	return b.hostname(), nil
 }
 
-// UpdateTargets changes the targets of a load balancer that exists, and their
-// rules. Ports come from its target groups, since the Service may be faulty.
+// UpdateTargets updates the targets of an existing load balancer, and their rules.
+// The ports come from its target groups, since the Service may be invalid.
 func (b *Balancer) UpdateTargets(ctx context.Context, pool *targets.Pool) error {
 	listed, err := b.run.TargetGroups(ctx, b.actual.LoadBalancerArn)
 	if err != nil {
@@ -101,19 +102,20 @@ func (b *Balancer) UpdateTargets(ctx context.Context, pool *targets.Pool) error 
 	traffic := &firewall.Traffic{SubnetCIDRs: all.CIDRs(b.subnetIDs()), TargetsOnly: true}
 	for _, g := range groups {
 		if g.ofInstances {
-			b.run.Postpone(b.syncTargets(ctx, g, pool, nil))
-			traffic.UDP = traffic.UDP || g.shape.Protocol == model.UDP
-			traffic.NodePorts = append(traffic.NodePorts, g.shape.NodePort)
+			b.run.RecordError(b.syncTargets(ctx, g, pool, nil))
+			traffic.UDP = traffic.UDP || g.spec.Protocol == model.UDP
+			traffic.NodePorts = append(traffic.NodePorts, g.spec.NodePort)
 			traffic.HealthPorts = append(traffic.HealthPorts, g.healthPort())
 		}
 	}
-	b.run.Postpone(pool.Awaited(model.Network, present))
+	b.run.RecordError(pool.PendingError(model.Network, present))
 	front := b.firewall.Attached(b.run, model.Network, b.actual.SecurityGroups)
-	return front.Admit(ctx, firewall.Access{Reach: pool.Reach(present), Network: traffic})
+	return front.AllowIngress(ctx, firewall.Access{Destinations: pool.Destinations(present), Network: traffic})
 }
 
-// Delete removes the load balancer if it exists, and in any case what can outlive
-// one of either kind: rules, target groups and security groups.
+// Delete removes the load balancer if it exists. It always removes what a load
+// balancer of either kind can leave behind: rules, target groups and security
+// groups.
 func (b *Balancer) Delete(ctx context.Context) error {
 	groups, err := b.readAllGroups(ctx)
 	if err != nil {
@@ -128,7 +130,7 @@ func (b *Balancer) Delete(ctx context.Context) error {
 			return nil
 		}
 		return b.run.Remove("delete "+b.title, func() error {
-			b.remember(groups)
+			b.recordDetached(groups)
 			_, err := b.run.ELBv2.DeleteLoadBalancer(ctx, &elbv2.DeleteLoadBalancerInput{LoadBalancerArn: b.actual.LoadBalancerArn})
 			return err
 		})
@@ -139,8 +141,8 @@ func (b *Balancer) Delete(ctx context.Context) error {
 	return err
 }
 
-// place returns the load balancer's subnets, which are chosen once.
-func (b *Balancer) place(ctx context.Context, all subnets.All) ([]string, error) {
+// chooseSubnets returns the subnets of the existing load balancer, or chooses those of a new one.
+func (b *Balancer) chooseSubnets(ctx context.Context, all subnets.All) ([]string, error) {
 	if b.exists {
 		return b.subnetIDs(), b.run.CheckScheme(string(b.actual.Scheme))
 	}
@@ -152,7 +154,7 @@ func (b *Balancer) place(ctx context.Context, all subnets.All) ([]string, error)
 		if len(entries) == 0 || len(entries) == len(ids) {
 			return nil
 		}
-		return reconcile.Refusef("annotation %s has %d entries: want %d, one for each of %s", annotation, len(entries), len(ids), reconcile.Some(ids))
+		return reconcile.InvalidServicef("annotation %s has %d entries: want %d, one for each of %s", annotation, len(entries), len(ids), reconcile.Summarize(ids))
 	}
 	return ids, errors.Join(check(model.AnnotationElasticIPs, b.run.Want.ElasticIPs), check(model.AnnotationPrivateIPs, b.run.Want.PrivateIPs))
 }
@@ -175,7 +177,7 @@ func (b *Balancer) hostname() string {
 		// It still routes traffic. Withdrawing the name would take DNS records down.
 		return aws.ToString(b.actual.DNSName)
 	default:
-		b.run.Postpone(fmt.Errorf("%s is in state %s: %s", b.title, state.Code, aws.ToString(state.Reason)))
+		b.run.RecordError(fmt.Errorf("%s is in state %s: %s", b.title, state.Code, aws.ToString(state.Reason)))
 		return ""
 	}
 }
@@ -196,7 +198,7 @@ func (b *Balancer) create(ctx context.Context, subnetIDs []string, front *firewa
 		}
 		input.SubnetMappings = append(input.SubnetMappings, mapping)
 	}
-	return b.run.Change("create "+b.title+" in "+reconcile.Some(subnetIDs), func() error {
+	return b.run.Change("create "+b.title+" in "+reconcile.Summarize(subnetIDs), func() error {
 		out, err := b.run.ELBv2.CreateLoadBalancer(ctx, input)
 		if err != nil {
 			return err

@@ -13,19 +13,19 @@ import (
 // group is a target group.
 type group struct {
 	name, arn   string
-	shape       model.Shape
+	spec        model.TargetGroupSpec
 	health      model.HealthCheck
 	ofInstances bool
 	attached    bool
 	members     []types.TargetDescription
 
-	// fresh is true if this sync creates it.
-	fresh bool
+	// isNew is true if this sync creates it.
+	isNew bool
 }
 
 func (g *group) String() string { return "target group " + g.name }
 
-func (g *group) healthPort() int32 { return model.HealthPort(g.health.Port, g.shape.NodePort) }
+func (g *group) healthPort() int32 { return model.HealthPort(g.health.Port, g.spec.NodePort) }
 
 func healthPorts(groups []*group) []int32 {
 	var ports []int32
@@ -41,7 +41,7 @@ type listener struct {
 	protocol, certificate, policy string
 }
 
-// port is one wanted listener, with the one that holds its port now, if any.
+// port is one wanted listener, with the existing listener on its port, if any.
 type port struct {
 	want    model.Listener
 	current *listener
@@ -58,8 +58,9 @@ type plan struct {
 	present  sets.Set[string]
 }
 
-// planPorts matches target groups by shape before name, since earlier releases
-// of the stock CCM named them otherwise.
+// planPorts matches the wanted listeners with the existing listeners and target
+// groups. It matches groups by spec before name, since earlier releases of the stock
+// CCM named them differently.
 func planPorts(want *model.LoadBalancer, clusterID string, listeners []listener, groups []*group) plan {
 	p := plan{existing: groups, staleListeners: slices.Clone(listeners), staleGroups: slices.Clone(groups)}
 	for _, l := range want.Listeners {
@@ -69,10 +70,10 @@ func planPorts(want *model.LoadBalancer, clusterID string, listeners []listener,
 			p.staleListeners = slices.Delete(p.staleListeners, i, i+1)
 		}
 
-		shape := want.Shape(l)
-		name := want.TargetGroupName(clusterID, l.Port, shape)
-		fits := func(g *group) bool { return g.attached && g.ofInstances && g.shape == shape }
-		next.group = &group{name: name, shape: shape, health: want.Health, ofInstances: true, fresh: true}
+		spec := want.TargetGroupSpec(l)
+		name := want.TargetGroupName(clusterID, l.Port, spec)
+		fits := func(g *group) bool { return g.attached && g.ofInstances && g.spec == spec }
+		next.group = &group{name: name, spec: spec, health: want.Health, ofInstances: true, isNew: true}
 		for _, matches := range []func(*group) bool{
 			func(g *group) bool { return fits(g) && next.current != nil && next.current.groupARN == g.arn },
 			fits,
@@ -98,8 +99,9 @@ const (
 	replaceListener
 )
 
-// action changes between TCP and TLS in place, but never to or from UDP, whose
-// target groups neither can share. An unnamed policy is left as it is.
+// action says how to reconcile a listener. A change between TCP and TLS is made in
+// place. One to or from UDP replaces the listener, because it needs another target
+// group. An empty policy leaves the existing one.
 func (p port) action(policy string) listenerAction {
 	have, want := p.current, p.want
 	overTCP := func(protocol string) bool { return protocol == model.TCP || protocol == model.TLS }
@@ -108,7 +110,7 @@ func (p port) action(policy string) listenerAction {
 		return createListener
 	case have.protocol != want.Protocol && (!overTCP(have.protocol) || !overTCP(want.Protocol)):
 		return replaceListener
-	case have.protocol != want.Protocol || p.group.fresh || have.groupARN != p.group.arn:
+	case have.protocol != want.Protocol || p.group.isNew || have.groupARN != p.group.arn:
 		return modifyListener
 	case want.Protocol == model.TLS && (have.certificate != want.Certificate || policy != "" && have.policy != policy):
 		return modifyListener

@@ -26,24 +26,25 @@ func (b *Balancer) syncPorts(ctx context.Context, p plan, pool *targets.Pool) er
 			return err
 		}
 	}
-	b.run.Postpone(pool.Awaited(model.Network, p.present))
+	b.run.RecordError(pool.PendingError(model.Network, p.present))
 	return nil
 }
 
 func (b *Balancer) syncGroup(ctx context.Context, p port, pool *targets.Pool, present sets.Set[string]) error {
 	g := p.group
-	if g.fresh {
+	if g.isNew {
 		if err := b.createGroup(ctx, g); err != nil {
 			return err
 		}
 	}
 	if g.attached {
-		b.run.Postpone(b.syncHealthCheck(ctx, g))
-		b.run.Postpone(b.syncGroupAttributes(ctx, g))
-		b.run.Postpone(b.syncTargets(ctx, g, pool, nil))
+		b.run.RecordError(b.syncHealthCheck(ctx, g))
+		b.run.RecordError(b.syncGroupAttributes(ctx, g))
+		b.run.RecordError(b.syncTargets(ctx, g, pool, nil))
 		return nil
 	}
-	// No listener is turned to a group that is not complete.
+	// A listener is pointed at a group only once the group is fully set up, so these
+	// errors end the sync.
 	if err := b.syncHealthCheck(ctx, g); err != nil {
 		return err
 	}
@@ -71,7 +72,7 @@ func (b *Balancer) syncListener(ctx context.Context, p port, stale []*group) err
 		return nil
 	case modifyListener:
 		return b.run.Change("set "+subject, func() error {
-			b.remember(stale)
+			b.recordDetached(stale)
 			_, err := b.run.ELBv2.ModifyListener(ctx, &elbv2.ModifyListenerInput{
 				ListenerArn: &p.current.arn, Port: &want.Port, Protocol: types.ProtocolEnum(want.Protocol),
 				DefaultActions: actions, Certificates: certificates, SslPolicy: policy,
@@ -94,7 +95,7 @@ func (b *Balancer) syncListener(ctx context.Context, p port, stale []*group) err
 
 func (b *Balancer) deleteListener(ctx context.Context, l listener, stale []*group) error {
 	return b.run.Remove(fmt.Sprintf("delete listener %s %d of %s", l.protocol, l.port, b.title), func() error {
-		b.remember(stale)
+		b.recordDetached(stale)
 		_, err := b.run.ELBv2.DeleteListener(ctx, &elbv2.DeleteListenerInput{ListenerArn: &l.arn})
 		return err
 	})

@@ -37,25 +37,27 @@ func (b *Balancer) readPlan(ctx context.Context) (plan, error) {
 	p := planPorts(b.run.Want, b.run.Cluster.ID, listeners, groups)
 	p.present = present
 	for _, port := range p.ports {
-		// AWS would answer a create with that group, and its targets would be taken over.
-		if port.group.fresh && slices.ContainsFunc(listed, func(g types.TargetGroup) bool {
+		// CreateTargetGroup would return the existing group, and this Service would take
+		// over its targets.
+		if port.group.isNew && slices.ContainsFunc(listed, func(g types.TargetGroup) bool {
 			return aws.ToString(g.TargetGroupName) == port.group.name
 		}) {
-			return plan{}, reconcile.Refusef("%s exists but is not this load balancer's: delete it, with any load balancer that an earlier Service of this name left behind", port.group)
+			return plan{}, reconcile.InvalidServicef("%s exists but is not this load balancer's: delete it, with any load balancer that an earlier Service of this name left behind", port.group)
 		}
 	}
 	return p, nil
 }
 
-// readAllGroups also goes by tags where they can be read, to find a group with a
-// name of an earlier kind that an interrupted deletion left behind.
+// readAllGroups returns the Service's target groups for deletion. If tags can be
+// read it uses them too, to find a group with an old-style name that an interrupted
+// deletion left behind.
 func (b *Balancer) readAllGroups(ctx context.Context) ([]*group, error) {
 	listed, err := b.run.TargetGroups(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
 	groups, unknown := b.detached(listed)
-	_, err = b.run.Memory.ReadTags(func() error {
+	_, err = b.run.TagCache.ReadTags(func() error {
 		for batch := range slices.Chunk(unknown, maxTagARNs) {
 			tagged, err := b.tagged(ctx, batch)
 			if err != nil {
@@ -91,20 +93,20 @@ func (b *Balancer) tagged(ctx context.Context, groups []*group) ([]*group, error
 	return slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return !own.Has(g.arn) }), nil
 }
 
-// attached goes by the name in the load balancer's ARN, which a group goes on
-// showing for a while after the load balancer is deleted.
+// attached returns the groups of this load balancer. It matches the name within the
+// ARN, because a group keeps the ARN for a while after the load balancer is deleted.
 func (b *Balancer) attached(listed []types.TargetGroup) []*group {
 	return convert(listed, func(arns []string) bool {
 		return slices.ContainsFunc(arns, func(arn string) bool { return strings.Contains(arn, "/"+b.run.Want.Name+"/") })
 	})
 }
 
-// detached sorts the groups that no load balancer uses into the Service's own,
-// and those that only their tags could show to be.
+// detached returns the groups that no load balancer uses: those known to be the
+// Service's, and those whose tags must be read to tell.
 func (b *Balancer) detached(listed []types.TargetGroup) (own, unknown []*group) {
 	want := b.run.Want
 	for _, g := range convert(listed, func(arns []string) bool { return len(arns) == 0 }) {
-		if b.run.Memory.Detached(want.Name, g.arn) || want.NamedTargetGroup(b.run.Cluster.ID, g.name, g.shape) {
+		if b.run.TagCache.Detached(want.Name, g.arn) || want.NamedTargetGroup(b.run.Cluster.ID, g.name, g.spec) {
 			own = append(own, g)
 		} else if strings.HasPrefix(g.name, want.NamePrefix()) || strings.HasPrefix(g.name, "k8s-tg-") {
 			unknown = append(unknown, g)
@@ -128,7 +130,7 @@ func convert(listed []types.TargetGroup, keep func(loadBalancerARNs []string) bo
 		}
 		groups = append(groups, &group{
 			name: aws.ToString(g.TargetGroupName), arn: aws.ToString(g.TargetGroupArn), health: health,
-			shape:       model.Shape{NodePort: aws.ToInt32(g.Port), Protocol: string(g.Protocol), HealthProtocol: health.Protocol, HealthInterval: health.Interval},
+			spec:        model.TargetGroupSpec{NodePort: aws.ToInt32(g.Port), Protocol: string(g.Protocol), HealthProtocol: health.Protocol, HealthInterval: health.Interval},
 			ofInstances: g.TargetType == types.TargetTypeEnumInstance, attached: len(g.LoadBalancerArns) > 0,
 		})
 	}

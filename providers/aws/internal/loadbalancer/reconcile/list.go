@@ -29,7 +29,7 @@ func List[T any](action string, page func(token *string) (items []T, next *strin
 	return all, cloud.Explain(err)
 }
 
-// Filter returns the filters of an EC2 call that has one.
+// Filter returns an EC2 filter list with one filter.
 func Filter(name string, values ...string) []ec2types.Filter {
 	return []ec2types.Filter{{Name: &name, Values: values}}
 }
@@ -43,7 +43,7 @@ func Pairs[T any](pairs map[string]string, convert func(key, value *string) T) [
 	return list
 }
 
-// Missing returns the pairs of want that have lacks or differs in.
+// Missing returns the pairs of want that are absent from have, or have another value there.
 func Missing(want, have map[string]string) map[string]string {
 	missing := maps.Clone(want)
 	maps.DeleteFunc(missing, func(key, value string) bool {
@@ -64,7 +64,7 @@ func (r *Run) Classics(ctx context.Context, names ...string) ([]elbtypes.LoadBal
 	})
 }
 
-// Networks lists the region's load balancers of the second API: those named, or else all.
+// Networks lists the region's ELBv2 load balancers: those named, or else all.
 func (r *Run) Networks(ctx context.Context, names ...string) ([]v2types.LoadBalancer, error) {
 	return List("DescribeLoadBalancers", func(token *string) ([]v2types.LoadBalancer, *string, error) {
 		out, err := r.ELBv2.DescribeLoadBalancers(ctx, &elbv2.DescribeLoadBalancersInput{Names: names, Marker: token})
@@ -75,8 +75,9 @@ func (r *Run) Networks(ctx context.Context, names ...string) ([]v2types.LoadBala
 	})
 }
 
-// Named returns the one load balancer of a listing by name. Only AWS's own word
-// counts as absence, since the SDK makes an empty listing of a garbled answer.
+// Named returns the load balancer from a listing by name. Only the error
+// LoadBalancerNotFound means that it is absent, since the SDK turns a malformed
+// response into an empty list.
 func Named[T any](list []T, err error) (one T, found bool, _ error) {
 	switch {
 	case cloud.Code(err) == LoadBalancerNotFound:
@@ -101,7 +102,7 @@ func (r *Run) TargetGroups(ctx context.Context, loadBalancerARN *string) ([]v2ty
 	return slices.DeleteFunc(groups, func(g v2types.TargetGroup) bool { return aws.ToString(g.VpcId) != r.VPC }), err
 }
 
-// Members lists the targets of a target group, but not those on their way out.
+// Members lists the targets of a target group, except those that are draining.
 func (r *Run) Members(ctx context.Context, groupARN *string) ([]v2types.TargetDescription, error) {
 	out, err := r.ELBv2.DescribeTargetHealth(ctx, &elbv2.DescribeTargetHealthInput{TargetGroupArn: groupARN})
 	if err != nil {

@@ -1,7 +1,7 @@
-// Package reconcile holds what the parts of one load balancer's sync share.
+// Package reconcile holds the state and the helpers of one load balancer's sync.
 //
-// A dry run must describe the same changes as a real one. So no part reads
-// back what the sync has written, and no description holds a new resource's ID.
+// A dry run must describe the same changes as a real one. So a sync never reads back
+// what it has written, and no description holds a new resource's ID.
 package reconcile
 
 import (
@@ -21,17 +21,17 @@ import (
 // RetryDelay is how long AWS gets to release a resource or to start an instance.
 const RetryDelay = 10 * time.Second
 
-// Run is one call for one Service.
+// Run is one sync of one Service.
 type Run struct {
 	*cloud.Clients
 
-	VPC     string
-	Cluster cloud.Cluster
-	Want    *model.LoadBalancer
-	Memory  *Memory
-	Apply   providers.Apply
+	VPC      string
+	Cluster  cloud.Cluster
+	Want     *model.LoadBalancer
+	TagCache *TagCache
+	Apply    providers.Apply
 
-	postponed []error
+	errs []error
 	// skipped counts the changes that a dry run did not make.
 	skipped int
 }
@@ -51,8 +51,9 @@ func (r *Run) Change(description string, change func() error) error {
 // Dry reports whether a change was skipped.
 func (r *Run) Dry() bool { return r.skipped > 0 }
 
-// Remove is Change for a deletion. It succeeds if the resource is gone already, and
-// asks for a retry if it is in use, as it is for a while after its load balancer went.
+// Remove is Change for a deletion. It succeeds if the resource is already gone. It
+// returns a RetryError if the resource is in use, which lasts for a while after its
+// load balancer is deleted.
 func (r *Run) Remove(description string, remove func() error) error {
 	return r.Change(description, func() error {
 		err := remove()
@@ -67,52 +68,55 @@ func (r *Run) Remove(description string, remove func() error) error {
 	})
 }
 
-// Postpone keeps a failure for the end, so that one bad Node or one resource
-// that lingers holds up nothing else.
-func (r *Run) Postpone(err error) {
+// RecordError saves an error for Result and lets the sync go on, so that one bad
+// Node or resource does not block the rest.
+func (r *Run) RecordError(err error) {
 	if err != nil {
-		r.postponed = append(r.postponed, err)
+		r.errs = append(r.errs, err)
 	}
 }
 
-// Result joins err with the postponed failures. It wraps a RetryError only if
-// waiting mends all of them, since any other failure calls for a back-off.
+// Result joins err with the recorded errors. It wraps a RetryError only if all of
+// them are RetryErrors, since any other error needs the queue's back-off.
 func (r *Run) Result(err error) error {
-	r.Postpone(err)
-	failures := slices.DeleteFunc(slices.Clone(r.postponed), func(err error) bool {
+	r.RecordError(err)
+	failures := slices.DeleteFunc(slices.Clone(r.errs), func(err error) bool {
 		_, retry := errors.AsType[*api.RetryError](err)
 		return retry
 	})
 	if len(failures) == 0 {
-		failures = r.postponed
+		failures = r.errs
 	}
 	return errors.Join(failures...)
 }
 
-// Refusal says that a Service cannot be served as it is written, given what the
-// cloud holds. It comes before any change.
-type Refusal string
+// InvalidServiceError says that a Service's settings conflict with what exists in
+// the cloud. It is returned before any change is made.
+type InvalidServiceError string
 
-func (r Refusal) Error() string { return string(r) }
+func (r InvalidServiceError) Error() string { return string(r) }
 
-// Refusef formats a Refusal.
-func Refusef(format string, args ...any) error { return Refusal(fmt.Sprintf(format, args...)) }
+// InvalidServicef formats an InvalidServiceError.
+func InvalidServicef(format string, args ...any) error {
+	return InvalidServiceError(fmt.Sprintf(format, args...))
+}
 
-// CheckScheme refuses a scheme other than that of the existing load balancer.
+// CheckScheme returns an error if the Service asks for another scheme than the
+// existing load balancer has.
 func (r *Run) CheckScheme(scheme string) error {
 	internal := scheme == "internal"
 	if internal == r.Want.Internal {
 		return nil
 	}
-	is, mend := "internet-facing", `remove it or set it to "false"`
+	is, fix := "internet-facing", `remove it or set it to "false"`
 	if internal {
-		is, mend = "internal", `set it to "true"`
+		is, fix = "internal", `set it to "true"`
 	}
-	return Refusef("annotation %s: load balancer %s is %s, which AWS cannot change: %s, or create the Service anew", model.AnnotationInternal, r.Want.Name, is, mend)
+	return InvalidServicef("annotation %s: load balancer %s is %s, which AWS cannot change: %s, or create the Service anew", model.AnnotationInternal, r.Want.Name, is, fix)
 }
 
-// Some names the first few items, to keep a description short.
-func Some(items []string) string {
+// Summarize lists the first few items and counts the rest, to keep a message short.
+func Summarize(items []string) string {
 	const most = 8
 	if len(items) <= most {
 		return strings.Join(items, ", ")

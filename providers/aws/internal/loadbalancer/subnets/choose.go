@@ -25,7 +25,7 @@ func (all All) resolve(entries []string, vpc string) ([]string, error) {
 	for _, entry := range entries {
 		matches := all.matching(entry)
 		if len(matches) == 0 {
-			return nil, reconcile.Refusef("annotation %s: %s has no subnet %.100q: want the IDs or Name tags of its subnets", model.AnnotationSubnets, vpc, entry)
+			return nil, reconcile.InvalidServicef("annotation %s: %s has no subnet %.100q: want the IDs or Name tags of its subnets", model.AnnotationSubnets, vpc, entry)
 		}
 		for _, subnet := range matches {
 			other := byZone[subnet.Zone]
@@ -34,14 +34,15 @@ func (all All) resolve(entries []string, vpc string) ([]string, error) {
 				ids, byZone[subnet.Zone] = append(ids, subnet.ID), subnet.ID
 			case subnet.ID:
 			default:
-				return nil, reconcile.Refusef("annotation %s: %s and %s are both in %s: want one subnet in each zone", model.AnnotationSubnets, other, subnet.ID, subnet.Zone)
+				return nil, reconcile.InvalidServicef("annotation %s: %s and %s are both in %s: want one subnet in each zone", model.AnnotationSubnets, other, subnet.ID, subnet.Zone)
 			}
 		}
 	}
 	return ids, nil
 }
 
-// matching reads * and ? in a name as EC2's filters do.
+// matching returns the subnets with an ID or a Name tag. In a name, * and ? are
+// wildcards, as in EC2's filters.
 func (all All) matching(entry string) All {
 	wildcards := strings.NewReplacer(`\*`, ".*", `\?`, ".?")
 	pattern, err := regexp.Compile("^" + wildcards.Replace(regexp.QuoteMeta(entry)) + "$")
@@ -63,7 +64,8 @@ func (s Subnet) tag(key string) (string, bool) {
 	return "", false
 }
 
-// discovery must choose as the stock CCM does, or it would move live Classic load balancers.
+// discovery chooses subnets for a Service that names none. It must choose as the
+// stock CCM does, or it would move live Classic load balancers.
 type discovery struct {
 	cluster  cloud.Cluster
 	internal bool
@@ -98,7 +100,7 @@ func (d *discovery) choose(candidates All, vpc string) ([]string, error) {
 	if !d.internal {
 		need += " and has a route to an internet gateway"
 	}
-	return nil, reconcile.Refusef("%s has no subnet for the cluster that %s: name subnets in annotation %s, or check annotation %s", vpc, need, model.AnnotationSubnets, model.AnnotationInternal)
+	return nil, reconcile.InvalidServicef("%s has no subnet for the cluster that %s: name subnets in annotation %s, or check annotation %s", vpc, need, model.AnnotationSubnets, model.AnnotationInternal)
 }
 
 func (d *discovery) rank(s Subnet) int {
@@ -115,7 +117,7 @@ func (d *discovery) rank(s Subnet) int {
 	return rank
 }
 
-// regular is false for Local and Wavelength Zones.
+// regular reports whether a zone is an Availability Zone, and not a Local or Wavelength Zone.
 func (d *discovery) regular(zone string) bool {
 	return zone != "" && !slices.ContainsFunc(d.zones, func(z types.AvailabilityZone) bool {
 		return aws.ToString(z.ZoneName) == zone && aws.ToString(z.ZoneType) != "availability-zone"

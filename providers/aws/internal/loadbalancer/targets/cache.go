@@ -20,13 +20,13 @@ import (
 )
 
 const (
-	// A Node that joins makes every load balancer ask for every instance. What is
-	// not yet fit to be a target is read again sooner, but still once for them all.
-	settledLifetime   = time.Minute
-	unsettledLifetime = 5 * time.Second
+	// Instances are cached because a new Node makes every load balancer look up every
+	// instance. One that is not yet running or tagged has the shorter TTL.
+	readyTTL    = time.Minute
+	notReadyTTL = 5 * time.Second
 
-	// lagLimit is how long EC2 may take to show a new instance.
-	lagLimit = 5 * time.Minute
+	// maxVisibilityDelay is how long EC2 may take to show a new instance.
+	maxVisibilityDelay = 5 * time.Minute
 
 	parallelLookups = 4
 )
@@ -39,8 +39,9 @@ type Instance struct {
 	ClusterTagged  bool
 	SecurityGroups []string
 
-	// Lagging is true if EC2 may yet show it.
-	Lagging bool
+	// MayAppear is true if EC2 did not show the instance, but may still do so: its API
+	// is eventually consistent.
+	MayAppear bool
 }
 
 type entry struct {
@@ -50,9 +51,9 @@ type entry struct {
 
 func (e entry) fresh(now time.Time) bool {
 	if e.State == types.InstanceStateNameRunning && e.ClusterTagged {
-		return now.Sub(e.read) < settledLifetime
+		return now.Sub(e.read) < readyTTL
 	}
-	return now.Sub(e.read) < unsettledLifetime
+	return now.Sub(e.read) < notReadyTTL
 }
 
 // Cache shares instance lookups between the load balancers of a shard.
@@ -88,7 +89,8 @@ func (c *Cache) Lookup(ctx context.Context, run *reconcile.Run, ids []string) (m
 
 	instances := make(map[string]Instance, len(ids))
 	for _, id := range ids {
-		if e := c.entries[id]; e.fresh(start) {
+		e := c.entries[id]
+		if e.fresh(start) {
 			instances[id] = e.Instance
 		}
 	}
@@ -119,7 +121,7 @@ func (c *Cache) refresh(ctx context.Context, run *reconcile.Run, ids []string) e
 				if e.missingSince.IsZero() {
 					e.missingSince = now
 				}
-				e.Lagging = now.Sub(e.missingSince) < lagLimit
+				e.MayAppear = now.Sub(e.missingSince) < maxVisibilityDelay
 			}
 			c.entries[id] = e
 		}

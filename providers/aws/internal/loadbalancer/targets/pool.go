@@ -21,14 +21,14 @@ const BatchSize = 100
 // Pool holds the instances that may be targets of one load balancer.
 type Pool struct {
 	instances map[string]Instance
-	// wanted should be targets. Those in doubt stay if they are.
-	wanted, doubtful sets.Set[string]
-	// late should be targets as soon as EC2 shows them running.
-	late sets.Set[string]
+	// wanted should be targets. undecided are neither added nor removed.
+	wanted, undecided sets.Set[string]
+	// pending should be targets as soon as EC2 shows them running.
+	pending sets.Set[string]
 }
 
-// Select looks the Nodes up. Its Pool is safe to use even with an error: it
-// leaves the instances that could not be read as they are.
+// Select looks up the Nodes' instances. Its Pool is safe to use even with an error:
+// the instances that could not be read are undecided.
 func (c *Cache) Select(ctx context.Context, run *reconcile.Run, nodes providers.Targets) (*Pool, error) {
 	var owned, undecided []string
 	for _, node := range nodes.Owned {
@@ -46,32 +46,32 @@ func (c *Cache) Select(ctx context.Context, run *reconcile.Run, nodes providers.
 }
 
 func newPool(owned, undecided []string, instances map[string]Instance, vpc string) *Pool {
-	p := &Pool{instances: instances, wanted: sets.New[string](), doubtful: sets.New(undecided...), late: sets.New[string]()}
+	p := &Pool{instances: instances, wanted: sets.New[string](), undecided: sets.New(undecided...), pending: sets.New[string]()}
 	for _, id := range owned {
 		instance := instances[id]
 		switch {
 		case instance.State == "":
-			p.doubtful.Insert(id)
-			if instance.Lagging {
-				p.late.Insert(id)
+			p.undecided.Insert(id)
+			if instance.MayAppear {
+				p.pending.Insert(id)
 			}
 		case instance.ClusterTagged && (instance.VPC == vpc || instance.VPC == ""):
 			p.wanted.Insert(id)
 			if instance.State == types.InstanceStateNamePending {
-				p.late.Insert(id)
+				p.pending.Insert(id)
 			}
 		}
 	}
 	return p
 }
 
-// Diff returns the instances to add to the present targets, and to remove from
-// them. Those in doubt are added only if inherited from a target group that is
-// being replaced.
+// Diff returns the instances to add to the present targets, and to remove from them.
+// An undecided instance is added only if it is in inherited, the targets of a group
+// that is being replaced.
 func (p *Pool) Diff(kind model.Kind, present, inherited sets.Set[string]) (add, remove []string) {
-	add = sets.List(p.wanted.Union(p.doubtful.Intersection(inherited)).Difference(present))
+	add = sets.List(p.wanted.Union(p.undecided.Intersection(inherited)).Difference(present))
 	add = slices.DeleteFunc(add, func(id string) bool { return !accepts(kind, p.instances[id].State) })
-	return add, sets.List(present.Difference(p.wanted).Difference(p.doubtful))
+	return add, sets.List(present.Difference(p.wanted).Difference(p.undecided))
 }
 
 // accepts reports whether registering an instance in this state can succeed.
@@ -82,47 +82,49 @@ func accepts(kind model.Kind, state types.InstanceStateName) bool {
 	return state != types.InstanceStateNameShuttingDown && state != types.InstanceStateNameTerminated
 }
 
-// Awaited returns a RetryError if an instance that is not yet a target soon can be.
-func (p *Pool) Awaited(kind model.Kind, present sets.Set[string]) error {
-	late := slices.DeleteFunc(sets.List(p.late.Difference(present)), func(id string) bool {
+// PendingError returns a RetryError if an instance cannot be registered yet, but soon can be.
+func (p *Pool) PendingError(kind model.Kind, present sets.Set[string]) error {
+	pending := slices.DeleteFunc(sets.List(p.pending.Difference(present)), func(id string) bool {
 		return p.wanted.Has(id) && accepts(kind, p.instances[id].State)
 	})
-	if len(late) == 0 {
+	if len(pending) == 0 {
 		return nil
 	}
-	return api.NewRetryError("waiting for EC2 to show as running: "+reconcile.Some(late), reconcile.RetryDelay)
+	return api.NewRetryError("waiting for EC2 to show as running: "+reconcile.Summarize(pending), reconcile.RetryDelay)
 }
 
-// Reach holds the instances that a load balancer must be able to reach.
-type Reach struct {
+// Destinations are the instances that a load balancer must be able to reach.
+type Destinations struct {
 	Instances []Instance
-	// Incomplete is true if it also has targets of which nothing is known.
+	// Incomplete is true if it also has targets that could not be read.
 	Incomplete bool
 }
 
-// Reach returns the Reach of a load balancer that had these targets.
-func (p *Pool) Reach(present sets.Set[string]) Reach {
-	var reach Reach
-	for _, id := range sets.List(p.wanted.Union(p.doubtful.Intersection(present))) {
-		if instance := p.instances[id]; instance.State == "" {
-			reach.Incomplete = true
+// Destinations returns the Destinations of a load balancer whose current targets are present.
+func (p *Pool) Destinations(present sets.Set[string]) Destinations {
+	var destinations Destinations
+	for _, id := range sets.List(p.wanted.Union(p.undecided.Intersection(present))) {
+		instance := p.instances[id]
+		if instance.State == "" {
+			destinations.Incomplete = true
 		} else {
-			reach.Instances = append(reach.Instances, instance)
+			destinations.Instances = append(destinations.Instances, instance)
 		}
 	}
-	return reach
+	return destinations
 }
 
-// Register adds targets in batches. AWS fails a whole call for one instance that
-// it will not take, such as one that has just stopped, so such a batch is halved
-// until the rest are in. The refused ones are left for a retry.
+// Register adds targets in batches. AWS fails a whole call for one invalid instance,
+// such as one that has just stopped, so a failed batch is split until the valid ones
+// are registered. The invalid ones are retried later.
 func Register(run *reconcile.Run, where string, ids []string, register func(ids []string) error) error {
 	var refused []string
 	var reason error
 	var try func(ids []string) error
 	try = func(ids []string) error {
 		err := register(ids)
-		if code := cloud.Code(err); code != "InvalidTarget" && code != "InvalidInstance" {
+		code := cloud.Code(err)
+		if code != "InvalidTarget" && code != "InvalidInstance" {
 			return err
 		}
 		if len(ids) == 1 {
@@ -135,12 +137,12 @@ func Register(run *reconcile.Run, where string, ids []string, register func(ids 
 		return try(ids[len(ids)/2:])
 	}
 	for batch := range slices.Chunk(ids, BatchSize) {
-		if err := run.Change("register "+reconcile.Some(batch)+" with "+where, func() error { return try(batch) }); err != nil {
+		if err := run.Change("register "+reconcile.Summarize(batch)+" with "+where, func() error { return try(batch) }); err != nil {
 			return err
 		}
 	}
 	if len(refused) > 0 {
-		run.Postpone(api.NewRetryError(where+" refuses "+reconcile.Some(refused)+": "+reason.Error(), settledLifetime))
+		run.RecordError(api.NewRetryError(where+" refuses "+reconcile.Summarize(refused)+": "+reason.Error(), readyTTL))
 	}
 	return nil
 }

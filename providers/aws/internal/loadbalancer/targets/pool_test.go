@@ -23,7 +23,7 @@ func TestPool(t *testing.T) {
 		{name: "terminated", instance: Instance{State: "terminated", ClusterTagged: true}, stays: true},
 		{name: "untagged", instance: Instance{State: "running"}},
 		{name: "in another VPC", instance: Instance{State: "running", ClusterTagged: true, VPC: "other"}},
-		{name: "not yet shown", instance: Instance{Lagging: true}, stays: true, awaited: true},
+		{name: "not yet shown", instance: Instance{MayAppear: true}, stays: true, awaited: true},
 		{name: "unknown", stays: true},
 		{name: "undecided", instance: Instance{State: "running", ClusterTagged: true}, undecided: true, stays: true},
 	} {
@@ -36,7 +36,7 @@ func TestPool(t *testing.T) {
 			classic, _ := p.Diff(model.Classic, nil, nil)
 			network, _ := p.Diff(model.Network, nil, nil)
 			_, removed := p.Diff(model.Network, sets.New("i"), nil)
-			got := [...]bool{len(classic) == 1, len(network) == 1, len(removed) == 0, p.Awaited(model.Network, nil) != nil}
+			got := [...]bool{len(classic) == 1, len(network) == 1, len(removed) == 0, p.PendingError(model.Network, nil) != nil}
 			if want := [...]bool{test.classic, test.network, test.stays, test.awaited}; got != want {
 				t.Errorf("joins Classic, joins Network, stays, is awaited: got %v, want %v", got, want)
 			}

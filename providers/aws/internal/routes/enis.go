@@ -12,47 +12,49 @@ import (
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 )
 
-// codeNeedsInterface is how EC2 refuses the ID of an instance with several interfaces.
+// codeNeedsInterface is EC2's error code for the ID of an instance with several
+// network interfaces.
 const codeNeedsInterface = "InvalidInstanceID"
 
-// hop names an instance to EC2: by eni if that is set, or else by its own ID.
+// hop is a route's next hop: the interface eni if that is set, or else the instance.
 type hop struct{ instance, eni string }
 
-// primaries knows the primary interface of instances that have several. That
+// primaryENIs caches the primary interface of the instances that have several. That
 // never changes, so an entry cannot go stale.
-type primaries struct {
+type primaryENIs struct {
 	listLock *semaphore.Weighted
 
 	mu         sync.Mutex
 	byInstance map[string]string
 }
 
-// through makes a call with the instance's ID, as the stock CCM does, and so
-// needs no lookup and no further right. If EC2 wants an interface, it gets one.
-func (p *primaries) through(ctx context.Context, clients *cloud.Clients, vpc, instance string, call func(hop) error) error {
+// withHop makes a call with the instance's ID, as the stock CCM does, which needs no
+// lookup and no further IAM permission. If EC2 requires an interface, it repeats the
+// call with the primary one.
+func (p *primaryENIs) withHop(ctx context.Context, clients *cloud.Clients, vpc, instance string, call func(hop) error) error {
 	known := p.get(instance)
-	refusal := call(hop{instance: instance, eni: known})
-	if known != "" || cloud.Code(refusal) != codeNeedsInterface {
-		return refusal
+	callErr := call(hop{instance: instance, eni: known})
+	if known != "" || cloud.Code(callErr) != codeNeedsInterface {
+		return callErr
 	}
 	eni, err := p.find(ctx, clients, vpc, instance)
 	switch {
 	case err != nil:
 		return fmt.Errorf("find the primary network interface of %s: %w", instance, err)
 	case eni == "":
-		return refusal
+		return callErr
 	}
 	return call(hop{instance: instance, eni: eni})
 }
 
-func (p *primaries) get(instance string) string {
+func (p *primaryENIs) get(instance string) string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.byInstance[instance]
 }
 
 // find lists the whole VPC, so that one call serves all the Nodes that join together.
-func (p *primaries) find(ctx context.Context, clients *cloud.Clients, vpc, instance string) (string, error) {
+func (p *primaryENIs) find(ctx context.Context, clients *cloud.Clients, vpc, instance string) (string, error) {
 	if err := p.listLock.Acquire(ctx, 1); err != nil {
 		return "", err
 	}
@@ -76,10 +78,12 @@ func (p *primaries) find(ctx context.Context, clients *cloud.Clients, vpc, insta
 	return found[instance], nil
 }
 
-// primaryOf goes by the attachment, since EC2 lists interfaces in any order.
+// primaryOf finds the primary interface by its attachment, since EC2 lists
+// interfaces in any order.
 func primaryOf(interfaces []types.InstanceNetworkInterface) string {
 	for _, eni := range interfaces {
-		if a := eni.Attachment; a != nil && aws.ToInt32(a.DeviceIndex) == 0 && aws.ToInt32(a.NetworkCardIndex) == 0 {
+		a := eni.Attachment
+		if a != nil && aws.ToInt32(a.DeviceIndex) == 0 && aws.ToInt32(a.NetworkCardIndex) == 0 {
 			return aws.ToString(eni.NetworkInterfaceId)
 		}
 	}

@@ -10,9 +10,10 @@ import (
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 )
 
-// Memory makes up for the stock IAM policy, which cannot read the tags of load
-// balancers and target groups. The zero value is ready, and safe for concurrent use.
-type Memory struct {
+// TagCache remembers what tags would show, because the stock IAM policy cannot read
+// the tags of load balancers and target groups. The zero value is ready, and safe
+// for concurrent use.
+type TagCache struct {
 	tagsDenied atomic.Bool
 
 	mu       sync.Mutex
@@ -21,12 +22,13 @@ type Memory struct {
 }
 
 // ReadTags calls read, unless that was denied before. It reports whether the tags were read.
-func (m *Memory) ReadTags(read func() error) (bool, error) {
+func (m *TagCache) ReadTags(read func() error) (bool, error) {
 	if m.tagsDenied.Load() {
 		return false, nil
 	}
 	err := read()
-	if code := cloud.Code(err); code == "AccessDenied" || code == "AccessDeniedException" {
+	code := cloud.Code(err)
+	if code == "AccessDenied" || code == "AccessDeniedException" {
 		m.tagsDenied.Store(true)
 		return false, nil
 	}
@@ -34,14 +36,14 @@ func (m *Memory) ReadTags(read func() error) (bool, error) {
 }
 
 // Tags returns the tags last written to a load balancer.
-func (m *Memory) Tags(name string) map[string]string {
+func (m *TagCache) Tags(name string) map[string]string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.tags[name]
 }
 
 // SetTags records the tags that were written to a load balancer.
-func (m *Memory) SetTags(name string, tags map[string]string) {
+func (m *TagCache) SetTags(name string, tags map[string]string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.tags == nil {
@@ -51,7 +53,7 @@ func (m *Memory) SetTags(name string, tags map[string]string) {
 }
 
 // Detach records a target group that is about to lose its load balancer.
-func (m *Memory) Detach(name, arn string) {
+func (m *TagCache) Detach(name, arn string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.detached == nil {
@@ -61,14 +63,14 @@ func (m *Memory) Detach(name, arn string) {
 }
 
 // Detached reports whether Detach recorded a target group.
-func (m *Memory) Detached(name, arn string) bool {
+func (m *TagCache) Detached(name, arn string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.detached[name].Has(arn)
 }
 
 // Forget drops what is known of a load balancer that is gone.
-func (m *Memory) Forget(name string) {
+func (m *TagCache) Forget(name string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.tags, name)

@@ -17,10 +17,10 @@ import (
 	"github.com/multiccm/multiccm/providers/aws/internal/providerid"
 )
 
-// neighbours are the region's other load balancers. EC2 holds one copy of a rule
-// however many need it, so they are asked before one goes. Each listing is read
-// at most once, and only if a question needs it.
-type neighbours struct {
+// otherBalancers are the region's other load balancers. They can share a rule on a
+// Node's group, so they are checked before one is revoked. Each list is read at most
+// once, and only when needed.
+type otherBalancers struct {
 	run       *reconcile.Run
 	instances *targets.Cache
 
@@ -30,9 +30,9 @@ type neighbours struct {
 	subnets      func() (subnets.All, error)
 }
 
-func (f *Frontend) neighbours(ctx context.Context) *neighbours {
+func (f *Frontend) otherBalancers(ctx context.Context) *otherBalancers {
 	run := f.run
-	return &neighbours{
+	return &otherBalancers{
 		run: run, instances: f.instances,
 		classics: sync.OnceValues(func() ([]elbtypes.LoadBalancerDescription, error) {
 			all, err := run.Classics(ctx)
@@ -49,8 +49,8 @@ func (f *Frontend) neighbours(ctx context.Context) *neighbours {
 	}
 }
 
-// attach reports whether another load balancer has a group attached.
-func (n *neighbours) attach(id string) (bool, error) {
+// usesGroup reports whether another load balancer has a group attached.
+func (n *otherBalancers) usesGroup(id string) (bool, error) {
 	classics, err := n.classics()
 	if err != nil {
 		return false, err
@@ -60,15 +60,15 @@ func (n *neighbours) attach(id string) (bool, error) {
 		slices.ContainsFunc(networks, func(lb v2types.LoadBalancer) bool { return slices.Contains(lb.SecurityGroups, id) }), err
 }
 
-// spare takes the rules that others need out of an edit's revocations.
-func (n *neighbours) spare(ctx context.Context, e *edit, retired []group) error {
+// keepSharedRules removes from an edit's revocations the rules that others still need.
+func (n *otherBalancers) keepSharedRules(ctx context.Context, e *edit, obsolete []group) error {
 	var revoke []rule
 	for _, r := range e.revoke {
 		var needed bool
 		var err error
 		if owner, isHealth := strings.CutPrefix(r.description, healthMarker); isHealth {
-			needed, err = n.needCheck(ctx, e.group, r.permit, owner)
-		} else if r.group != "" && !contains(retired, r.group) {
+			needed, err = n.needHealthRule(ctx, e.group, r.ruleKey, owner)
+		} else if r.group != "" && !contains(obsolete, r.group) {
 			needed, err = n.needSource(ctx, e.group, r.group)
 		}
 		if err != nil {
@@ -82,8 +82,9 @@ func (n *neighbours) spare(ctx context.Context, e *edit, retired []group) error 
 	return nil
 }
 
-// needSource reports whether anything else in the source group may send to a Node's group.
-func (n *neighbours) needSource(ctx context.Context, nodeGroup, source string) (bool, error) {
+// needSource reports whether another load balancer or instance in the source group
+// may rely on the rule in nodeGroup.
+func (n *otherBalancers) needSource(ctx context.Context, nodeGroup, source string) (bool, error) {
 	classics, err := n.classics()
 	if err != nil {
 		return false, err
@@ -96,15 +97,16 @@ func (n *neighbours) needSource(ctx context.Context, nodeGroup, source string) (
 			}
 		}
 	}
-	if behind, err := n.anyBehind(ctx, nodeGroup, ids); behind || err != nil {
-		return behind, err
+	if inGroup, err := n.anyInGroup(ctx, nodeGroup, ids); inGroup || err != nil {
+		return inGroup, err
 	}
 	members, err := n.run.FilterInstances(ctx, "instance.group-id", []string{source})
 	return len(members) > 0, err
 }
 
-// needCheck reports whether a health rule is another load balancer's, or admits its checks.
-func (n *neighbours) needCheck(ctx context.Context, nodeGroup string, p permit, owner string) (bool, error) {
+// needHealthRule reports whether a health check rule belongs to another load
+// balancer, or lets another one's health checks in.
+func (n *otherBalancers) needHealthRule(ctx context.Context, nodeGroup string, p ruleKey, owner string) (bool, error) {
 	networks, err := n.networks()
 	if err != nil {
 		return false, err
@@ -123,7 +125,7 @@ func (n *neighbours) needCheck(ctx context.Context, nodeGroup string, p permit, 
 	return false, nil
 }
 
-func (n *neighbours) checks(ctx context.Context, lb v2types.LoadBalancer, nodeGroup string, p permit) (bool, error) {
+func (n *otherBalancers) checks(ctx context.Context, lb v2types.LoadBalancer, nodeGroup string, p ruleKey) (bool, error) {
 	groups, err := n.targetGroups()
 	if err != nil {
 		return false, err
@@ -141,18 +143,19 @@ func (n *neighbours) checks(ctx context.Context, lb v2types.LoadBalancer, nodeGr
 			ids = append(ids, aws.ToString(member.Id))
 		}
 	}
-	if behind, err := n.anyBehind(ctx, nodeGroup, ids); !behind || err != nil {
+	if inGroup, err := n.anyInGroup(ctx, nodeGroup, ids); !inGroup || err != nil {
 		return false, err
 	}
 	all, err := n.subnets()
 	return slices.ContainsFunc(lb.AvailabilityZones, func(z v2types.AvailabilityZone) bool { return all.Get(aws.ToString(z.SubnetId)).CIDR == p.cidr }), err
 }
 
-// anyBehind reports whether one of the instances is in a group, or may turn out to be.
-func (n *neighbours) anyBehind(ctx context.Context, nodeGroup string, ids []string) (bool, error) {
+// anyInGroup reports whether one of the instances is in nodeGroup. A new instance
+// that EC2 does not show yet counts as a member.
+func (n *otherBalancers) anyInGroup(ctx context.Context, nodeGroup string, ids []string) (bool, error) {
 	instances, err := n.instances.Lookup(ctx, n.run, slices.DeleteFunc(ids, func(id string) bool { return !providerid.IsInstance(id) }))
 	for _, instance := range instances {
-		if instance.Lagging || slices.Contains(instance.SecurityGroups, nodeGroup) {
+		if instance.MayAppear || slices.Contains(instance.SecurityGroups, nodeGroup) {
 			return true, nil
 		}
 	}
