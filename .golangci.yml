@@ -27,59 +27,172 @@ linters:
     usetesting:
       context-background: true
       context-todo: true
-    # Imports run one way: cmd, controllers, sharding, providers.
+    # Imports run one way, down this list:
+    #
+    #   cmd
+    #   internal/manager
+    #   controllers
+    #   internal/{deletion,dryrun,nodestate,serviceowner}
+    #   sharding
+    #   providers
+    #   the other packages in internal, which may use package providers for its types
+    #
+    # An import must pass every rule whose files match. A package is matched by its
+    # prefix, or exactly if it ends in "$". Tests may import anything.
+    # test/release/imports_test.go checks that each rule refuses what it should.
     depguard:
       rules:
-        providers:
-          files: ["**/providers/**", "!$test"]
-          deny:
-            - pkg: github.com/multiccm/multiccm/sharding
-              desc: providers sit below sharding
-            - pkg: github.com/multiccm/multiccm/controllers
-              desc: providers sit below the controllers
-        sharding:
-          files: ["**/sharding/**", "!$test"]
-          deny:
-            - pkg: github.com/multiccm/multiccm/controllers
-              desc: sharding sits below the controllers
+        # Only a backend imports a cloud SDK: everything else keeps to these libraries.
+        libraries:
+          list-mode: strict
+          files:
+            - $all
+            - "!$test"
+            - "!${config-path}/test/**"
+            - "!${config-path}/providers/{aws,oci,vsphere}/**"
+          allow:
+            - $gostd
+            - github.com/go-logr/logr
+            - github.com/joho/godotenv
+            - github.com/multiccm/multiccm/
+            - github.com/prometheus/client_golang/
+            - github.com/spf13/
+            - go.yaml.in/yaml/
+            - golang.org/x/
+            - google.golang.org/protobuf/
+            - gopkg.in/gcfg.v1
+            - gopkg.in/warnings.v0
+            - k8s.io/
+            - sigs.k8s.io/yaml
+
+        # Each rule below lists what its files may import of this module.
+        builtin:
+          list-mode: lax
+          files: ["${config-path}/cmd/multiccm/internal/builtin/*", "!$test"]
+          deny: &this-module
+            - pkg: github.com/multiccm/multiccm/
+              desc: see the order of imports in .golangci.yml
+          allow:
+            - github.com/multiccm/multiccm/providers
         cmd:
-          files: ["**/internal/**", "**/providers/**", "!**/cmd/multiccm/**", "!$test"]
-          deny:
-            - pkg: github.com/multiccm/multiccm/cmd
-              desc: cmd is the top layer
-        backends:
+          list-mode: lax
+          files: ["${config-path}/cmd/**", "!${config-path}/cmd/multiccm/internal/builtin/*", "!$test"]
+          deny: *this-module
+          allow:
+            - github.com/multiccm/multiccm/cmd/
+            - github.com/multiccm/multiccm/controllers
+            - github.com/multiccm/multiccm/internal/
+            - github.com/multiccm/multiccm/providers$
+            - github.com/multiccm/multiccm/sharding
+        manager:
+          list-mode: lax
+          files: ["${config-path}/internal/manager/**", "!$test"]
+          deny: *this-module
+          allow:
+            - github.com/multiccm/multiccm/controllers
+            - github.com/multiccm/multiccm/internal/
+            - github.com/multiccm/multiccm/providers$
+            - github.com/multiccm/multiccm/sharding
+        controllers:
+          list-mode: lax
+          files: ["${config-path}/controllers/**", "!$test"]
+          deny: *this-module
+          allow:
+            - github.com/multiccm/multiccm/controllers
+            - github.com/multiccm/multiccm/internal/
+            - github.com/multiccm/multiccm/providers$
+            - github.com/multiccm/multiccm/sharding
+        decisions:
+          list-mode: lax
+          files: ["${config-path}/internal/{deletion,dryrun,nodestate,serviceowner}/**", "!$test"]
+          deny: *this-module
+          allow:
+            - github.com/multiccm/multiccm/internal/
+            - github.com/multiccm/multiccm/providers$
+            - github.com/multiccm/multiccm/sharding
+        sharding:
+          list-mode: lax
+          files: ["${config-path}/sharding/**", "!$test"]
+          deny: *this-module
+          allow:
+            - github.com/multiccm/multiccm/internal/
+            - github.com/multiccm/multiccm/providers$
+            - github.com/multiccm/multiccm/sharding
+        # A new backend falls under this rule until it has one of its own.
+        providers:
+          list-mode: lax
+          files: ["${config-path}/providers/**", "!${config-path}/providers/{aws,oci,vsphere}/**", "!$test"]
+          deny: *this-module
+          allow:
+            - github.com/multiccm/multiccm/internal/
+            - github.com/multiccm/multiccm/providers$
+            - github.com/multiccm/multiccm/providers/internal/
+        aws:
+          list-mode: lax
+          files: ["${config-path}/providers/aws/**", "!$test"]
+          deny: *this-module
+          allow:
+            - github.com/multiccm/multiccm/internal/
+            - github.com/multiccm/multiccm/providers$
+            - github.com/multiccm/multiccm/providers/aws/
+            - github.com/multiccm/multiccm/providers/internal/
+        oci:
+          list-mode: lax
+          files: ["${config-path}/providers/oci/**", "!$test"]
+          deny: *this-module
+          allow:
+            - github.com/multiccm/multiccm/internal/
+            - github.com/multiccm/multiccm/providers$
+            - github.com/multiccm/multiccm/providers/internal/
+            - github.com/multiccm/multiccm/providers/oci/
+        vsphere:
+          list-mode: lax
+          files: ["${config-path}/providers/vsphere/**", "!$test"]
+          deny: *this-module
+          allow:
+            - github.com/multiccm/multiccm/internal/
+            - github.com/multiccm/multiccm/providers$
+            - github.com/multiccm/multiccm/providers/internal/
+            - github.com/multiccm/multiccm/providers/vsphere/
+        leaves:
+          list-mode: lax
           files:
-            - $all
+            - "${config-path}/internal/**"
+            - "!${config-path}/internal/{deletion,dryrun,manager,nodestate,serviceowner}/**"
             - "!$test"
-            - "!**/cmd/multiccm/**"
-            - "!**/providers/{aws,vsphere,oci,hosted}/**"
-            - "!**/test/harness/**"
-            - "!**/test/{e2e,bench,chaos,demo,tools}/**"
-          deny:
-            - {pkg: github.com/multiccm/multiccm/providers/aws, desc: only cmd and tests name a backend}
-            - {pkg: github.com/multiccm/multiccm/providers/vsphere, desc: only cmd and tests name a backend}
-            - {pkg: github.com/multiccm/multiccm/providers/oci, desc: only cmd and tests name a backend}
-            - {pkg: github.com/multiccm/multiccm/providers/hosted, desc: only cmd and tests name a backend}
-        cloud-sdks:
+          deny: *this-module
+          allow:
+            - github.com/multiccm/multiccm/internal/
+            - github.com/multiccm/multiccm/providers$
+
+        # internal holds packages of three levels. These two rules narrow it for the levels below.
+        below-manager:
+          list-mode: lax
           files:
-            - $all
-            - "!**/providers/{aws,vsphere,oci}/**"
-            - "!**/test/harness/**"
-            - "!**/test/{e2e,bench,chaos,demo}/**"
-          deny:
-            - {pkg: github.com/aws/, desc: only backends and the harness use a cloud SDK}
-            - {pkg: github.com/vmware/govmomi, desc: only backends and the harness use a cloud SDK}
-            - {pkg: github.com/oracle/oci-go-sdk, desc: only backends and the harness use a cloud SDK}
-        harness:
-          files:
-            - $all
+            - "${config-path}/{controllers,internal/deletion,internal/dryrun,internal/nodestate,internal/serviceowner}/**"
             - "!$test"
-            - "!**/test/harness/**"
-            - "!**/providers/providertest/**"
-            - "!**/test/{e2e,bench,chaos,demo}/**"
           deny:
-            - {pkg: github.com/multiccm/multiccm/test/harness, desc: the harness is not part of the product}
-            - {pkg: sigs.k8s.io/controller-runtime, desc: it is here for envtest alone}
+            - pkg: github.com/multiccm/multiccm/internal/manager
+              desc: only cmd imports the manager
+        only-leaves:
+          list-mode: lax
+          files:
+            - "${config-path}/{internal,providers,sharding}/**"
+            - "!${config-path}/internal/{deletion,dryrun,manager,nodestate,serviceowner}/**"
+            - "!$test"
+          deny:
+            - pkg: github.com/multiccm/multiccm/internal/
+              desc: sharding and all below it may import only the leaves of internal
+          allow:
+            - github.com/multiccm/multiccm/internal/inputs
+            - github.com/multiccm/multiccm/internal/metrics
+            - github.com/multiccm/multiccm/internal/nodeinfo
+            - github.com/multiccm/multiccm/internal/notify
+            - github.com/multiccm/multiccm/internal/panics
+            - github.com/multiccm/multiccm/internal/printable
+            - github.com/multiccm/multiccm/internal/shapes
+            - github.com/multiccm/multiccm/internal/shardstatus
+            - github.com/multiccm/multiccm/internal/version
   exclusions:
     presets:
       - std-error-handling
