@@ -49,9 +49,10 @@ lint: ## Run gofmt, go vet and golangci-lint.
 test: tools build test-race ## Run all tests. PKGS and TESTFLAGS narrow the main pass.
 	MULTICCM_BINARY='$(BINARY)' go test -count=1 $(TESTFLAGS) $(PKGS)
 
-generate: ## Rewrite the reference pages and the chart's snapshot.
+generate: ## Rewrite the reference pages, and the chart's schema and snapshot.
 	@hack/tools.sh install helm
-	UPDATE_GOLDEN=1 go test -count=1 -run 'IsCurrent$$' ./cmd/... ./internal/metrics ./providers/aws/internal/loadbalancer/model ./test/release
+	UPDATE_GOLDEN=1 go test -count=1 -run 'IsCurrent$$' ./cmd/... ./internal/metrics ./providers/...
+	UPDATE_GOLDEN=1 go test -count=1 -run 'IsCurrent$$' ./test/release
 
 test-race: tools ## Run the tests of RACE_PKGS under the race detector.
 	CGO_ENABLED=1 go test -race -count=1 $(TESTFLAGS) $(RACE_PKGS)
