@@ -60,6 +60,15 @@ type ChangeFeed interface {
 	WatchMachines(ctx context.Context, changed func(id string))
 }
 
+// ScopeChecker is an optional part of a Backend. Credentials that have lost their
+// rights show no machine at all, and the deletion brake holds while that may be
+// so. Without a ScopeChecker, only the machines of other Nodes can disprove it.
+type ScopeChecker interface {
+	// ShowsAnyMachine asks the cloud whether the credentials can see at least one
+	// machine in scope, of any cluster and in any state. It is cheap.
+	ShowsAnyMachine(ctx context.Context, scope string) (bool, error)
+}
+
 // TermFollower is an optional part of a Backend that has work of its own, which
 // must run on no standby and in no dry run.
 type TermFollower interface {

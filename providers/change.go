@@ -18,4 +18,8 @@ type Target struct {
 
 	// ID is what Type.ParseID made of its providerID, and empty if it has none.
 	ID string
+
+	// Missing is true for a Node that has the shard's owner record, but whose
+	// machine the shard does not find. Such a Node is among Targets.Undecided.
+	Missing bool
 }

@@ -16,7 +16,9 @@ type LoadBalancerProvider interface {
 // LoadBalancers serves the Services of one shard. Calls for one Service never
 // overlap; those for different Services do. Each gets its own copy of the
 // Service, and may be repeated after a failure at any point. An error that wraps
-// a RetryError of k8s.io/cloud-provider/api is retried after its delay.
+// a RetryError of k8s.io/cloud-provider/api is retried after its delay, and
+// counts as a failure once the wait has lasted. A call that hangs must hold no
+// lock that the calls for other Services need.
 type LoadBalancers interface {
 	// Validate returns every reason why the Service cannot be served as it is
 	// written, each with the key at fault and the values allowed. It is pure.
@@ -42,12 +44,41 @@ type LoadBalancers interface {
 	Delete(ctx context.Context, service *v1.Service, apply Apply) error
 }
 
-// Inventory is an optional part of LoadBalancers that are known by their
-// Service's name. What it lists for a Service that is gone, or that no longer
-// wants a load balancer, is passed to Delete, with a Service that has only that name.
+// Inventory is an optional part of LoadBalancers. With it the controller finds
+// what is left of a Service that no longer exists, or no longer wants a load
+// balancer: a request can reach the cloud after its sender has died.
 type Inventory interface {
-	// Services lists those for which the cloud has any object of this cluster's.
-	Services(ctx context.Context) ([]types.NamespacedName, error)
+	// List returns the load balancers, whole or in part, that have this cluster's
+	// name or ID. It leaves out those that have another cluster's ID.
+	List(ctx context.Context) ([]LoadBalancer, error)
+}
+
+// LoadBalancer is what a cloud has for one Service.
+//
+// If no Service needs it and it is Proven, the controller passes it to Delete as
+// a Service that has only this name and UID. If it is not Proven, it is reported.
+type LoadBalancer struct {
+	// Name is what an operator would look for in the cloud's console.
+	Name string
+
+	Service types.NamespacedName
+
+	// UID is the Service's. It is empty if unknown, and if a new Service of the
+	// same name would take the load balancer over.
+	UID types.UID
+
+	// Addresses are the IP addresses and host names that a Service's status would show.
+	Addresses []string
+
+	// Proven is true if it has Options.ClusterID.
+	Proven bool
+}
+
+// NodeLabelUser is an optional part of LoadBalancers whose targets depend on the
+// labels of Nodes. A change of any other label causes no call.
+type NodeLabelUser interface {
+	// NodeLabels returns the keys that matter for a Service, valid or not. It is pure.
+	NodeLabels(service *v1.Service) []string
 }
 
 // Targets are the Nodes of a load balancer. Any other Node is removed from it.
@@ -55,7 +86,8 @@ type Targets struct {
 	// Owned are the shard's own Nodes, in order of name.
 	Owned []Target
 
-	// Undecided may yet turn out to be the shard's. Those that are targets stay,
-	// with what lets the load balancer reach them, and none is added.
+	// Undecided are neither proven to be the shard's nor to be another's. Those
+	// that are targets stay, with what lets the load balancer reach them, and none
+	// is added. One without an ID can be recognised only by its name and addresses.
 	Undecided []Target
 }

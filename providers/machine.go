@@ -92,12 +92,17 @@ type Machine struct {
 	// is stored on the Node, so its format can never change.
 	Handle string
 
-	// Addresses are in the order that the Node should list them.
+	// Addresses are in the order that the Node should list them. A backend that
+	// leaves some of the machine's addresses out must still list the kubelet's
+	// --node-ip and the Node's current InternalIP, if the machine has them.
 	Addresses []v1.NodeAddress
 
 	// InstanceType, Zone, Region and Labels are needed if Query.Initialize is set.
 	InstanceType, Zone, Region string
 	Labels                     map[string]string
+
+	// Annotations are added to a Node that lacks them, whether or not it is new.
+	Annotations map[string]string
 
 	// Incomplete says why a machine that does exist cannot initialise its Node
 	// yet, such as a guest that has reported no address.

@@ -8,13 +8,21 @@ import (
 	"k8s.io/utils/clock"
 )
 
-// Options is what a shard gives its backend. Every field but ConfigPath is set.
+// Options is what a shard gives its backend. Every field but ConfigPath and
+// Previous is set.
 type Options struct {
 	// Shard is the name of the shard.
 	Shard string
 
 	// ClusterName is the value of --cluster-name.
 	ClusterName string
+
+	// ClusterID returns an identity that no other cluster has. ClusterName is
+	// none, since many clusters keep its default. Mark new cloud objects with it.
+	// It is empty if the shard's role does not allow reading it, and then proves
+	// nothing. A cluster that is restored from a backup may have a new one.
+	// The first call asks the API server, so Type.New must not make it.
+	ClusterID func(ctx context.Context) (string, error)
 
 	// ConfigPath names the shard's file, and is empty if none was given.
 	ConfigPath string
@@ -29,6 +37,14 @@ type Options struct {
 	// one feature, while the rest of the shard runs.
 	Disable func(feature string, cause error)
 
+	// Previous is the backend that this one replaces after a reload, or nil. It
+	// may be used during Type.New only.
+	Previous Backend
+
+	// KeepPrevious reports that a part of the configuration is faulty, so that
+	// one feature goes on with the settings that it had in Previous.
+	KeepPrevious func(feature string, cause error)
+
 	// Guard must wrap the transport of every HTTP client that talks to the
 	// cloud. It counts calls, and refuses writes unless the shard holds its Lease.
 	Guard func(next http.RoundTripper, classify func(*http.Request) Call) http.RoundTripper
@@ -38,8 +54,8 @@ type Options struct {
 	// change and it is cheap, so ask on every use.
 	AdmitScope func(endpoint, scope string) error
 
-	// Kube reaches the API server as the shard. It lists only the shard's own
-	// Nodes, writes to no other, deletes none, and writes only during a term.
+	// Kube reaches the API server as the shard. It writes only during a term, to
+	// no Node but the shard's own, and deletes none.
 	Kube *rest.Config
 
 	// Clock is the backend's source of time.

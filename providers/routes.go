@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // ErrTableFull marks a route that its table's quota has no room for.
@@ -16,17 +18,29 @@ type RouteProvider interface {
 }
 
 // Routes sends each Node's pod traffic to its machine. Which routes to create
-// and delete is the controller's decision. It makes several changes at once.
+// and delete is the controller's decision. It makes several changes at once,
+// and calls Tables while some are in flight, but never two for one destination
+// in one table. A call that hangs must hold no lock that the others need.
 type Routes interface {
 	// Tables returns every table that needs the cluster's routes, with all the
 	// routes that it has, whoever made them. Having no table is an error.
 	Tables(ctx context.Context) ([]RouteTable, error)
 
-	// Create adds a route to a table that has none for the destination.
+	// Create adds a route to a table that has none for the destination. It
+	// returns nil only once the route is in effect.
 	Create(ctx context.Context, table string, destination netip.Prefix, target Target, apply Apply) error
 
 	// Delete removes a route that Tables returned. It is no error if it is gone.
 	Delete(ctx context.Context, table string, route Route, apply Apply) error
+}
+
+// RouteUpdater is an optional part of Routes that can change a route in place.
+// Without it, the controller deletes the route and creates another.
+type RouteUpdater interface {
+	// Update makes a route that Tables returned lead to target, and marks it as
+	// Create would. The controller also calls it to get a route Tagged that only
+	// has the cluster's name. It returns nil only once the route is in effect.
+	Update(ctx context.Context, table string, route Route, target Target, apply Apply) error
 }
 
 // RouteTable is a set of routes. Several may have one destination.
@@ -51,12 +65,28 @@ type Route struct {
 	// when the Node no longer has them all.
 	Addresses []string
 
-	// Tagged is true if the route itself is marked as this cluster's.
+	// Tagged is true if the route itself has Options.ClusterID.
 	Tagged bool
+
+	// NameOnly is true if the route has this cluster's name but not its ID, so
+	// that it may be another cluster's. Node then proves nothing. The route counts
+	// as the shard's only if one of its Nodes has NodeUID, or all of Addresses.
+	NameOnly bool
+
+	// NodeUID is that of the Node for which the route was made, if it is recorded.
+	NodeUID types.UID
 
 	// ClusterMachine is true if Machine or Node is marked as this cluster's.
 	ClusterMachine bool
 
 	// Blackhole is true if the cloud says that the route leads nowhere.
 	Blackhole bool
+
+	// Pending is true while the cloud has stored the route but is not known to
+	// have put it into effect. The controller lists the routes again soon.
+	Pending bool
+
+	// Failure is why the cloud could not put the route into effect. The controller
+	// replaces or updates such a route.
+	Failure error
 }

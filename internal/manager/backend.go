@@ -2,6 +2,8 @@ package manager
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"sync"
@@ -33,6 +35,9 @@ type backend struct {
 	// disabled maps each feature that bad configuration has turned off to the cause.
 	disabled map[string]string
 
+	// partialError is set if a feature runs on the settings of an older configuration.
+	partialError error
+
 	// reprobe asks for a probe ahead of the schedule.
 	reprobe notify.Trigger
 
@@ -50,6 +55,9 @@ type backendEnv struct {
 	inputs providers.Inputs
 	warn   func(message string)
 	guard  func(next http.RoundTripper, classify func(*http.Request) providers.Call) http.RoundTripper
+
+	// previous is the backend that the new one would replace, or nil.
+	previous providers.Backend
 
 	// kube must be fenced.
 	kube *rest.Config
@@ -72,18 +80,26 @@ func newBackend(ctx context.Context, config Config, shard ShardConfig, env backe
 		disabled:  map[string]string{},
 		reprobe:   notify.NewTrigger(),
 	}
-	var err error
+	clusterID, err := clusterIDReader(env.kube)
+	if err != nil {
+		return nil, err
+	}
 	b.Backend, err = shard.Type.New(ctx, providers.Options{
 		Shard:       string(shard.Name),
 		ClusterName: config.ClusterName,
+		ClusterID:   clusterID,
 		ConfigPath:  shard.ConfigPath,
 		Inputs:      env.inputs,
 		Warn:        env.warn,
 		Disable:     func(feature string, cause error) { b.disabled[feature] = abridge(cause.Error()) },
-		Guard:       env.guard,
-		AdmitScope:  b.endpoints.admit,
-		Kube:        confined(env.kube, shard.Name, b.relationTo),
-		Clock:       config.Clock,
+		Previous:    env.previous,
+		KeepPrevious: func(feature string, cause error) {
+			b.partialError = errors.Join(b.partialError, fmt.Errorf("%s keeps its previous settings: %w", feature, cause))
+		},
+		Guard:      env.guard,
+		AdmitScope: b.endpoints.admit,
+		Kube:       confined(env.kube, shard.Name, b.relationTo),
+		Clock:      config.Clock,
 	})
 	if err != nil {
 		return nil, err

@@ -32,6 +32,9 @@ func RecoverPanics(t providers.Type) providers.Type {
 	}
 	safe.New = func(ctx context.Context, opts providers.Options) (providers.Backend, error) {
 		return recoverValue(func() (providers.Backend, error) {
+			if previous, ok := opts.Previous.(safeBackend); ok {
+				opts.Previous = previous.backend
+			}
 			backend, err := t.New(ctx, opts)
 			if err != nil {
 				return nil, err

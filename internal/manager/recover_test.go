@@ -6,8 +6,6 @@ import (
 	"net/netip"
 	"testing"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/providertest"
@@ -33,8 +31,8 @@ func (brokenBackend) Tagger() (providers.Tagger, bool) { return brokenTagger{}, 
 func (brokenBackend) LoadBalancers() (providers.LoadBalancers, bool) {
 	return brokenLoadBalancers{}, true
 }
-func (brokenLoadBalancers) Services(context.Context) ([]types.NamespacedName, error) { panic("bug") }
-func (brokenTagger) Receipt() (key, value string)                                    { return "key", "value" }
+func (brokenLoadBalancers) List(context.Context) ([]providers.LoadBalancer, error) { panic("bug") }
+func (brokenTagger) Receipt() (key, value string)                                  { return "key", "value" }
 
 func openSafely(t *testing.T, backend providers.Backend) (safeBackend, error) {
 	t.Helper()
@@ -67,7 +65,7 @@ func TestEveryPanicOfABackendBecomesAnError(t *testing.T) {
 		"Ensure":        errorOf(loadBalancers.Ensure(ctx, nil, providers.Targets{}, nil)),
 		"UpdateTargets": loadBalancers.UpdateTargets(ctx, nil, providers.Targets{}, nil),
 		"Delete":        loadBalancers.Delete(ctx, nil, nil),
-		"Services":      errorOf(loadBalancers.(providers.Inventory).Services(ctx)),
+		"List":          errorOf(loadBalancers.(providers.Inventory).List(ctx)),
 		"Tag":           tagger.Tag(ctx, []string{"a", "b"}, nil)[1],
 		"Untag":         tagger.Untag(ctx, []string{"a", "b"}, nil)[1],
 		"Endpoints":     errorOf(openSafely(t, struct{ providers.Backend }{})),

@@ -33,13 +33,18 @@ const (
 // current one. If that fails, the current one stays.
 func (s *shard) load(ctx context.Context) error {
 	s.inputs = inputs.NewTracker(s.manager.client.CoreV1())
+	var replaced providers.Backend
+	if current := s.currentBackend(); current != nil {
+		replaced = current.Backend
+	}
 	b, err := newBackend(ctx, s.manager.Config, s.ShardConfig, backendEnv{
-		inputs: s.inputs,
-		warn:   func(message string) { s.warn(ctx, reasonConfigWarning, message) },
-		guard:  s.guard,
-		kube:   s.kube,
-		node:   s.manager.caches.Node,
-		peers:  s.manager.peers,
+		previous: replaced,
+		inputs:   s.inputs,
+		warn:     func(message string) { s.warn(ctx, reasonConfigWarning, message) },
+		guard:    s.guard,
+		kube:     s.kube,
+		node:     s.manager.caches.Node,
+		peers:    s.manager.peers,
 	})
 	s.metrics.ConfigValid.Set(metrics.Flag(err == nil))
 	s.mu.Lock()

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
@@ -53,6 +52,14 @@ func (b safeBackend) WatchMachines(ctx context.Context, changed func(id string))
 	_ = recoverCall(func() { feed.WatchMachines(ctx, changed) }) // The caller starts it again.
 }
 
+func (b safeBackend) ShowsAnyMachine(ctx context.Context, scope string) (bool, error) {
+	checker, ok := b.backend.(providers.ScopeChecker)
+	if !ok {
+		return false, nil
+	}
+	return recoverValue(func() (bool, error) { return checker.ShowsAnyMachine(ctx, scope) })
+}
+
 func (b safeBackend) BeginTerm(ctx context.Context) error {
 	follower, ok := b.backend.(providers.TermFollower)
 	if !ok {
@@ -66,6 +73,9 @@ func (b safeBackend) Routes() (safe providers.Routes, offered bool) {
 		_ = recoverCall(func() {
 			if routes, ok := provider.Routes(); ok {
 				safe = safeRoutes{routes}
+				if updater, ok := routes.(providers.RouteUpdater); ok {
+					safe = safeRouteUpdater{safeRoutes{routes}, updater}
+				}
 			}
 		})
 	}
@@ -109,6 +119,15 @@ func (r safeRoutes) Delete(ctx context.Context, table string, route providers.Ro
 	return panics.Recover(func() error { return r.routes.Delete(ctx, table, route, apply) })
 }
 
+type safeRouteUpdater struct {
+	safeRoutes
+	updater providers.RouteUpdater
+}
+
+func (r safeRouteUpdater) Update(ctx context.Context, table string, route providers.Route, target providers.Target, apply providers.Apply) error {
+	return panics.Recover(func() error { return r.updater.Update(ctx, table, route, target, apply) })
+}
+
 type safeLoadBalancers struct{ loadBalancers providers.LoadBalancers }
 
 func (l safeLoadBalancers) Validate(service *v1.Service) error {
@@ -131,12 +150,20 @@ func (l safeLoadBalancers) Delete(ctx context.Context, service *v1.Service, appl
 	return panics.Recover(func() error { return l.loadBalancers.Delete(ctx, service, apply) })
 }
 
-func (l safeLoadBalancers) Services(ctx context.Context) ([]types.NamespacedName, error) {
+func (l safeLoadBalancers) List(ctx context.Context) ([]providers.LoadBalancer, error) {
 	inventory, ok := l.loadBalancers.(providers.Inventory)
 	if !ok {
 		return nil, nil
 	}
-	return recoverValue(func() ([]types.NamespacedName, error) { return inventory.Services(ctx) })
+	return recoverValue(func() ([]providers.LoadBalancer, error) { return inventory.List(ctx) })
+}
+
+func (l safeLoadBalancers) NodeLabels(service *v1.Service) []string {
+	user, ok := l.loadBalancers.(providers.NodeLabelUser)
+	if !ok {
+		return nil
+	}
+	return recoverOr(nil, func() []string { return user.NodeLabels(service) })
 }
 
 type safeTagger struct {

@@ -47,13 +47,17 @@ func NewOptions(t testing.TB, configPath string) *Shard {
 	s.Options = providers.Options{
 		Shard:       "test",
 		ClusterName: "kubernetes",
+		ClusterID:   func(context.Context) (string, error) { return "7c1e5a52-93d4-4b0e-8f26-d1a6b3c04e79", nil },
 		ConfigPath:  configPath,
 		Inputs:      shardInputs{s},
 		Warn:        func(message string) { s.locked(func() { s.warnings = append(s.warnings, message) }) },
 		Disable:     func(feature string, cause error) { s.locked(func() { s.disabled[feature] = cause }) },
-		Guard:       s.guard,
-		AdmitScope:  s.admitScope,
-		Clock:       clock.RealClock{},
+		KeepPrevious: func(feature string, cause error) {
+			s.Options.Warn(feature + " keeps its previous settings: " + cause.Error())
+		},
+		Guard:      s.guard,
+		AdmitScope: s.admitScope,
+		Clock:      clock.RealClock{},
 		Kube: &rest.Config{Host: "http://providertest.invalid", Transport: transport(func(*http.Request) (*http.Response, error) {
 			return nil, errors.New("providertest: there is no API server")
 		})},

@@ -33,9 +33,9 @@ func (c *Controller) keepSweeping(ctx context.Context, inventory providers.Inven
 }
 
 func (c *Controller) findSuspects(ctx context.Context, inventory providers.Inventory) error {
-	names, err := inventory.Services(ctx)
-	for _, name := range names {
-		if key := name.String(); !concerns(c.Services.get(key)) {
+	listed, err := inventory.List(ctx)
+	for _, loadBalancer := range listed {
+		if key := loadBalancer.Service.String(); loadBalancer.Proven && !concerns(c.Services.get(key)) {
 			c.suspects.Store(key, true)
 			c.queue.Add(key)
 		}

@@ -107,8 +107,8 @@ func (b *balancers) Delete(ctx context.Context, service *v1.Service, apply provi
 	return b.newRun(service, apply).delete(ctx)
 }
 
-// Services implements providers.Inventory.
-func (b *balancers) Services(ctx context.Context) ([]types.NamespacedName, error) {
+// List implements providers.Inventory.
+func (b *balancers) List(ctx context.Context) ([]providers.LoadBalancer, error) {
 	found := map[types.NamespacedName]bool{}
 	r := &run{balancers: b, selects: func(ts tags) bool {
 		namespace, name, _ := strings.Cut(ts.get(serviceScope), "/")
@@ -121,5 +121,9 @@ func (b *balancers) Services(ctx context.Context) ([]types.NamespacedName, error
 		return nil, err
 	}
 	err := r.readAllocations(ctx)
-	return slices.Collect(maps.Keys(found)), err
+	var listed []providers.LoadBalancer
+	for service := range found {
+		listed = append(listed, providers.LoadBalancer{Name: service.String(), Service: service, Proven: true})
+	}
+	return listed, err
 }

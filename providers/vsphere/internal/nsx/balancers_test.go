@@ -77,9 +77,9 @@ func TestTheStockCPIsObjectsAreAdoptedAndOthersLeftAlone(t *testing.T) {
 	}
 	exists, err := f.balancers.Exists(t.Context(), service)
 	f.must(err)
-	names, err := f.balancers.Services(t.Context())
+	listed, err := f.balancers.List(t.Context())
 	f.must(err)
-	f.expect("what is found", []string{fmt.Sprint(exists, names), f.ensure(service, owning(1))}, "true [shop/web]", "203.0.113.7")
+	f.expect("what is found", []string{fmt.Sprint(exists, len(listed), listed[0].Service), f.ensure(service, owning(1))}, "true 1 shop/web", "203.0.113.7")
 	f.expect("writes", f.Writes())
 
 	f.ensure(service, owning(1, 2))
