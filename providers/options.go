@@ -65,7 +65,7 @@ type Options struct {
 // Inputs reads what a backend is built from, and remembers it, so that the
 // shard is rebuilt when any of it changes or, if it was absent, appears.
 type Inputs interface {
-	// File returns a file's content. It refuses files over 1 MiB.
+	// File returns a file's content. It refuses files over 1 MiB, pipes and devices.
 	File(path string) ([]byte, error)
 
 	// Directory returns the files of a directory by name, as a mounted Secret

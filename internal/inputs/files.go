@@ -7,13 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
 
 const (
-	maxFileSize = 1 << 20
-
 	// kubeletDataLink points to the current version of a mounted Secret or
 	// ConfigMap. The kubelet updates the volume by replacing this one link.
 	kubeletDataLink = "..data"
@@ -21,13 +20,20 @@ const (
 	maxDirectoryReads = 100
 )
 
-var errNotRegular = errors.New("not a regular file")
+var (
+	errDirectory = errors.New("is a directory, not a regular file")
+	// A pipe may block for ever, and a device may never end.
+	errSpecial = errors.New("is a pipe, socket or device, not a regular file")
+)
 
-// ReadFile returns the content of a regular file of at most 1 MiB. The error
-// wraps fs.ErrNotExist if there is no such file.
-func ReadFile(path string) ([]byte, error) {
+// ReadFile returns the content of a regular file of at most MaxFileSize. The
+// error wraps fs.ErrNotExist if there is no such file.
+func ReadFile(path string) ([]byte, error) { return ReadFileUpTo(path, MaxFileSize) }
+
+// ReadFileUpTo is ReadFile with another size limit.
+func ReadFileUpTo(path string, limit int) ([]byte, error) {
 	// Opening a device can have effects of its own, so look first.
-	if err := checkFile(path); err != nil {
+	if err := checkFile(path, limit); err != nil {
 		return nil, err
 	}
 	// O_NONBLOCK and the limit cover a file that has changed since the check.
@@ -35,33 +41,47 @@ func ReadFile(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	content, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	content, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
 	if err := errors.Join(err, file.Close()); err != nil {
 		return nil, err
 	}
-	if len(content) > maxFileSize {
-		return nil, fileTooLarge(path)
+	if len(content) > limit {
+		return nil, fmt.Errorf("%s %w", path, SizeError(limit))
 	}
 	return content, nil
 }
 
-func checkFile(path string) error {
+// CheckFiles applies ReadFile's limits to files that a library opens itself. It
+// leaves a missing or unreadable file to that library, and allows /dev/null,
+// which people give to mean "none".
+func CheckFiles(paths ...string) error {
+	for _, path := range paths {
+		if err := checkFile(path, MaxFileSize); Refused(path, err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Refused reports whether an error of ReadFile means that path must not be
+// passed on to a library either.
+func Refused(path string, err error) bool {
+	return errors.Is(err, ErrLimit) || errors.Is(err, errSpecial) && path != os.DevNull
+}
+
+func checkFile(path string, limit int) error {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
 		return err
 	case info.IsDir():
-		return fmt.Errorf("%s is a directory, %w", path, errNotRegular)
+		return fmt.Errorf("%s %w", path, errDirectory)
 	case !info.Mode().IsRegular():
-		return fmt.Errorf("%s is a pipe, socket or device, %w", path, errNotRegular)
-	case info.Size() > maxFileSize:
-		return fileTooLarge(path)
+		return fmt.Errorf("%s %w", path, errSpecial)
+	case info.Size() > int64(limit):
+		return fmt.Errorf("%s %w", path, SizeError(limit))
 	}
 	return nil
-}
-
-func fileTooLarge(path string) error {
-	return fmt.Errorf("%s is larger than the limit of 1 MiB", path)
 }
 
 // ReadDirectory returns the regular files of a directory by name. It follows
@@ -94,23 +114,44 @@ func currentVersion(path string) string {
 }
 
 func readEntries(dir string) (map[string][]byte, error) {
-	entries, err := os.ReadDir(dir)
+	names, err := listDirectory(dir)
 	if err != nil {
 		return nil, err
 	}
-	files := make(map[string][]byte, len(entries))
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), ".") {
+	files, size := make(map[string][]byte, len(names)), 0
+	for _, name := range names {
+		if strings.HasPrefix(name, ".") {
 			continue
 		}
-		content, err := ReadFile(filepath.Join(dir, entry.Name()))
-		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errNotRegular) {
+		content, err := ReadFile(filepath.Join(dir, name))
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errDirectory) || errors.Is(err, errSpecial) {
 			continue
 		}
 		if err != nil {
 			return nil, err
 		}
-		files[entry.Name()] = content
+		files[name] = content
+		size += len(content)
+		if size > maxDirectorySize {
+			return nil, fmt.Errorf("%s %w", dir, SizeError(maxDirectorySize))
+		}
 	}
 	return files, nil
+}
+
+// listDirectory returns sorted names. Unlike os.ReadDir, it stops at the limit.
+func listDirectory(path string) ([]string, error) {
+	dir, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	names, err := dir.Readdirnames(maxKeys + 1)
+	if errors.Is(err, io.EOF) {
+		err = nil // It is empty.
+	}
+	if len(names) > maxKeys {
+		err = fmt.Errorf("%s %w", path, LimitError(maxKeys, "entries"))
+	}
+	slices.Sort(names)
+	return names, errors.Join(err, dir.Close())
 }

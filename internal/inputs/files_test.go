@@ -89,6 +89,33 @@ func TestReadDirectoryRefuses(t *testing.T) {
 	}
 }
 
+func TestReadDirectoryHasLimits(t *testing.T) {
+	for want, tc := range map[string]struct{ files, size int }{"2000 entries": {2000, 1}, "8 MiB": {8, 1 << 20}} {
+		dir := t.TempDir()
+		for i := range tc.files {
+			setUp(t, sparseFile(filepath.Join(dir, strconv.Itoa(i)), int64(tc.size)))
+		}
+		if files, err := inputs.ReadDirectory(dir); err != nil || len(files) != tc.files {
+			t.Errorf("at the limit of %s: %d files and %v", want, len(files), err)
+		}
+		setUp(t, sparseFile(filepath.Join(dir, "more"), 1))
+		if _, err := inputs.ReadDirectory(dir); err == nil || err.Error() != dir+" exceeds the limit of "+want {
+			t.Errorf("beyond the limit of %s: %v", want, err)
+		}
+	}
+}
+
+func TestCheckFilesRefusesOnlyWhatCouldStallALibrary(t *testing.T) {
+	dir := t.TempDir()
+	large, pipe := filepath.Join(dir, "large"), filepath.Join(dir, "pipe")
+	setUp(t, sparseFile(large, 1<<20+1), syscall.Mkfifo(pipe, 0o600))
+	for path, refused := range map[string]bool{large: true, pipe: true, "": false, dir: false, dir + "/absent": false, os.DevNull: false} {
+		if err := inputs.CheckFiles(path); (err != nil) != refused {
+			t.Errorf("CheckFiles(%q) = %v", path, err)
+		}
+	}
+}
+
 // publishVersion updates a volume in the order in which the kubelet does.
 func publishVersion(dir string, version int, keys []string) error {
 	name := "..v" + strconv.Itoa(version)

@@ -24,14 +24,15 @@ const secretTimeout = 10 * time.Second
 
 // Tracker implements providers.Inputs for one call of Type.New.
 //
-// It finds changes by reading everything again and comparing content. That is
-// blind to how a file was replaced, and needs no right on a Secret but get.
+// It finds changes by reading everything again and comparing content. That works
+// however a file was replaced, and needs only the verb get on a Secret.
 type Tracker struct {
 	secrets coreclient.SecretsGetter
 
 	mu      sync.Mutex
 	sources []source
 	named   []types.NamespacedName
+	size    int // of all that was read, in bytes
 }
 
 var _ providers.Inputs = (*Tracker)(nil)
@@ -50,7 +51,7 @@ func NewTracker(secrets coreclient.SecretsGetter) *Tracker { return &Tracker{sec
 
 // File implements providers.Inputs.
 func (t *Tracker) File(path string) ([]byte, error) {
-	files, err := t.track(context.Background(), func(context.Context) (content, error) {
+	files, err := t.track(context.Background(), path, func(context.Context) (content, error) {
 		data, err := ReadFile(path)
 		return content{path: data}, err
 	})
@@ -59,7 +60,7 @@ func (t *Tracker) File(path string) ([]byte, error) {
 
 // Directory implements providers.Inputs.
 func (t *Tracker) Directory(path string) (map[string][]byte, error) {
-	return t.track(context.Background(), func(context.Context) (content, error) { return ReadDirectory(path) })
+	return t.track(context.Background(), path, func(context.Context) (content, error) { return ReadDirectory(path) })
 }
 
 // Secret implements providers.Inputs.
@@ -67,11 +68,13 @@ func (t *Tracker) Secret(ctx context.Context, namespace, name string) (map[strin
 	t.mu.Lock()
 	t.named = append(t.named, types.NamespacedName{Namespace: namespace, Name: name})
 	t.mu.Unlock()
-	return t.track(ctx, func(ctx context.Context) (content, error) {
+	return t.track(ctx, "Secret "+namespace+"/"+name, func(ctx context.Context) (content, error) {
 		ctx, cancel := context.WithTimeout(ctx, secretTimeout)
 		defer cancel()
 		secret, err := t.secrets.Secrets(namespace).Get(ctx, name, metav1.GetOptions{})
 		switch {
+		case err == nil && len(secret.Data) > maxKeys:
+			return nil, fmt.Errorf("Secret %s/%s %w", namespace, name, LimitError(maxKeys, "keys"))
 		case err == nil:
 			return secret.Data, nil
 		case apierrors.IsNotFound(err), apierrors.IsForbidden(err):
@@ -81,24 +84,44 @@ func (t *Tracker) Secret(ctx context.Context, namespace, name string) (map[strin
 	})
 }
 
-// Secrets returns those that were asked for.
+// Secrets returns the names of the Secrets that the backend has asked for.
 func (t *Tracker) Secrets() []types.NamespacedName {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.Clone(t.named)
 }
 
-// outageError says nothing about the input that could not be read.
+// outageError is a failure to reach the API server. It does not count as a change
+// of the Secret, so an outage reloads nothing.
 type outageError struct{ error }
 
 func (e outageError) Unwrap() error { return e.error }
 
-func (t *Tracker) track(ctx context.Context, read func(context.Context) (content, error)) (content, error) {
+// track reads an input, and remembers how to read it again.
+func (t *Tracker) track(ctx context.Context, name string, read func(context.Context) (content, error)) (content, error) {
+	if err := t.checkLimits(); err != nil {
+		return nil, fmt.Errorf("reading %s %w for all files and Secrets of a shard", name, err)
+	}
 	files, err := read(ctx)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.sources = append(t.sources, source{read: read, sum: digestOf(files, err)})
+	for _, data := range files {
+		t.size += len(data)
+	}
 	return files, err
+}
+
+func (t *Tracker) checkLimits() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case len(t.sources) >= maxReads:
+		return LimitError(maxReads, "reads")
+	case t.size >= maxReadSize:
+		return SizeError(maxReadSize)
+	}
+	return nil
 }
 
 // Changed reports whether any input differs from when it was last read, here or

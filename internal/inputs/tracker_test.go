@@ -1,8 +1,10 @@
 package inputs
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -40,6 +42,20 @@ func TestTrackerGoesByTheContentOfFiles(t *testing.T) {
 	step(t, tracker, "the key is renamed", os.Rename(filepath.Join(dir, "user"), filepath.Join(dir, "name")), true)
 }
 
+func TestTrackerLimitsAllThatAShardReads(t *testing.T) {
+	for want, tc := range map[string]struct{ reads, size int }{"1000 reads": {1000, 1}, "64 MiB": {64, MiB}} {
+		tracker, path := NewTracker(nil), filepath.Join(t.TempDir(), "ca.pem")
+		err := os.WriteFile(path, make([]byte, tc.size), 0o600)
+		reads := -1
+		for ; err == nil && reads <= tc.reads; reads++ {
+			_, err = tracker.File(path)
+		}
+		if reads != tc.reads || !strings.Contains(fmt.Sprint(err), path+" exceeds the limit of "+want) {
+			t.Errorf("after %d reads: %v, want the limit of %s", reads, err, want)
+		}
+	}
+}
+
 func TestTrackerFollowsASecretAndIgnoresOutages(t *testing.T) {
 	c := cluster.StartForTest(t, cluster.Options{NoAudit: true})
 	relay := faultproxy.NewRelayForTest(t, c.Addr())
@@ -65,4 +81,13 @@ func TestTrackerFollowsASecretAndIgnoresOutages(t *testing.T) {
 	step(t, tracker, "it changes during an outage", err, false)
 	relay.Heal()
 	step(t, tracker, "the outage ends", nil, true)
+
+	for i := range maxKeys {
+		secret.StringData[fmt.Sprint(i)] = ""
+	}
+	_, err = secrets.Update(t.Context(), secret, metav1.UpdateOptions{})
+	step(t, tracker, "it gains too many keys", err, true)
+	if _, err := tracker.Secret(t.Context(), "default", "login"); fmt.Sprint(err) != "Secret default/login exceeds the limit of 2000 keys" {
+		t.Errorf("got %v", err)
+	}
 }

@@ -26,10 +26,21 @@ const (
 	portVariable = "KUBERNETES_SERVICE_PORT"
 )
 
+// The limits of --apiserver-env-file. A variable may repeat earlier ones, so its
+// length grows exponentially with the number of references: 16 of them multiply
+// it by at most 324.
+const (
+	maxEnvFileSize   = 64 * inputs.KiB
+	maxEnvReferences = 16
+)
+
 func (o *options) kubeConfig() (*rest.Config, error) {
 	server, err := exportAPIServer(o.apiServerEnvFile)
 	if err != nil {
 		return nil, fmt.Errorf("--apiserver-env-file: %w", err)
+	}
+	if err := o.checkLibraryFiles(); err != nil {
+		return nil, err
 	}
 	connection := o.stock.Generic.ClientConnection
 	kube, err := clientcmd.BuildConfigFromFlags(o.stock.Master, connection.Kubeconfig)
@@ -54,14 +65,14 @@ func exportAPIServer(path string) (string, error) {
 	if path == "" {
 		return "", nil
 	}
-	content, err := inputs.ReadFile(path)
+	content, err := inputs.ReadFileUpTo(path, maxEnvFileSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}
 	if err != nil {
 		return "", err
 	}
-	host, port, err := parseAPIServer(string(content))
+	host, port, err := parseAPIServer(content)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
 	}
@@ -71,9 +82,17 @@ func exportAPIServer(path string) (string, error) {
 	return "https://" + net.JoinHostPort(host, port), errors.Join(os.Setenv(hostVariable, host), os.Setenv(portVariable, port))
 }
 
-// parseAPIServer quotes nothing of the text, in case it was given the wrong file.
-func parseAPIServer(text string) (host, port string, err error) {
-	variables, err := godotenv.Unmarshal(strings.TrimPrefix(text, "\uFEFF"))
+// parseAPIServer returns the address in a file of shell variables. Its errors
+// quote nothing, in case it was given the wrong file.
+func parseAPIServer(content []byte) (host, port string, err error) {
+	text, err := inputs.Text(content)
+	if err != nil {
+		return "", "", err
+	}
+	if strings.Count(text, "$") > maxEnvReferences {
+		return "", "", inputs.LimitError(maxEnvReferences, `references to variables ("$")`)
+	}
+	variables, err := godotenv.Unmarshal(text)
 	if err != nil {
 		return "", "", errors.New("expected lines of NAME=VALUE")
 	}

@@ -62,6 +62,9 @@ func (i *inspector) addTo(c *cobra.Command) error {
 	return errors.Join(
 		c.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(outputFormats(), cobra.ShellCompDirectiveNoFileComp)),
 		c.RegisterFlagCompletionFunc(clientcmd.FlagContext, func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+			if checkKubectlFiles(i.loading, i.overrides) != nil {
+				return nil, cobra.ShellCompDirectiveNoFileComp
+			}
 			config, _ := i.clientConfig().RawConfig() // Without one there is nothing to offer.
 			return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
 		}),
@@ -74,6 +77,9 @@ func (i *inspector) clientConfig() clientcmd.ClientConfig {
 
 func (i *inspector) connect() (*inspect.Reader, error) {
 	klog.SetLogger(logr.Discard()) // The libraries would only repeat the command's one line of error.
+	if err := checkKubectlFiles(i.loading, i.overrides); err != nil {
+		return nil, err
+	}
 	kube, err := i.clientConfig().ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster is configured: give --kubeconfig, or set KUBECONFIG")
