@@ -3,8 +3,10 @@ package aws
 import (
 	"errors"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/multiccm/multiccm/providers"
@@ -135,6 +137,7 @@ func TestBadCredentialSettingsDisableTheShard(t *testing.T) {
 		file(f.CredentialsFile("west")):                      `profile "default"`,
 		file("[default]\nregion = us-east-1\n"):              "holds no credentials",
 		file("[default]\naws_secret_access_key = hunter2\n"): `profile "default"`,
+		file("\xff\xfe[\x00d\x00"):                           "UTF-16",
 		file("\uFEFF" + f.CredentialsFile("")):               "byte order mark",
 	} {
 		_, err := Type().New(t.Context(), providertest.NewOptions(t, writeFile(t, f.Config(setting))).Options)
@@ -142,6 +145,27 @@ func TestBadCredentialSettingsDisableTheShard(t *testing.T) {
 		if err != nil && strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("error holds the secret: %v", err)
 		}
+	}
+}
+
+func TestFilesThatTheSDKOpensHaveLimits(t *testing.T) {
+	pipe, large := filepath.Join(t.TempDir(), "pipe"), writeFile(t, strings.Repeat("#", 1<<20+1))
+	if err := syscall.Mkfifo(pipe, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, tc := range []struct{ variable, path, want string }{
+		{"AWS_SHARED_CREDENTIALS_FILE", pipe, pipe + " is a pipe"},
+		{"AWS_CONFIG_FILE", large, large + " exceeds the limit of 1 MiB"},
+		{"AWS_CONFIG_FILE", writeFile(t, "[default]\nca_bundle = "+pipe), pipe + " is a pipe"},
+		{"AWS_CA_BUNDLE", pipe, pipe + " is a pipe"},
+		{"AWS_WEB_IDENTITY_TOKEN_FILE", large, large + " exceeds the limit of 1 MiB"},
+	} {
+		t.Run(tc.variable, func(t *testing.T) {
+			f := newFixture(t)
+			t.Setenv(tc.variable, tc.path)
+			_, err := Type().New(t.Context(), providertest.NewOptions(t, writeFile(t, f.Config())).Options)
+			expectError(t, err, tc.want)
+		})
 	}
 }
 

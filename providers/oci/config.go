@@ -76,7 +76,8 @@ func loadSettings(opts providers.Options, getenv func(string) string) (settings,
 	}
 	var file configFile
 	report := configfile.NewReport(opts.ConfigPath)
-	if configfile.DecodeYAML(report, raw, &file); report.Err() != nil && file == (configFile{}) {
+	configfile.DecodeYAML(report, configfile.Text(report, raw), &file)
+	if report.Err() != nil && file == (configFile{}) {
 		return settings{}, report.Err() // Nothing was read, so every key would seem to be missing.
 	}
 
@@ -112,7 +113,8 @@ func loadSettings(opts providers.Options, getenv func(string) string) (settings,
 	return s, report.Err()
 }
 
-// ocid returns the value of a key, which may be empty.
+// ocid returns a key's trimmed value. It reports a fault unless that is empty, or
+// the OCID of one of the kinds of resource.
 func ocid(report *configfile.Report, key, value string, kinds ...string) string {
 	value = strings.TrimSpace(value)
 	for _, kind := range kinds {
@@ -129,7 +131,8 @@ func isOrigin(text string) bool {
 	return err == nil && (u.Scheme == "https" || u.Scheme == "http") && u.Host != "" && u.Scheme+"://"+u.Host == text
 }
 
-// canonicalRegion turns a short key into a name. The SDK may edit its tables on the way.
+// canonicalRegion turns a region's short key, such as phx, into its name. It takes
+// the lock because the SDK may add to its table of regions.
 func canonicalRegion(region string) string {
 	sdkGlobals.Lock()
 	defer sdkGlobals.Unlock()

@@ -27,7 +27,8 @@ type credentials interface {
 }
 
 func loadCredentials(report *configfile.Report, file configFile, getenv func(string) string) credentials {
-	switch asInstance := file.InstancePrincipals || file.Auth.InstancePrincipals; {
+	asInstance := file.InstancePrincipals || file.Auth.InstancePrincipals
+	switch {
 	case asInstance && file.WorkloadIdentity:
 		report.Faultf("useWorkloadIdentity", "and useInstancePrincipals exclude each other")
 		return nil
@@ -55,7 +56,8 @@ func loadAPIKey(report *configfile.Report, section authSection) apiKey {
 		}
 	}
 	var err error
-	if k.key, err = common.PrivateKeyFromBytesWithPassword([]byte(section.Key), []byte(cmp.Or(section.Passphrase, section.OldPassphrase))); err != nil && section.Key != "" {
+	k.key, err = common.PrivateKeyFromBytesWithPassword([]byte(section.Key), []byte(cmp.Or(section.Passphrase, section.OldPassphrase)))
+	if err != nil && section.Key != "" {
 		report.Faultf("auth.key", "must be an RSA key in PEM, with auth.passphrase if it is encrypted")
 	}
 	return k
@@ -109,7 +111,8 @@ func loadWorkloadIdentity(report *configfile.Report, getenv func(string) string)
 	}
 	const asInstance = "USE_INSTANCE_PRINCIPAL_FOR_TOKEN_EXCHANGE"
 	var err error
-	if w.asInstance, err = strconv.ParseBool(cmp.Or(get(asInstance), "false")); err != nil {
+	w.asInstance, err = strconv.ParseBool(cmp.Or(get(asInstance), "false"))
+	if err != nil {
 		report.Faultf("$"+prefix+asInstance, "must be true or false")
 	}
 	if !isOrigin(w.exchange.DomainUrl) {
@@ -126,13 +129,14 @@ func loadWorkloadIdentity(report *configfile.Report, getenv func(string) string)
 
 // GetToken reads the file each time, as the kubelet replaces it.
 func (w workloadIdentity) GetToken() (string, error) {
-	token, err := inputs.ReadFile(w.tokenPath)
-	return strings.TrimSpace(string(token)), err
+	return inputs.ReadToken(w.tokenPath)
 }
 
 func (w workloadIdentity) logIn(client *http.Client, region string) (signer common.KeyProvider, tenancy string, err error) {
-	if w.exchange.Region = region; w.asInstance {
-		if w.exchange.InstancePrincipalProvider, err = (instancePrincipal{}).provider(client); err != nil {
+	w.exchange.Region = region
+	if w.asInstance {
+		w.exchange.InstancePrincipalProvider, err = instancePrincipal{}.provider(client)
+		if err != nil {
 			return nil, "", err
 		}
 	}
@@ -155,7 +159,8 @@ func (w workloadIdentity) logIn(client *http.Client, region string) (signer comm
 	return nil, "", errors.New("the exchanged token names no tenancy")
 }
 
-// serialSigner stands in for a lock that the SDK's token exchange lacks.
+// serialSigner calls a KeyProvider under a lock, because the SDK's token exchange
+// is not safe for concurrent use.
 type serialSigner struct {
 	common.KeyProvider
 	mu sync.Mutex

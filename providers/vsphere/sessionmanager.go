@@ -8,8 +8,8 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
-	"strings"
+
+	"github.com/multiccm/multiccm/internal/inputs"
 )
 
 // cloneTicket asks a shared session manager for a ticket to clone its session with.
@@ -17,11 +17,10 @@ func (v *vcenter) cloneTicket(ctx context.Context) (ticket string, err error) {
 	bearer := v.Credentials.ManagerToken
 	if bearer == "" {
 		// The kubelet rotates this token, so it is read at each login.
-		raw, err := os.ReadFile(v.Credentials.ManagerTokenFile)
+		bearer, err = inputs.ReadToken(v.Credentials.ManagerTokenFile)
 		if err != nil {
 			return "", fmt.Errorf("read the token for the session manager: %w", err)
 		}
-		bearer = strings.TrimSpace(string(raw))
 	}
 	err = call(ctx, "SessionManagerTicket", v.limits.probe, func(ctx context.Context) (err error) {
 		ticket, err = fetchTicket(ctx, &http.Client{Transport: v.managerTransport}, v.Credentials.ManagerURL, bearer)

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -28,7 +29,7 @@ func TestABadFileDisablesOnlyItsOwnShard(t *testing.T) {
 		{"aws-unreadable", "", []string{"is a directory"}},
 		{"vsphere-huge", sound + strings.Repeat("#", 1<<20), []string{"1 MiB"}},
 		{"vsphere-yaml", "global:\n  password: \"" + vcenter.Password + "\n", []string{"line"}},
-		{"vsphere-ini", "[Global]\npassword = " + vcenter.Password + "\\x\n", []string{"Global.password", "line 2"}},
+		{"vsphere-ini", "[Global]\npassword = " + vcenter.Password + "\\x\n", []string{"Global: line 2", "backslash"}},
 		{"aws-values", aws.config("NodeIPFamilies = ipv5", "RoleARN = admin"), []string{"Global.NodeIPFamilies", "Global.RoleARN"}},
 		{
 			"vsphere-cidr", sound + "nodes:\n  internalNetworkSubnetCidr: 10.0.0.0/33\n  excludeExternalNetworkSubnetCidr: lan\n",
@@ -58,6 +59,40 @@ func TestABadFileDisablesOnlyItsOwnShard(t *testing.T) {
 
 	w.configure("vsphere-cidr", sound)
 	w.addNode(vsphere)
+}
+
+// Each file replaces a running shard's. Its message shows that the shard has read it.
+func TestAReloadBeyondALimitKeepsTheRunningConfiguration(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	vsphere := w.addVCenter("vsphere")
+	sound, path := vcenter.Config(vsphere.Server), w.configPath("vsphere")
+	replica := w.start()
+	w.addNode(vsphere)
+
+	vcenters := sound
+	for i := range 300 {
+		vcenters += fmt.Sprintf("  more%d: {server: 127.0.0.1}\n", i)
+	}
+	write := func(config string) func(string) error {
+		return func(path string) error { return os.WriteFile(path, []byte(config), 0o600) }
+	}
+	for message, create := range map[string]func(path string) error{
+		": exceeds the limit of 10000 lines":               write(sound + strings.Repeat("key: value\n", 90000)),
+		": vcenter: exceeds the limit of 256 entries":      write(vcenters),
+		": exceeds the limit of 100 levels of nesting":     write(sound + "x: " + strings.Repeat("[", 50000)),
+		": exceeds the limit of 2 MiB":                     write(sound + "x: &x " + strings.Repeat("x", 100000) + "\ny: [" + strings.Repeat("*x,", 100) + "]"),
+		" is a pipe, socket or device, not a regular file": func(path string) error { return syscall.Mkfifo(path, 0o600) },
+	} {
+		w.must(create(path + ".new"))
+		w.must(os.Rename(path+".new", path))
+		w.awaitEvent("Lease", "multiccm-vsphere", "ConfigInvalid", "keeps the previous one", path+message)
+		w.addNode(vsphere)
+	}
+	w.awaitMetric(replica, validMetric, "vsphere", 0)
+	w.awaitMetric(replica, termsMetric, "vsphere", 1)
+	w.expectProbe(replica, "/readyz", http.StatusOK)
+	w.expectSecretsKept(replica, vcenter.Password)
 }
 
 func TestTheProcessExitsIfNoShardIsValid(t *testing.T) {

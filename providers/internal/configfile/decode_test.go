@@ -2,7 +2,6 @@ package configfile
 
 import (
 	"encoding/binary"
-	"fmt"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -59,10 +58,11 @@ vcenter:
 func decode(text string) (config, *Report) {
 	var got config
 	r := NewReport("f")
-	if LooksLikeINI([]byte(text)) {
-		DecodeINI(r, []byte(text), &got)
+	text = Text(r, []byte(text))
+	if LooksLikeINI(text) {
+		DecodeINI(r, text, &got)
 	} else {
-		DecodeYAML(r, []byte(text), &got)
+		DecodeYAML(r, text, &got)
 	}
 	return got, r
 }
@@ -114,7 +114,9 @@ func TestAFileAsPeopleSaveItEqualsACleanOne(t *testing.T) {
 		"byte order mark":        func(s string) string { return "\ufeff" + s },
 		"UTF-16 little-endian":   inUTF16(binary.LittleEndian, "\ufeff"),
 		"UTF-16 big-endian":      inUTF16(binary.BigEndian, "\ufeff"),
-		"UTF-16 without a mark":  inUTF16(binary.LittleEndian, ""),
+		"two marks":              func(s string) string { return "\ufeff\ufeff" + s },
+		"CRLF converted twice":   replace("\n", "\r\r\n"),
+		"lines of only tabs":     replace("\n", "\n\t\n"),
 		"CRLF":                   replace("\n", "\r\n"),
 		"CR":                     replace("\n", "\r"),
 		"trailing spaces":        replace("\n", "  \n"),
@@ -142,46 +144,101 @@ func TestAFileAsPeopleSaveItEqualsACleanOne(t *testing.T) {
 }
 
 func TestFaults(t *testing.T) {
-	bomb := "a0: &a0 {user: x}\n"
-	for i := 1; i < 40; i++ {
-		bomb += fmt.Sprintf("a%d: &a%[1]d {<<: [*a%d, *a%[2]d, *a%[2]d]}\n", i, i-1)
-	}
 	for name, tc := range map[string]struct {
 		text string
 		want []string
 	}{
 		"every bad INI value": {"[Global]\nport = 70000\ninsecure-flag = maybe\nuser\n[VirtualCenter \"a\"]\nport = -1", []string{
-			"Global.port: line 2: must be a whole number from 0 to 65535", "Global.insecure-flag: line 3: must be true or false",
-			`Global.user: line 4: needs "="`, `VirtualCenter "a".port: line 6: must be a whole number`,
+			`Global.user: needs "="`, "Global.port: must be a whole number from 0 to 65535", "Global.insecure-flag: must be true or false",
+			`VirtualCenter "a".port: must be a whole number`,
 		}},
-		"every bad INI line": {"port = 1\n[Global]\nuser = corp\\ann\npassword = \"a\\b\"\nca-file = \"x\n@\nport = \\\n1\nx y\n[a b]\n[a \"\"]", []string{
-			"line 1: a key must come after", "Global.user: line 3: " + badBackslash, "Global.password: line 4: " + badBackslash,
-			"Global.ca-file: line 5: " + badQuote, "Global: line 6: " + badLine, "Global: line 9: " + badLine,
-			"line 10: " + badHeader, "line 11: " + badHeader,
-		}},
+		"the first bad line of every INI section": {
+			"port = 1\n[Global]\nuser = corp\\ann\n@\n[Global]\npassword = \"a\\b\"\n[VirtualCenter \"a\"]\nca-file = \"x\n" +
+				"[Global]\nport = \\\n1\nx y\n[a b]\n[Global \"\"]",
+			[]string{
+				"line 1: a key must come after", "Global: line 3: " + badBackslash, "Global: line 6: " + badBackslash,
+				`VirtualCenter "a": line 8: ` + badQuote, "Global: line 12: " + badLine, "line 13: " + badHeader, "line 14: " + badHeader,
+			},
+		},
 		"bad syntax in an unknown section": {"[Other]\nx = \\y", []string{"line 2: " + badBackslash}},
 		"every bad YAML value": {"global:\n  port: x\n  insecureFlag: 2\n  user: [a]\n  datacenters: {a: b}\nvcenter:\n  a:\n    port: -1\n  b: c", []string{
-			"global.port: line 2: must be a whole number", "global.insecureFlag: line 3: must be true or false",
-			"global.user: line 4: must be text", "global.datacenters: line 5: must be a list",
-			"vcenter.a.port: line 8: must be a whole number", "vcenter: line 9: must be made of",
+			"global.user: must be text", "global.port: must be a whole number", "global.insecureFlag: must be true or false",
+			"global.datacenters: must be a list", "vcenter: line 9: must be made of", "vcenter.a.port: must be a whole number",
 		}},
-		"tab in YAML":           {"global:\n\tport: 1", []string{"near line 2: not valid YAML: indent with spaces"}},
-		"password with a star":  {"global:\n  password: *abc", []string{`near line 2: not valid YAML: a value that starts with "*"`}},
-		"backslash in YAML":     {"global:\n  user: \"corp\\joe\"", []string{"near line 2: not valid YAML: a backslash"}},
-		"open quote in YAML":    {"global:\n  user: 'joe\n", []string{"near line 2: not valid YAML: a quote is not closed"}},
-		"prose":                 {"hello there", []string{"line 1: must be made of"}},
-		"Latin-1":               {"[Global]\nuser = \xe4nn", []string{"line 2: is not text"}},
-		"binary":                {"\x7fELF\x00\x00", []string{"line 1: is not text"}},
-		"alias bomb":            {bomb + "global: *a39", []string{"its aliases"}},
-		"alias of itself":       {"global: &g {<<: *g}", []string{"its aliases"}},
-		"unused alias bomb":     {bomb, nil},
-		"empty":                 {"", nil},
-		"empty number and flag": {"[Global]\nport =\ninsecure-flag = \"\"", nil},
+		"a value that does not fit its tag": {"global: {password: !!int abc}", []string{"global: not valid YAML"}},
+		"a merge of no mapping":             {"x: &x 1\nvcenter: {a: {<<: *x}}", []string{"vcenter: not valid YAML"}},
+		"tab in YAML":                       {"global:\n\tport: 1", []string{"near line 2: not valid YAML: indent with spaces"}},
+		"password with a star":              {"global:\n  password: *abc", []string{`near line 2: not valid YAML: a value that starts with "*"`}},
+		"backslash in YAML":                 {"global:\n  user: \"corp\\joe\"", []string{"near line 2: not valid YAML: a backslash"}},
+		"open quote in YAML":                {"global:\n  user: 'joe\n", []string{"near line 3: not valid YAML: a quote is not closed"}},
+		"prose":                             {"hello there", []string{"line 1: must be made of"}},
+		"Latin-1":                           {"[Global]\nuser = \xe4nn", []string{"line 2: is not valid UTF-8"}},
+		"Latin-1 after a mark":              {"\ufeff[Global]\nuser = \xe4nn", []string{"line 2: " + notUTF8}},
+		"the same in YAML":                  {"\ufeffglobal: {user: \xe4nn}", []string{notUTF8}},
+		"UTF-16 without a mark":             {inUTF16(binary.LittleEndian, "")("[Global]\nport = 1"), []string{"line 1: " + notUTF8}},
+		"YAML without one":                  {inUTF16(binary.BigEndian, "")("global: {}"), []string{notUTF8}},
+		"binary":                            {"\x7fELF\x00\x00", []string{notUTF8}},
+		"a stray CR ends a line":            {"[Global]\npassword = a\r1", []string{"Global: line 3: " + badLine}},
+		"empty":                             {"", nil},
+		"empty number and flag":             {"[Global]\nport =\ninsecure-flag = \"\"", nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, r := decode(tc.text)
 			expectMessages(t, faults(r), tc.want)
 		})
+	}
+}
+
+// The values are those that release 0.1.0 reads.
+func TestUnusualFormsKeepTheirValues(t *testing.T) {
+	global := func(e endpoint) config { return config{Global: e} }
+	password := func(p string) config { return global(endpoint{login: login{Password: p}}) }
+	for text, want := range map[string]config{
+		"[Global]\ninsecure-flag":                                 global(endpoint{Insecure: true}),
+		"[Global]\nport = 0443":                                   global(endpoint{Port: 443}),
+		"[Global]\nport = 0x1bb":                                  global(endpoint{Port: 443}),
+		"[Global]\ndatacenters = a\n[Global]\ndatacenters = b":    global(endpoint{Datacenters: List{"a", "b"}}),
+		"[Global]\ndatacenters = a\ndatacenters\ndatacenters = b": global(endpoint{Datacenters: List{"b"}}),
+		"[Global]\npassword = \"a;b\"# note":                      password("a;b"),
+		"[Global]\npassword = a # note":                           password("a"),
+		"[Global] ; C:\\\n[VirtualCenter]\nport = 1":              {Centers: map[string]*endpoint{"": {Port: 1}}},
+		"global: {port: 0443}":                                    global(endpoint{Port: 291}),
+		"global: {port: '0443'}":                                  global(endpoint{Port: 443}),
+		"global: {port: 1_000}":                                   global(endpoint{Port: 1000}),
+		"global: {port: 443.0, insecureFlag: 'y'}":                global(endpoint{Port: 443, Insecure: true}),
+		"global: {password: 'null'}":                              password("null"),
+		"global: {password: NULL}":                                password(""),
+		"global: {password: 1.10}":                                password("1.10"),
+		"global: {password: !!binary aGk=}":                       password("hi"),
+		"global: {datacenters: [0123, ~, 'b,c']}":                 global(endpoint{Datacenters: List{"0123", "b", "c"}}),
+		"global:\n  datacenters: &all #note\n  - a":               global(endpoint{Datacenters: List{"a"}}),
+		"tags: {a: '~', b: , 1: yes}":                             {Tags: map[string]string{"a": "~", "b": "", "1": "yes"}},
+		"tags: {}":                                                {},
+		"global: &g {port: 1}\nvcenter: {a: {<<: *g, port: 2}}":   {Global: endpoint{Port: 1}, Centers: map[string]*endpoint{"a": {Port: 2}}},
+	} {
+		t.Run(text, func(t *testing.T) {
+			got, r := decode(text)
+			expectConfig(t, want, got)
+			expectMessages(t, append(faults(r), r.Warnings()...), nil)
+		})
+	}
+}
+
+func TestAFaultStaysInItsPart(t *testing.T) {
+	for text, decode := range map[string]func(*Report, string, *config){
+		"[VirtualCenter \"a\"]\nuser = \\x\n[Global]\nport = 1": DecodeINI[config],
+		"[VirtualCenter \"a\"]\nport = x\n[Global]\nport = 1":   DecodeINI[config],
+		"vcenter: [a]\nglobal: {port: 1}":                       DecodeYAML[config],
+		"vcenter: {a: {port: x}}\nglobal: {port: 1}":            DecodeYAML[config],
+		"vcenter: {a: {<<: b}}\nglobal: {port: 1}":              DecodeYAML[config],
+	} {
+		var got config
+		r := NewReport("f")
+		part := r.Part("VirtualCenter", "vcenter")
+		decode(r, text, &got)
+		if r.Err() != nil || part.Err() == nil || got.Global.Port != 1 {
+			t.Errorf("%q: the file's faults are %v, the part's %v, and the port is %d", text, r.Err(), part.Err(), got.Global.Port)
+		}
 	}
 }
 
@@ -196,15 +253,18 @@ func TestWarnings(t *testing.T) {
 		"YAML spelling in INI":     {"[Global]\ncaFile = x", config{}, `Global: line 2: unknown key is ignored; did you mean "ca-file"?`},
 		"YAML section name in INI": {"[vcenter \"a\"]\nport = 1", config{}, `line 1: unknown section is ignored; did you mean "VirtualCenter"?`},
 		"needless subsection":      {"[Global \"a\"]\nport = 1", config{}, "Global: line 1: section is ignored"},
-		"INI spelling in YAML":     {"global:\n  ca-file: x", config{}, `global: line 2: unknown key is ignored; did you mean "caFile"?`},
+		"INI spelling in YAML":     {"global:\n  ca-file: x", config{}, `line 2: unknown key is ignored; did you mean "caFile"?`},
 		"capital in YAML":          {"Global:\n  port: 1", config{}, `line 1: unknown key is ignored; did you mean "global"?`},
-		"repeated INI key":         {"[Global]\npassword = a\n[Global]\npassword = b", password("b"), "Global.password: line 4: repeats the key of line 2"},
-		"repeated YAML key":        {"global:\n  password: a\n  password: b", password("b"), "global.password: line 3: repeats the key of line 2"},
+		"repeated INI key":         {"[Global]\npassword = a\n[Global]\npassword = b", password("b"), "Global.password: " + repeatedKey},
+		"repeated YAML key":        {"global:\n  password: a\n  password: b", password("b"), "line 3: " + repeatedKey},
+		"repeated YAML section":    {"global: {password: a}\nglobal: {port: 0}", password("a"), "line 2: " + repeatedKey},
 		"second document":          {"global: {password: a}\n---\nglobal: {password: b}", password("a"), "only the first YAML document"},
 		"hash in an INI password":  {"[Global]\npassword = a#b", password("a"), "Global.password: line 2: " + doubtComment},
-		"final backslash":          {"[Global]\npassword = a\\\nport=1", password("aport=1"), "Global.password: line 2: " + doubtContinuation},
-		"password read as a tag":   {"global:\n  password: !abc", password(""), "global.password: line 2: a first word"},
-		"password read as anchor":  {"global:\n  password: &abc", password(""), "global.password: line 2: a first word"},
+		"hash at its start":        {"[Global]\npassword = #b", password(""), "Global.password: line 2: " + doubtComment},
+		"final backslash":          {"[Global]\npassword = a\\\n[b]", password("a[b]"), "Global.password: line 2: " + doubtContinuation},
+		"password read as a tag":   {"global:\n  password: !abc", password(""), "password: line 2: " + doubtPunctuation},
+		"password read as anchor":  {"global: {port: 0, password: &abc}", password(""), "password: line 1: " + doubtPunctuation},
+		"password read as comment": {"global:\n  password: #abc", password(""), "password: line 2: " + doubtPunctuation},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got, r := decode(tc.text)
@@ -224,12 +284,12 @@ func TestAKeyLikeNoOtherGetsNoSuggestion(t *testing.T) {
 
 func TestDefaultsSurviveAndPointersAreFilled(t *testing.T) {
 	want := config{Global: endpoint{Port: 443, Retries: new(0)}, Centers: map[string]*endpoint{"a": {}}}
-	for text, decode := range map[string]func(*Report, []byte, *config){
+	for text, decode := range map[string]func(*Report, string, *config){
 		"[Global]\nretries = 0\n[VirtualCenter \"a\"]": DecodeINI[config],
 		"global: {retries: '0'}\nvcenter:\n  a:":       DecodeYAML[config],
 	} {
 		got := config{Global: endpoint{Port: 443}}
-		decode(NewReport("f"), []byte(text), &got)
+		decode(NewReport("f"), text, &got)
 		expectConfig(t, want, got)
 	}
 }
@@ -239,7 +299,7 @@ func TestLooksLikeINI(t *testing.T) {
 		"# a: b\n\n [Global]": true, "; note": true, "port = 1": true,
 		"": false, "# [Global]\nglobal:": false, "password: a=b": false, "---": false, `{"global": {}}`: false,
 	} {
-		if got := LooksLikeINI([]byte(text)); got != want {
+		if got := LooksLikeINI(text); got != want {
 			t.Errorf("LooksLikeINI(%q) = %t", text, got)
 		}
 	}

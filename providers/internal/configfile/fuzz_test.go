@@ -2,7 +2,6 @@ package configfile
 
 import (
 	"errors"
-	"io"
 	"strings"
 	"testing"
 
@@ -10,6 +9,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	stockyaml "go.yaml.in/yaml/v2"
 	"gopkg.in/gcfg.v1"
+
+	"github.com/multiccm/multiccm/internal/inputs"
 )
 
 const marker = "Zq7marker"
@@ -24,7 +25,6 @@ type plainSection struct {
 	Password string
 	Port     uint
 	Insecure bool `gcfg:"insecure-flag" yaml:"insecureFlag"`
-	Names    []string
 }
 
 // addPasswords seeds the text around a secret with what breaks parsers.
@@ -37,11 +37,11 @@ func addPasswords(f *testing.F) {
 	}
 }
 
-func expectNoMarker(t *testing.T, text string, decode func(*Report, []byte, *config)) {
+func expectNoMarker(t *testing.T, text string, decode func(*Report, string, *config)) {
 	t.Helper()
 	var got config
 	r := NewReport("f")
-	decode(r, []byte(text), &got)
+	decode(r, Text(r, []byte(text)), &got)
 	messages := strings.Join(append(faults(r), r.Warnings()...), "\n")
 	for name := range got.Centers {
 		if strings.Contains(name, marker) {
@@ -73,19 +73,19 @@ func FuzzYAMLKeepsSecrets(f *testing.F) {
 
 // expectStockValues decodes text, which must not panic, and compares the result
 // with the stock parser's if that accepts the text.
-func expectStockValues(t *testing.T, text string, decode func(*Report, []byte, *plainConfig), stock func(*plainConfig) error) {
+func expectStockValues(t *testing.T, text string, decode func(*Report, string, *plainConfig), stock func(*plainConfig) error) {
 	t.Helper()
 	var got, want plainConfig
 	r := NewReport("f")
-	decode(r, []byte(text), &got)
+	decode(r, Text(r, []byte(text)), &got)
 	err := errors.New("the stock parser panicked")
 	func() {
 		defer func() { _ = recover() }()
 		err = stock(&want)
 	}()
-	// The stock parsers misread these without a word, and here they are mended.
-	mended := strings.ContainsAny(text, fixedSpaces+byteOrderMark+"\x00") || strings.Count(text, "\r") > strings.Count(text, "\r\n")
-	if err != nil || mended {
+	// What Text mends, the stock parsers may misread without a word.
+	mended := Text(r, []byte(text)) != strings.ReplaceAll(text, "\r\n", "\n")
+	if err != nil || mended || errors.Is(r.Err(), inputs.ErrLimit) {
 		return
 	}
 	for name, section := range want.Centers {
@@ -100,7 +100,7 @@ func expectStockValues(t *testing.T, text string, decode func(*Report, []byte, *
 
 func FuzzINIMatchesStock(f *testing.F) {
 	f.Add(cleanINI)
-	f.Add("[global]\nport = 0443\ninsecure-flag\nnames = a,b\nnames\nnames = c\nnames =\n[VirtualCenter]\nport = 0x1bb")
+	f.Add("[global]\nport = 0443\ninsecure-flag\n[VirtualCenter]\nport = 0x1bb")
 	f.Add("[Global] ; note\r\npassword = \" a\\\"b\\n\\t;\" c\\\"d \\\r\n e # note\r\n[VirtualCenter \"a\\\\b\"]\n[Other \"x\"]\ny")
 	f.Add("[VirtualCenter \"a\"]\nport = 1\n[Global]\npassword =\n[virtualcenter \"a\"]\ninsecure-flag = OFF\n[VirtualCenter \"A\"]")
 	f.Fuzz(func(t *testing.T, text string) {
@@ -115,23 +115,13 @@ func FuzzYAMLMatchesStock(f *testing.F) {
 	for _, value := range []string{"0x1F", "1e3", "yes", "1.10", "2001-01-01", "~", "null", "'null'", "!!binary aGk=", "!x y", "|\n    a  \n    b", ">-\n    a\n    b"} {
 		f.Add("global:\n  password: " + value + "\n")
 	}
-	f.Add("global: {port: 0443, insecureFlag: y, names: [a, 1, ~, 'b,c']}\nvcenter: {1: {port: 1_000}, b: {port: 443.0}, c: }")
-	f.Add("global: {port: 1, names: [a]}\nglobal: {password: a, names: [b]}\nvcenter: {a: {port: 1}, a: {password: b}}\n---\nglobal: {port: 2}")
+	f.Add("global: {port: 0443, insecureFlag: y}\nvcenter: {1: {port: 1_000}, b: {port: 443.0}, c: }")
+	f.Add("global: {port: 1}\nglobal: {password: a}\nvcenter: {a: {port: 1}, a: {password: b}}\n---\nglobal: {port: 2}")
 	f.Add(" 0: \n0\n0:")
 	f.Add("x: &x {port: 1, password: a}\ny: &y {port: 2}\nglobal: {password: b, <<: [*y, *x]}\nvcenter: {a: *x, b: {<<: *x, port: 3}}")
 	f.Fuzz(func(t *testing.T, text string) {
 		expectStockValues(t, text, DecodeYAML[plainConfig], func(into *plainConfig) error {
-			// The stock parser stops reading a little sooner than ours, so a
-			// syntax error after the first document may be a fault here only.
-			decoder := stockyaml.NewDecoder(strings.NewReader(text))
-			err := decoder.Decode(into)
-			for err == nil {
-				err = decoder.Decode(new(any))
-			}
-			if errors.Is(err, io.EOF) {
-				return nil
-			}
-			return err
+			return stockyaml.Unmarshal([]byte(text), into)
 		})
 	})
 }

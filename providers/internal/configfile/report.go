@@ -88,30 +88,3 @@ func (f *findings) add(err error) {
 		f.kept = append(f.kept, err)
 	}
 }
-
-// place is a key and the line that it is on.
-type place struct {
-	report *Report
-	key    string
-	line   int
-}
-
-func (p place) fault(message string) { p.report.Faultf(p.key, "line %d: %s", p.line, message) }
-func (p place) warn(message string)  { p.report.Warnf(p.key, "line %d: %s", p.line, message) }
-
-func (p place) onLine(line int) place {
-	p.line = line
-	return p
-}
-
-func (p place) child(name string) place {
-	if p.key != "" {
-		name = p.key + "." + name
-	}
-	p.key = name
-	return p
-}
-
-func (p place) warnRepeated(firstLine int) {
-	p.warn(fmt.Sprintf("repeats the key of line %d; the later value counts", firstLine))
-}

@@ -1,66 +1,73 @@
 package configfile
 
 import (
-	"bytes"
-	"encoding/binary"
 	"strings"
-	"unicode/utf16"
-	"unicode/utf8"
+
+	"github.com/multiccm/multiccm/internal/inputs"
+)
+
+// The limits of a file, besides inputs.MaxFileSize.
+const (
+	maxLines     = 10000
+	maxListItems = 1000
+
+	// MaxNamed limits the entries of a map, such as vCenters or tags.
+	MaxNamed = 256
 )
 
 const (
-	byteOrderMark = "\ufeff"
+	// noBreakSpaces are what indentation becomes when it is copied from a web page.
+	noBreakSpaces = "\u00a0\u2007\u202f"
 
-	// fixedSpaces are what indentation becomes when it is copied from a web page.
-	fixedSpaces = "\u00a0\u2007\u202f"
-	blanks      = " \t" + fixedSpaces
+	notUTF8 = "holds a control character, or is not in UTF-8; save the file as UTF-8"
 )
 
-// readText is plainText for a decoder, which cannot go on with what is not text.
-func readText(r *Report, raw []byte) (text string, ok bool) {
-	text = plainText(raw)
-	at := place{report: r}
-	for line := range strings.Lines(text) {
-		at.line++
-		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
-			at.fault("is not text in UTF-8 or UTF-16; save the file as UTF-8")
-			return "", false
+// Text returns a file's content as the decoders take it. After a fault it
+// returns "", which decodes to nothing.
+func Text(r *Report, raw []byte) string {
+	text, err := inputs.Text(raw)
+	if err != nil {
+		r.Faultf("", "%w", err)
+		return ""
+	}
+	text = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(text)
+	if strings.Count(strings.TrimSuffix(text, "\n"), "\n") >= maxLines {
+		r.Faultf("", "%w", inputs.LimitError(maxLines, "lines"))
+		return ""
+	}
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = cleanIndentation(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// cleanIndentation removes what the libraries refuse or misread at the start of
+// a line: byte order marks, no-break spaces, and tabs with nothing after them.
+func cleanIndentation(line string) string {
+	line = strings.TrimLeft(line, "\ufeff")
+	content := strings.TrimLeft(line, " \t"+noBreakSpaces)
+	indentation := strings.TrimSuffix(line, content)
+	if content == "" && strings.Contains(indentation, "\t") {
+		return ""
+	}
+	return strings.Map(func(r rune) rune {
+		if r == '\t' {
+			return r
 		}
-	}
-	return text, true
+		return ' '
+	}, indentation) + content
 }
 
-// plainText undoes an editor's choice of encoding and of line ends.
-func plainText(raw []byte) string {
-	text := string(raw)
-	if decoded, ok := fromUTF16(raw); ok {
-		text = decoded
+// LooksLikeINI tells INI from YAML by the first line that both would not skip.
+func LooksLikeINI(text string) bool {
+	for line := range strings.Lines(text) {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
+			continue
+		}
+		separator := strings.IndexAny(line, "=:#")
+		return line[0] == '[' || line[0] == ';' || separator > 0 && line[separator] == '='
 	}
-	text = strings.TrimLeft(text, byteOrderMark)
-	text = strings.ReplaceAll(text, "\r\n", "\n")
-	// Among line feeds, a lone carriage return ends no line in the stock INI dialect.
-	if !strings.Contains(strings.TrimRight(text, "\n"), "\n") {
-		text = strings.ReplaceAll(text, "\r", "\n")
-	}
-	return text
-}
-
-// fromUTF16 recognises UTF-16 by its mark, or else by an ASCII first character.
-func fromUTF16(raw []byte) (string, bool) {
-	var order binary.ByteOrder
-	switch {
-	case len(raw) == 0 || len(raw)%2 != 0:
-		return "", false
-	case bytes.HasPrefix(raw, []byte{0xff, 0xfe}) || raw[1] == 0:
-		order = binary.LittleEndian
-	case bytes.HasPrefix(raw, []byte{0xfe, 0xff}) || raw[0] == 0:
-		order = binary.BigEndian
-	default:
-		return "", false
-	}
-	units := make([]uint16, len(raw)/2)
-	for i := range units {
-		units[i] = order.Uint16(raw[2*i:])
-	}
-	return string(utf16.Decode(units)), true
+	return false
 }

@@ -49,6 +49,6 @@ func TestReportKeepsCausesAndDropsRepeats(t *testing.T) {
 }
 
 func TestReportCountsAFloodOfFaults(t *testing.T) {
-	_, r := decode("[Global]\n" + strings.Repeat("@\n", 1000))
+	_, r := decode(strings.Repeat("[Global]\n@\n", 1000))
 	expectMessages(t, faults(r)[maxFindings:], []string{"and 900 more faults"})
 }

@@ -46,7 +46,7 @@ type Cloud struct {
 
 // New checks the shard's credential settings. It does not use the network.
 func New(ctx context.Context, cfg config.Config, opts providers.Options) (*Cloud, error) {
-	profile, err := findProfile(cfg, opts)
+	profile, err := findProfile(ctx, cfg, opts)
 	if err != nil {
 		return nil, err
 	}

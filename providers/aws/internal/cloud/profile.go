@@ -1,16 +1,18 @@
 package cloud
 
 import (
-	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	sdkconfig "github.com/aws/aws-sdk-go-v2/config"
 
+	"github.com/multiccm/multiccm/internal/inputs"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/aws/internal/config"
 )
@@ -23,16 +25,30 @@ type profile struct {
 	credentialsFiles, configFiles []string
 }
 
-// findProfile reads the shared files through Inputs, although the SDK opens them
-// itself, so that a change to one of them rebuilds the shard.
-func findProfile(cfg config.Config, opts providers.Options) (profile, error) {
+// findProfile returns the shard's profile. The SDK opens its files itself. They are
+// read through Inputs too, so that the limits apply and a change reloads the shard.
+func findProfile(ctx context.Context, cfg config.Config, opts providers.Options) (profile, error) {
+	find := sharedProfile
 	if cfg.CredentialsFile != "" {
-		return ownProfile(cfg, opts.Inputs)
+		find = ownProfile
 	}
+	p, err := find(cfg, opts)
+	if err != nil {
+		return profile{}, err
+	}
+	return p, p.checkNamedFiles(ctx)
+}
+
+// sharedProfile returns a profile in the SDK's usual files, which need not exist.
+func sharedProfile(cfg config.Config, opts providers.Options) (profile, error) {
 	credentialsFile := cmp.Or(os.Getenv("AWS_SHARED_CREDENTIALS_FILE"), sdkconfig.DefaultSharedCredentialsFilename())
 	configFile := cmp.Or(os.Getenv("AWS_CONFIG_FILE"), sdkconfig.DefaultSharedConfigFilename())
 	for _, path := range []string{credentialsFile, configFile} {
-		if _, err := opts.Inputs.File(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		err := readProfiles(opts, path)
+		if inputs.Refused(path, err) {
+			return profile{}, fmt.Errorf("read a shared AWS file: %w", err)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			opts.Warn(fmt.Sprintf("cannot read a shared AWS file: %v", err))
 		}
 	}
@@ -42,19 +58,45 @@ func findProfile(cfg config.Config, opts providers.Options) (profile, error) {
 // ownProfile returns the profile in the shard's CredentialsFile. It leaves out the
 // process's shared config file, because the SDK would merge profiles of the same
 // name.
-func ownProfile(cfg config.Config, inputs providers.Inputs) (profile, error) {
-	content, err := inputs.File(cfg.CredentialsFile)
-	if err != nil {
+func ownProfile(cfg config.Config, opts providers.Options) (profile, error) {
+	if err := readProfiles(opts, cfg.CredentialsFile); err != nil {
 		return profile{}, fmt.Errorf("Global.CredentialsFile: %w", err)
-	}
-	if bytes.HasPrefix(content, []byte("\uFEFF[")) {
-		return profile{}, fmt.Errorf("Global.CredentialsFile: %s begins with a byte order mark, which hides its first profile from the AWS SDK: save it without one", cfg.CredentialsFile)
 	}
 	return profile{
 		name:             cmp.Or(cfg.Profile, sdkconfig.DefaultSharedConfigProfile),
 		credentialsFiles: []string{cfg.CredentialsFile},
 		configFiles:      []string{},
 	}, nil
+}
+
+// readProfiles returns an error if a file of profiles cannot be read, or if the
+// SDK would miss a profile in it without a word.
+func readProfiles(opts providers.Options, path string) error {
+	content, err := opts.Inputs.File(path)
+	if err != nil {
+		return err
+	}
+	text := string(content)
+	if strings.HasPrefix(text, "\uFEFF[") || strings.Contains(text, "[\x00") {
+		return fmt.Errorf("%s has a byte order mark or is in UTF-16, which hides profiles from the AWS SDK: save it as UTF-8 without a mark", path)
+	}
+	return nil
+}
+
+// checkNamedFiles applies the limits on input to the CA bundle and the token files
+// that the SDK opens itself.
+func (p profile) checkNamedFiles(ctx context.Context) error {
+	// The SDK reports any fault in these two when it loads them for itself.
+	env, _ := sdkconfig.NewEnvConfig()
+	name := cmp.Or(p.name, env.SharedConfigProfile, sdkconfig.DefaultSharedConfigProfile)
+	shared, _ := sdkconfig.LoadSharedConfigProfile(ctx, name, func(o *sdkconfig.LoadSharedConfigOptions) {
+		o.CredentialsFiles, o.ConfigFiles = p.credentialsFiles, p.configFiles
+	})
+	paths := []string{env.CustomCABundle, env.WebIdentityTokenFilePath, os.Getenv("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE")}
+	for link := &shared; link != nil; link = link.Source {
+		paths = append(paths, link.CustomCABundle, link.WebIdentityTokenFile)
+	}
+	return inputs.CheckFiles(paths...)
 }
 
 // check refuses a chosen profile that holds no credentials. The SDK would fall

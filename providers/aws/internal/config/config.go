@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/multiccm/multiccm/internal/inputs"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/internal/configfile"
 )
@@ -26,6 +27,9 @@ const (
 	defaultSharedProbePort = 10256
 	defaultSharedProbePath = "/healthz"
 	defaultTopologyTypes   = `^(hpc|trn|p)[0-9]`
+
+	// maxPatternSize bounds the compiled expression, which can be far larger.
+	maxPatternSize = 4 * inputs.KiB
 )
 
 var (
@@ -115,9 +119,7 @@ func Load(opts providers.Options) (Config, error) {
 
 func parse(r *configfile.Report, raw []byte) Config {
 	var f file
-	if len(raw) > 0 {
-		configfile.DecodeINI(r, raw, &f)
-	}
+	configfile.DecodeINI(r, configfile.Text(r, raw), &f)
 	g := &f.Global
 	return Config{
 		Region:           g.region(r),
@@ -136,7 +138,8 @@ func parse(r *configfile.Report, raw []byte) Config {
 	}
 }
 
-// region is in lower case, since it becomes part of the shard's scope.
+// region returns the region of Zone, or else Region. It is in lower case, since
+// it becomes part of the shard's scope.
 func (g *global) region(r *configfile.Report) string {
 	region := strings.ToLower(strings.TrimSpace(g.Region))
 	if g.Zone == "" {
@@ -177,9 +180,14 @@ func (g *global) role(r *configfile.Report) Role {
 }
 
 func (g *global) topologyTypes(r *configfile.Report) *regexp.Regexp {
+	const key = "Global.SupportedTopologyInstanceTypePattern"
+	if len(g.SupportedTopologyInstanceTypePattern) > maxPatternSize {
+		r.Faultf(key, "%w", inputs.SizeError(maxPatternSize))
+		return nil
+	}
 	pattern, err := regexp.Compile(cmp.Or(g.SupportedTopologyInstanceTypePattern, defaultTopologyTypes))
 	if err != nil {
-		r.Faultf("Global.SupportedTopologyInstanceTypePattern", "is not a regular expression in RE2 syntax")
+		r.Faultf(key, "is not a regular expression in RE2 syntax")
 	}
 	return pattern
 }

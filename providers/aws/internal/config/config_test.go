@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"os"
 	"regexp"
 	"strings"
@@ -127,6 +128,11 @@ ClusterServiceSharedLoadBalancerHealthProbePort = 70000` + override("old", "ec2"
 		t.Errorf("faults %v, overrides %v", report.Err(), cfg.overrides)
 	}
 	expectMentions(t, strings.Join(report.Warnings(), "\n"), "did you mean", "Global.SourceARN", "Global.NLBSecurityGroupMode", "ProbeMode", "ProbePort", `"old".Service`)
+}
+
+func TestAHugePatternIsRefused(t *testing.T) {
+	_, report := parseText("[Global]\nSupportedTopologyInstanceTypePattern = " + strings.Repeat("a{1000}", 3000))
+	expectMentions(t, fmt.Sprint(report.Err()), "SupportedTopologyInstanceTypePattern: exceeds the limit of 4 KiB")
 }
 
 func TestMissingFile(t *testing.T) {

@@ -83,7 +83,8 @@ func parseOverrides(r *configfile.Report, sections map[string]*serviceOverride) 
 func (s *serviceOverride) complete(r *configfile.Report, at string) bool {
 	complete := true
 	require := func(key string, value *string) {
-		if *value = strings.TrimSpace(*value); *value == "" {
+		*value = strings.TrimSpace(*value)
+		if *value == "" {
 			r.Faultf(at+"."+key, "is required")
 			complete = false
 		}
@@ -95,7 +96,8 @@ func (s *serviceOverride) complete(r *configfile.Report, at string) bool {
 	return complete
 }
 
-// validURL refuses a password because errors from the HTTP client quote the URL.
+// validURL reports whether text is an HTTP or HTTPS URL. It must hold no password,
+// because errors from the HTTP client quote the URL.
 func validURL(text string) bool {
 	u, err := url.Parse(text)
 	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && u.User == nil

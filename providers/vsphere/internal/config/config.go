@@ -64,7 +64,8 @@ type AddressRule struct {
 	Network string
 }
 
-// namedEntry is a vCenter, and the section that messages about it point to.
+// namedEntry is a vCenter's entry with its name. section is where messages say
+// that it comes from, such as vcenter.east or $VSPHERE_VCENTER.
 type namedEntry struct {
 	vcenterEntry
 	name, section string
@@ -102,7 +103,8 @@ func Load(ctx context.Context, opts providers.Options, environ []string, labels 
 	if len(entries) == 0 && l.report.Err() == nil {
 		l.report.Faultf("", "no vCenter is configured: set %s.server, or add a vCenter entry", l.section("Global"))
 	}
-	if _, loaded.KeepNodes = env["SKIP_NODE_DELETION"]; loaded.KeepNodes {
+	_, loaded.KeepNodes = env["SKIP_NODE_DELETION"]
+	if loaded.KeepNodes {
 		l.report.Warnf("$SKIP_NODE_DELETION", "is set, so no Node is deleted; --node-deletion=false does that and still reports missing VMs")
 	}
 
@@ -116,10 +118,12 @@ func Load(ctx context.Context, opts providers.Options, environ []string, labels 
 }
 
 func (l *loader) decode(raw []byte) {
-	if l.ini = configfile.LooksLikeINI(raw); l.ini {
-		configfile.DecodeINI(l.report, raw, &l.file)
+	text := configfile.Text(l.report, raw)
+	l.ini = configfile.LooksLikeINI(text)
+	if l.ini {
+		configfile.DecodeINI(l.report, text, &l.file)
 	} else {
-		configfile.DecodeYAML(l.report, raw, &l.file)
+		configfile.DecodeYAML(l.report, text, &l.file)
 	}
 }
 

@@ -181,6 +181,11 @@ func TestCredentialSources(t *testing.T) {
 		"one newline is trimmed, and no more": {
 			global: shared, want: "u/ a\\b \n", adjust: secret("shared", map[string]string{"VC.test.username": "u", "VC.test.password": " a\\b \n\n"}),
 		},
+		"files saved on Windows": {
+			global: shared, want: "u/pw",
+			adjust: secret("shared", map[string]string{"vc.test.username": "\ufeffu\r\n", "vc.test.password": "\xff\xfep\x00w\x00\r\x00\n\x00"}),
+		},
+		"Latin-1 for another server": {global: shared, adjust: secret("shared", map[string]string{"other.password": "\xe4"}), want: "inline/pw"},
 		"the form with suffixes trims no password": {
 			global: shared, want: "u/pw\n",
 			adjust: secret("shared", map[string]string{"server_a.b": "vc.test\n", "username_a.b": "u", "password_a.b": "pw\n", "ca.crt": "x"}),
@@ -217,11 +222,15 @@ func TestEveryFaultIsListedByKey(t *testing.T) {
 			},
 		},
 		"INI": {
-			"[VirtualCenter \"c\"]\nuser = u\npassword = hunter2\\x\nip-family = ipv5\n[Nodes]\nexclude-external-network-subnet-cidr = x", variables(),
+			"[Global]\nuser = u\npassword = hunter2\\x\n[VirtualCenter \"c\"]\nip-family = ipv5\n[Nodes]\nexclude-external-network-subnet-cidr = x", variables(),
 			[]string{"line 3", `VirtualCenter "c".ip-family`, "Nodes.exclude-external-network-subnet-cidr"},
 		},
 		"a missing Secret":     {useSecret, variables(), []string{"global.secretName", "Secret ns/creds", "not found"}},
 		"an incomplete Secret": {useSecret, secret("creds", map[string]string{"vc.test.password": "hunter2"}), []string{"Secret ns/creds needs both vc.test.username"}},
+		"a password in Latin-1": {
+			useSecret, secret("creds", map[string]string{"vc.test.username": "u", "vc.test.password": "hunter2\xe4"}),
+			[]string{`"vc.test.password" of Secret ns/creds is not valid UTF-8`},
+		},
 		"a bad manager URL":    {useSecret, secret("creds", map[string]string{"vc.test.vc-session-manager-url": "hunter2"}), []string{"vc-session-manager-url"}},
 		"a broken certificate": {"global: {server: a, user: '-----BEGIN CERTIFICATE-----', password: hunter2}", variables(), []string{"PEM"}},
 		"a bad node label": {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/multiccm/multiccm/internal/inputs"
 	"github.com/multiccm/multiccm/providers/internal/configfile"
 )
 
@@ -34,7 +35,9 @@ type Credentials struct {
 type credentialSource struct {
 	name   string
 	byHost map[string]Credentials
-	// unreadable means that a fault has been reported already.
+	// notText holds, by host, a key whose value cannot be decoded.
+	notText map[string]string
+	// unreadable is true if reading failed. That fault has been reported already.
 	unreadable bool
 }
 
@@ -48,6 +51,9 @@ func newCredentialSources(l *loader) *credentialSources {
 	return &credentialSources{loader: l, read: map[string]*credentialSource{}}
 }
 
+// forEntry returns a vCenter's credentials from the first source that exists: its
+// own Secret, the secrets directory, the global Secret. Those in the file are
+// used if there is no source, or if it does not have the host.
 func (c *credentialSources) forEntry(ctx context.Context, entry namedEntry, host string) Credentials {
 	inline := Credentials{User: entry.User, Password: entry.Password}
 	source := c.secret(ctx, entry)
@@ -60,10 +66,15 @@ func (c *credentialSources) forEntry(ctx context.Context, entry namedEntry, host
 	if source == nil {
 		return c.check(entry, inline, "set user and password, or name a Secret or an existing secrets directory")
 	}
-	stored, found := source.byHost[strings.ToLower(host)]
 	if source.unreadable {
 		return Credentials{}
-	} else if !found {
+	}
+	if key, found := source.notText[strings.ToLower(host)]; found {
+		c.report.Faultf(entry.section, "the key %q of %s is not valid UTF-8; save it as UTF-8", key, source.name)
+		return Credentials{}
+	}
+	stored, found := source.byHost[strings.ToLower(host)]
+	if !found {
 		stored = inline
 	}
 	return c.check(entry, stored, source.name+" needs both "+host+".username and "+host+".password, or one of the other forms")
@@ -89,7 +100,7 @@ func (c *credentialSources) check(entry namedEntry, login Credentials, remedy st
 	return login
 }
 
-// secret returns nil if the entry names none.
+// secret returns the Secret that an entry names, or nil if it names none.
 func (c *credentialSources) secret(ctx context.Context, entry namedEntry) *credentialSource {
 	namespace, name := strings.TrimSpace(entry.SecretNamespace), strings.TrimSpace(entry.SecretName)
 	key := c.entryKey(entry, "SecretName")
@@ -107,7 +118,7 @@ func (c *credentialSources) secret(ctx context.Context, entry namedEntry) *crede
 // errNoSource marks a source whose absence is no fault.
 var errNoSource = errors.New("no such source")
 
-// directory returns nil if it does not exist.
+// directory returns the secrets directory, or nil if it does not exist.
 func (c *credentialSources) directory() *credentialSource {
 	named := strings.TrimSpace(c.file.Global.SecretsDirectory)
 	path := cmp.Or(named, defaultSecretsDirectory)
@@ -130,9 +141,8 @@ func (c *credentialSources) load(key, name string, read func() (map[string][]byt
 	}
 	var source *credentialSource
 	if data, err := read(); err == nil {
-		byHost, unknown := parseSecret(data)
-		source = &credentialSource{name: name, byHost: byHost}
-		for _, stray := range unknown {
+		source = &credentialSource{name: name, byHost: map[string]Credentials{}, notText: map[string]string{}}
+		for _, stray := range source.parse(data) {
 			c.report.Warnf(key, "the key %q of %s belongs to no server, and is ignored", stray, name)
 		}
 	} else if !errors.Is(err, errNoSource) {
@@ -143,14 +153,17 @@ func (c *credentialSources) load(key, name string, read func() (map[string][]byt
 	return source
 }
 
-// parseSecret returns the credentials in a Secret by lower-case host, and the
-// keys that it could not use.
-func parseSecret(data map[string][]byte) (byHost map[string]Credentials, unknown []string) {
-	byHost = map[string]Credentials{}
-	for _, key := range slices.Sorted(maps.Keys(data)) {
-		host, part, value := readSecretKey(data, key)
+// parse sorts the keys of a Secret by lower-case host, and returns those that
+// belong to none.
+func (s *credentialSource) parse(data map[string][]byte) (unknown []string) {
+	texts, errs := map[string]string{}, map[string]error{}
+	for key, raw := range data {
+		texts[key], errs[key] = inputs.Text(raw)
+	}
+	for _, key := range slices.Sorted(maps.Keys(texts)) {
+		host, part, value := readSecretKey(texts, key)
 		host = strings.ToLower(hostOf(host))
-		login := byHost[host]
+		login := s.byHost[host]
 		switch part {
 		case "username":
 			login.User = strings.TrimSpace(value)
@@ -165,21 +178,25 @@ func parseSecret(data map[string][]byte) (byHost map[string]Credentials, unknown
 			unknown = append(unknown, key)
 			continue
 		}
-		byHost[host] = login
+		s.byHost[host] = login
+		if errs[key] != nil {
+			s.notText[host] = key
+		}
 	}
-	return byHost, unknown
+	return unknown
 }
 
 // readSecretKey takes apart "password_X", whose host is the value of
-// "server_X", or else "HOST.password". Only the second form trims a newline.
-func readSecretKey(data map[string][]byte, key string) (host, part, value string) {
+// "server_X", or else "HOST.password". As in the stock CPI, only the second form
+// trims a line end.
+func readSecretKey(data map[string]string, key string) (host, part, value string) {
 	part, suffix, _ := strings.Cut(key, "_")
 	if server, ok := data["server_"+suffix]; ok && suffix != "" {
-		return string(server), part, string(data[key])
+		return server, part, data[key]
 	}
 	dot := strings.LastIndex(key, ".")
 	if dot < 0 {
 		return "", "", ""
 	}
-	return key[:dot], key[dot+1:], strings.TrimSuffix(string(data[key]), "\n")
+	return key[:dot], key[dot+1:], inputs.TrimLineEnd(data[key])
 }

@@ -51,10 +51,11 @@ func (o overrides) number(name string, into *uint16) {
 
 func (o overrides) flag(name string, into *bool) {
 	if value := strings.TrimSpace(o.env[name]); value != "" {
-		var err error
-		if *into, err = strconv.ParseBool(value); err != nil {
+		flag, err := strconv.ParseBool(value)
+		if err != nil {
 			o.report.Faultf("$"+name, "must be true or false")
 		}
+		*into = flag
 	}
 }
 
@@ -71,8 +72,8 @@ func (o overrides) everyVCenter(file *configFile) {
 	o.text("VSPHERE_NODES_EXTERNAL_VM_NETWORK_NAME", &file.Nodes.ExternalNetwork)
 }
 
-// global returns what the vCenters of the environment inherit. As in the stock
-// CPI, those of the file do not.
+// global returns the global section with the connection variables applied. As in
+// the stock CPI, only vCenters that variables define inherit from the result.
 func (o overrides) global(entry vcenterEntry) vcenterEntry {
 	o.text("VSPHERE_VCENTER", &entry.Server)
 	o.number("VSPHERE_VCENTER_PORT", &entry.Port)

@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+
+	"github.com/multiccm/multiccm/internal/inputs"
 )
 
 // trust returns how to verify a vCenter's certificate.
@@ -34,7 +36,8 @@ func (l *loader) trust(entry namedEntry, host string) *tls.Config {
 	}
 }
 
-// roots returns nil, which means the system's, if the entry names no file.
+// roots returns the certificates of an entry's caFile, which is a list of paths.
+// Without one it returns nil, which makes crypto/tls use the system's.
 func (l *loader) roots(entry namedEntry) *x509.CertPool {
 	paths := filepath.SplitList(strings.TrimSpace(entry.CAFile))
 	if len(paths) == 0 {
@@ -42,17 +45,21 @@ func (l *loader) roots(entry namedEntry) *x509.CertPool {
 	}
 	roots := x509.NewCertPool()
 	for _, path := range paths {
-		if pem, err := l.inputs.File(strings.TrimSpace(path)); err != nil {
+		content, err := l.inputs.File(strings.TrimSpace(path))
+		if err != nil {
 			l.report.Faultf(l.entryKey(entry, "CAFile"), "%w", err)
-		} else if !roots.AppendCertsFromPEM(bytes.TrimPrefix(pem, []byte("\ufeff"))) {
+			break
+		}
+		if !roots.AppendCertsFromPEM(inputs.PEM(content)) {
 			l.report.Faultf(l.entryKey(entry, "CAFile"), "%s holds no PEM certificate", path)
 		}
 	}
 	return roots
 }
 
-// verifyChain treats the thumbprint as the stock CPI does: it vouches for an
-// unknown issuer or another name, and is not needed where the roots suffice.
+// verifyChain checks a server's certificate as the stock CPI does. One that the
+// roots verify is accepted. One with an unknown issuer or another host name is
+// accepted if it has the thumbprint. An expired one never is.
 func verifyChain(chain []*x509.Certificate, host string, roots *x509.CertPool, thumbprint []byte) error {
 	leaf, intermediates := chain[0], x509.NewCertPool()
 	for _, certificate := range chain[1:] {

@@ -1,15 +1,16 @@
 package nsx
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"net/url"
 	"strconv"
 	"strings"
 
+	"github.com/multiccm/multiccm/internal/inputs"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/internal/configfile"
 )
@@ -29,7 +30,7 @@ func (l *Loader) key(field string) string {
 	return l.section("NSXT") + "." + configfile.Spelling[nsxtSection](l.ini, field)
 }
 
-func (l *Loader) loadAccess(ctx context.Context, section nsxtSection, env map[string]string, inputs providers.Inputs) access {
+func (l *Loader) loadAccess(ctx context.Context, section nsxtSection, env map[string]string, in providers.Inputs) access {
 	l.override(&section, env)
 	a := access{tls: &tls.Config{InsecureSkipVerify: section.Insecure}, remoteAuth: section.RemoteAuth}
 	address, err := url.Parse(withScheme(section.Host))
@@ -40,24 +41,26 @@ func (l *Loader) loadAccess(ctx context.Context, section nsxtSection, env map[st
 	}
 	if section.CAFile != "" {
 		a.tls.RootCAs = x509.NewCertPool()
-		if pem := l.read(inputs, "CAFile", section.CAFile); pem != nil && !a.tls.RootCAs.AppendCertsFromPEM(pem) {
+		if pem := l.read(in, "CAFile", section.CAFile); pem != nil && !a.tls.RootCAs.AppendCertsFromPEM(pem) {
 			l.access.Faultf(l.key("CAFile"), "%s holds no PEM certificate", section.CAFile)
 		}
 	}
 
 	switch {
 	case section.ClientAuthCertFile+section.ClientAuthKeyFile != "":
-		certificate, key := l.read(inputs, "ClientAuthCertFile", section.ClientAuthCertFile), l.read(inputs, "ClientAuthKeyFile", section.ClientAuthKeyFile)
+		certificate, key := l.read(in, "ClientAuthCertFile", section.ClientAuthCertFile), l.read(in, "ClientAuthKeyFile", section.ClientAuthKeyFile)
 		pair, err := tls.X509KeyPair(certificate, key)
-		if a.tls.Certificates = []tls.Certificate{pair}; err != nil && certificate != nil && key != nil {
+		a.tls.Certificates = []tls.Certificate{pair}
+		if err != nil && certificate != nil && key != nil {
 			l.access.Faultf(l.key("ClientAuthCertFile"), "and its key must be a matching pair in PEM")
 		}
 	case section.VMCAccessToken != "":
-		if a.vmcURL, a.vmcToken = withScheme(section.VMCAuthHost), section.VMCAccessToken; section.VMCAuthHost == "" {
+		a.vmcURL, a.vmcToken = withScheme(section.VMCAuthHost), section.VMCAccessToken
+		if section.VMCAuthHost == "" {
 			l.access.Faultf(l.key("VMCAuthHost"), "is needed beside the token")
 		}
 	default:
-		a.user, a.password = l.login(ctx, section, inputs)
+		a.user, a.password = l.login(ctx, section, in)
 	}
 	return a
 }
@@ -79,28 +82,29 @@ func (l *Loader) override(section *nsxtSection, env map[string]string) {
 	}
 	if text := strings.TrimSpace(env["NSXT_ALLOW_UNVERIFIED_SSL"]); text != "" {
 		var err error
-		if section.Insecure, err = strconv.ParseBool(text); err != nil {
+		section.Insecure, err = strconv.ParseBool(text)
+		if err != nil {
 			l.access.Faultf("$NSXT_ALLOW_UNVERIFIED_SSL", "must be true or false")
 		}
 	}
 }
 
-// read returns nil after a fault.
-func (l *Loader) read(inputs providers.Inputs, field, path string) []byte {
+// read returns the content of a PEM file, or nil if it has reported a fault.
+func (l *Loader) read(in providers.Inputs, field, path string) []byte {
 	if path == "" {
 		l.access.Faultf(l.key(field), "is needed")
 		return nil
 	}
-	content, err := inputs.File(strings.TrimSpace(path))
+	content, err := in.File(strings.TrimSpace(path))
 	if err != nil {
 		l.access.Faultf(l.key(field), "%w", err)
 		return nil
 	}
-	return append([]byte{}, bytes.TrimPrefix(content, []byte("\ufeff"))...)
+	return append([]byte{}, inputs.PEM(content)...)
 }
 
-// login prefers a Secret to the file.
-func (l *Loader) login(ctx context.Context, section nsxtSection, inputs providers.Inputs) (user, password string) {
+// login returns the user and password of the section's Secret, or else its own.
+func (l *Loader) login(ctx context.Context, section nsxtSection, in providers.Inputs) (user, password string) {
 	if section.SecretName == "" {
 		if section.User == "" || section.Password == "" {
 			l.access.Faultf(l.key("User"), "and a password are needed, or else a Secret, a client certificate or a VMC token")
@@ -111,9 +115,11 @@ func (l *Loader) login(ctx context.Context, section nsxtSection, inputs provider
 		l.access.Faultf(l.key("SecretNamespace"), "is needed beside the Secret's name")
 		return "", ""
 	}
-	data, err := inputs.Secret(ctx, section.SecretNamespace, section.SecretName)
-	user, password = strings.TrimSpace(string(data["username"])), strings.TrimSuffix(string(data["password"]), "\n")
-	if err != nil {
+	data, err := in.Secret(ctx, section.SecretNamespace, section.SecretName)
+	user, userErr := inputs.Text(data["username"])
+	password, passwordErr := inputs.Text(data["password"])
+	user, password = strings.TrimSpace(user), inputs.TrimLineEnd(password)
+	if err := errors.Join(err, userErr, passwordErr); err != nil {
 		l.access.Faultf(l.key("SecretName"), "%w", err)
 	} else if user == "" || password == "" {
 		l.access.Faultf(l.key("SecretName"), "the Secret needs the keys username and password")

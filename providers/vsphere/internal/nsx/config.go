@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/multiccm/multiccm/internal/inputs"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/internal/configfile"
 )
@@ -22,7 +23,7 @@ const (
 
 const defaultClass = "default"
 
-// Config is what is valid of the Sections. The zero value offers nothing.
+// Config holds the NSX-T features whose Sections are valid. The zero value has none.
 type Config struct {
 	access    access
 	tier1     string // empty without routes
@@ -36,18 +37,20 @@ type balancing struct {
 	classes                  map[string]class
 }
 
-// Loader keeps the faults of the Sections from disabling the shard.
+// Loader validates the Sections. It collects their faults apart from the rest of
+// the file's, so that one turns off its feature and does not disable the shard.
 type Loader struct {
 	file, access, routes, balancing *configfile.Report
 	ini                             bool
 }
 
-// NewLoader must precede the decoding of the file.
+// NewLoader returns a Loader for the file that a report is about. Call it before
+// the file is decoded, so that it also gets the Sections' syntax errors.
 func NewLoader(file *configfile.Report) *Loader {
 	return &Loader{file: file, access: file.Part("nsxt"), routes: file.Part("route"), balancing: file.Part("loadBalancer", "loadBalancerClass")}
 }
 
-// Load reports each feature that it leaves out for a fault.
+// Load returns the valid features, and calls opts.Disable for each faulty one.
 func (l *Loader) Load(ctx context.Context, sections Sections, ini bool, env map[string]string, opts providers.Options) Config {
 	l.ini = ini
 	var config Config
@@ -107,6 +110,9 @@ func (l *Loader) loadBalancing(sections Sections) *balancing {
 	}
 	if section.TagsJSON != "" && json.Unmarshal([]byte(section.TagsJSON), &b.tags) != nil {
 		l.balancing.Faultf(key("TagsJSON"), "must be a JSON object of strings")
+	}
+	if len(b.tags) > configfile.MaxNamed {
+		l.balancing.Faultf(key("TagsJSON"), "%w", inputs.LimitError(configfile.MaxNamed, "entries"))
 	}
 
 	for label, own := range sections.LoadBalancerClass {

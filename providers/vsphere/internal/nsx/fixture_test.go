@@ -46,7 +46,7 @@ func (f *fixture) configure(edits ...string) {
 	var sections Sections
 	report := configfile.NewReport("vsphere.conf")
 	loader := NewLoader(report)
-	configfile.DecodeYAML(report, []byte(strings.NewReplacer(edits...).Replace(f.Config())), &sections)
+	configfile.DecodeYAML(report, strings.NewReplacer(edits...).Replace(f.Config()), &sections)
 	f.Manager = New(loader.Load(f.Context(), sections, false, f.env, f.shard.Options), f.shard.Options)
 	if disabled := f.shard.Disabled(); len(disabled) > 0 {
 		f.Fatal(disabled)
