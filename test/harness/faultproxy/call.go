@@ -66,7 +66,7 @@ func (p *Proxy) ResetCalls() { p.update(func() { p.calls = nil }) }
 func describe(r *http.Request, body []byte, received time.Time) *Call {
 	form := r.URL.Query()
 	if strings.HasPrefix(r.Header.Get("Content-Type"), "application/x-www-form-urlencoded") {
-		posted, _ := url.ParseQuery(string(body)) // Judging a bad form is the server's job.
+		posted, _ := url.ParseQuery(string(body)) // Refusing a bad form is the server's job.
 		for key, values := range posted {
 			form[key] = append(form[key], values...)
 		}

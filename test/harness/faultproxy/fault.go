@@ -18,12 +18,24 @@ type Fault func(Exchange) (*http.Response, error)
 
 // Exchange is a call as a Fault sees it.
 type Exchange struct {
+	// Call is the call as it arrived.
+	Call Call
 	// Request is the outgoing request. Its context ends when the client leaves.
 	Request *http.Request
 	// Forward sends a request on, through any younger rules, to the server.
 	Forward func(*http.Request) (*http.Response, error)
 	// Removed is closed when the rule is removed.
 	Removed <-chan struct{}
+}
+
+// wrap puts the Fault, which may be nil, in front of next.
+func (f Fault) wrap(call Call, removed <-chan struct{}, next roundTripper) roundTripper {
+	if f == nil {
+		return next
+	}
+	return func(req *http.Request) (*http.Response, error) {
+		return f(Exchange{Call: call, Request: req, Forward: next, Removed: removed})
+	}
 }
 
 var errCut = errors.New("connection cut by a rule")

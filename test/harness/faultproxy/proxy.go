@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -27,6 +28,8 @@ type Options struct {
 	Handler http.Handler
 	// TLS serves HTTPS, with a self-signed certificate unique to this proxy.
 	TLS bool
+	// Last, if set, gets each call that the rules forward, on its way to the server.
+	Last Fault
 }
 
 // Proxy is a reverse proxy that records calls and injects faults. It keeps the
@@ -36,6 +39,7 @@ type Proxy struct {
 	target    *url.URL
 	cert      *x509.Certificate
 	transport *http.Transport
+	last      Fault
 	servers   []*http.Server
 	serving   sync.WaitGroup
 
@@ -49,7 +53,7 @@ func New(opts Options) (*Proxy, error) {
 	if (opts.Target == "") == (opts.Handler == nil) {
 		return nil, errors.New("faultproxy: set exactly one of Target and Handler")
 	}
-	p := &Proxy{transport: &http.Transport{
+	p := &Proxy{last: opts.Last, transport: &http.Transport{
 		TLSClientConfig:     &tls.Config{InsecureSkipVerify: true},
 		MaxIdleConnsPerHost: 256,
 		DisableCompression:  true,
@@ -144,6 +148,7 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	call := describe(r, body, received)
+	arrived := *call
 	rules := p.record(call)
 	defer p.update(func() { call.Completed = time.Now() })
 
@@ -151,8 +156,9 @@ func (p *Proxy) handle(w http.ResponseWriter, r *http.Request) {
 		p.update(func() { call.Forwarded = true })
 		return p.transport.RoundTrip(req)
 	})
-	for i := len(rules) - 1; i >= 0; i-- {
-		send = rules[i].wrap(send)
+	send = p.last.wrap(arrived, nil, send)
+	for _, active := range slices.Backward(rules) {
+		send = active.rule.Fault.wrap(arrived, active.removed, send)
 	}
 	(&httputil.ReverseProxy{
 		Rewrite: func(req *httputil.ProxyRequest) {

@@ -110,6 +110,18 @@ func TestRuleChoosesCalls(t *testing.T) {
 	}
 }
 
+func TestLastSeesOnlyWhatTheRulesForward(t *testing.T) {
+	server, _ := echo(t)
+	proxy := faultproxy.NewForTest(t, faultproxy.Options{Target: server.URL(), Last: func(e faultproxy.Exchange) (*http.Response, error) {
+		return faultproxy.Reply(200, "text/plain", "saw "+e.Call.Operation)(e)
+	}})
+	proxy.Add(faultproxy.Rule{Operation: "A", Fault: faultproxy.CutBefore()})
+	got := []string{post(t.Context(), proxy.URL(), "Action=A"), post(t.Context(), proxy.URL(), "Action=B")}
+	if diff := cmp.Diff([]string{cut, "200 saw B"}, got); diff != "" {
+		t.Errorf("answers (-want +got):\n%s", diff)
+	}
+}
+
 func TestCallsAreNamed(t *testing.T) {
 	proxy, _ := echo(t)
 	post(t.Context(), proxy.URL(), "Action=DescribeInstances")
@@ -152,6 +164,34 @@ func TestHeldCalls(t *testing.T) {
 			if got := <-answer; got != test.want {
 				t.Errorf("answer = %q, want %q", got, test.want)
 			}
+		})
+	}
+}
+
+func TestLateCallsLandAfterTheirClientHasGone(t *testing.T) {
+	for name, test := range map[string]struct {
+		fault        faultproxy.Fault
+		clientLeaves bool
+	}{
+		"the client leaves": {faultproxy.Late(), true},
+		"the client is cut": {faultproxy.CutThenLate(), false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			proxy, served := echo(t)
+			rule := proxy.Add(faultproxy.Rule{Count: 1, Fault: test.fault})
+			ctx, leave := context.WithCancel(t.Context())
+			defer leave()
+			answer := make(chan string, 1)
+			go func() { answer <- post(ctx, proxy.URL(), "x") }()
+			await(t, "the call is held", func() bool { return rule.Hits() == 1 })
+			if test.clientLeaves {
+				leave()
+			}
+			if got := <-answer; got != cut || served.Load() != 0 {
+				t.Errorf("answer = %q with %d served, want neither", got, served.Load())
+			}
+			rule.Remove()
+			await(t, "the call has landed", func() bool { return served.Load() == 1 })
 		})
 	}
 }

@@ -1,7 +1,6 @@
 package faultproxy
 
 import (
-	"net/http"
 	"slices"
 	"sync/atomic"
 )
@@ -89,13 +88,4 @@ func (r *ActiveRule) choose(call Call) bool {
 	}
 	r.hits.Add(1)
 	return true
-}
-
-func (r *ActiveRule) wrap(next roundTripper) roundTripper {
-	if r.rule.Fault == nil {
-		return next
-	}
-	return func(req *http.Request) (*http.Response, error) {
-		return r.rule.Fault(Exchange{Request: req, Forward: next, Removed: r.removed})
-	}
 }
