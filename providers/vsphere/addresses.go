@@ -12,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/multiccm/multiccm/providers/vsphere/internal/config"
+	"github.com/multiccm/multiccm/providers/vsphere/internal/vcenter"
 )
 
 // guestOnlyDevice marks an interface that has no virtual NIC, such as a CNI's.
@@ -24,11 +25,11 @@ type guestAddress struct {
 
 // nodeAddresses follows the stock CPI to the letter, as a Node whose address
 // changes with its controller loses its logs, its exec and its certificates.
-func nodeAddresses(g guest, families []v1.IPFamily, internal, external config.AddressRule) ([]v1.NodeAddress, error) {
-	if g.hostName == "" || len(g.nics) == 0 {
+func nodeAddresses(g vcenter.Guest, families []v1.IPFamily, internal, external config.AddressRule) ([]v1.NodeAddress, error) {
+	if g.HostName == "" || len(g.NICs) == 0 {
 		return nil, errors.New("the guest reports no host name or no network interface; it needs VMware Tools running")
 	}
-	nics := slices.DeleteFunc(slices.Clone(g.nics), func(nic types.GuestNicInfo) bool { return nic.DeviceConfigId == guestOnlyDevice })
+	nics := slices.DeleteFunc(slices.Clone(g.NICs), func(nic types.GuestNicInfo) bool { return nic.DeviceConfigId == guestOnlyDevice })
 	onNamedNetwork := func(nic types.GuestNicInfo) bool {
 		return strings.EqualFold(nic.Network, internal.Network) || strings.EqualFold(nic.Network, external.Network)
 	}
@@ -37,10 +38,10 @@ func nodeAddresses(g guest, families []v1.IPFamily, internal, external config.Ad
 	}
 	usable := usableAddresses(nics)
 	if len(usable) > 1 {
-		staticFirst(usable, staticAddresses(g.metadata, g.metadataEncoding))
+		staticFirst(usable, staticAddresses(g.Metadata, g.MetadataEncoding))
 	}
 
-	addresses := []v1.NodeAddress{{Type: v1.NodeHostName, Address: g.hostName}}
+	addresses := []v1.NodeAddress{{Type: v1.NodeHostName, Address: g.HostName}}
 	for _, family := range families {
 		inside, outside := allowed(internal, usable, family), allowed(external, usable, family)
 		internalIP, externalIP := choose(internal, inside), choose(external, outside)

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/multiccm/multiccm/providers/vsphere/internal/vcenter"
 )
 
 func encode(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
@@ -22,7 +24,7 @@ func compress(text string) string {
 }
 
 func TestAddressRules(t *testing.T) {
-	g := guest{hostName: "Node", nics: []types.GuestNicInfo{
+	g := vcenter.Guest{HostName: "Node", NICs: []types.GuestNicInfo{
 		{Network: "cni", DeviceConfigId: -1, IpAddress: []string{"100.64.0.1"}},
 		{Network: "Private", IpAddress: []string{"junk", "0.0.0.0", "127.0.0.1", "169.254.0.1", "fe80::1", "ff02::1", "10.0.0.1", "10.0.1.1", "fd00::1"}},
 		{Network: "Public", IpAddress: []string{"192.0.2.1", "2001:db8::1"}},

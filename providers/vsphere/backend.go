@@ -10,35 +10,25 @@ import (
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/config"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/nsx"
+	"github.com/multiccm/multiccm/providers/vsphere/internal/vcenter"
 )
 
-// limits bound the waits for a vCenter. Like any context's deadline, they run
-// on real time.
-type limits struct {
-	// call bounds one request, and login a whole login.
-	call, login time.Duration
-	// probe is how long a vCenter may stay silent before it counts as down.
-	probe time.Duration
-	// farewell bounds the cleaning up that is done for a caller who has left.
-	farewell time.Duration
-	// twin is how long a match waits for other vCenters to show a rival.
-	twin time.Duration
+// timeouts are replaced by tests only.
+type timeouts struct {
+	vcenter.Timeouts
+	// duplicate is how long a match waits for other vCenters to show a VM with the same UUID.
+	duplicate time.Duration
 }
 
-func defaultLimits() limits {
-	return limits{
-		call:     30 * time.Second,
-		login:    30 * time.Second,
-		probe:    10 * time.Second,
-		farewell: 3 * time.Second,
-		twin:     time.Second,
-	}
+func defaultTimeouts() timeouts {
+	return timeouts{Timeouts: vcenter.DefaultTimeouts(), duplicate: time.Second}
 }
 
 type backend struct {
-	vcenters  []*vcenter
+	vcenters  []*vcenter.Client
 	network   *nsx.Manager // nil without NSX
-	limits    limits
+	nodes     config.Nodes
+	timeouts  timeouts
 	keepNodes bool
 }
 
@@ -48,18 +38,18 @@ var (
 	_ providers.LoadBalancerProvider = (*backend)(nil)
 )
 
-func newBackend(cfg config.Config, opts providers.Options, limits limits) *backend {
-	b := &backend{limits: limits, keepNodes: cfg.KeepNodes, network: nsx.New(cfg.NSX, opts)}
+func newBackend(cfg config.Config, opts providers.Options, timeouts timeouts) *backend {
+	b := &backend{nodes: cfg.Nodes, timeouts: timeouts, keepNodes: cfg.KeepNodes, network: nsx.New(cfg.NSX, opts)}
 	for _, each := range cfg.VCenters {
-		b.vcenters = append(b.vcenters, newVCenter(each, cfg.Nodes, opts, limits))
+		b.vcenters = append(b.vcenters, vcenter.New(each, opts, timeouts.Timeouts))
 	}
 	return b
 }
 
 func (b *backend) Endpoints() []string {
 	names := make([]string, len(b.vcenters))
-	for i, v := range b.vcenters {
-		names[i] = v.Name
+	for i, client := range b.vcenters {
+		names[i] = client.Name
 	}
 	if b.network != nil {
 		names = append(names, b.network.Endpoint())
@@ -79,25 +69,32 @@ func (b *backend) Probe(ctx context.Context, report func(providers.Endpoint)) {
 			report(providers.Endpoint{Name: b.network.Endpoint(), Auxiliary: true, Err: panics.Recover(func() error { return b.network.Probe(ctx) })})
 		})
 	}
-	b.each(func(_ int, v *vcenter) { report(v.probe(ctx)) })
+	// A vCenter whose probe panics goes unreported, which counts as down.
+	_ = b.eachVCenter(func(client *vcenter.Client) error {
+		report(client.Probe(ctx))
+		return nil
+	})
 }
 
 func (b *backend) WatchMachines(ctx context.Context, changed func(id string)) {
-	b.each(func(_ int, v *vcenter) { v.watch(ctx, func(id uuid) { changed(id.String()) }) })
+	_ = b.eachVCenter(func(client *vcenter.Client) error {
+		client.Watch(ctx, func(id vcenter.UUID) { changed(id.String()) })
+		return nil
+	})
 }
 
 func (b *backend) Close(ctx context.Context) error {
 	b.network.Close()
-	errs := make([]error, len(b.vcenters))
-	b.each(func(i int, v *vcenter) { errs[i] = v.close(ctx) })
-	return errors.Join(errs...)
+	return b.eachVCenter(func(client *vcenter.Client) error { return client.Close(ctx) })
 }
 
-// each runs f for all vCenters at once, and waits.
-func (b *backend) each(f func(int, *vcenter)) {
+// eachVCenter runs f for all vCenters concurrently, and returns all their errors.
+func (b *backend) eachVCenter(f func(*vcenter.Client) error) error {
+	errs := make([]error, len(b.vcenters))
 	var group sync.WaitGroup
-	for i, v := range b.vcenters {
-		group.Go(func() { f(i, v) })
+	for i, client := range b.vcenters {
+		group.Go(func() { errs[i] = panics.Recover(func() error { return f(client) }) })
 	}
 	group.Wait()
+	return errors.Join(errs...)
 }

@@ -1,14 +1,11 @@
 package vsphere
 
 import (
-	"fmt"
-	"runtime"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"k8s.io/utils/clock"
 
 	"github.com/multiccm/multiccm/providers"
 	sim "github.com/multiccm/multiccm/test/harness/vcenter"
@@ -58,16 +55,16 @@ func TestOneNewNodeCostsOneRead(t *testing.T) {
 	r := newRig(t, sim.Config(home, other))
 	r.startFeed()
 	vm := create(t, home, sim.VM{})
-	eventually(t, "the feed has seen the VM", func() bool { return r.vcenters[0].index.size() == 1 })
+	eventually(t, "the feed has seen the VM", func() bool { return r.vcenters[0].Index.Len() == 1 })
 	r.expectCalls(map[string]int{"RetrievePropertiesEx": 1}, func() { r.expectVM(claim(vm.Name, vm.UUID), home, vm) })
 }
 
-func TestStampedNodesCostOneReadInTheirOwnVCenter(t *testing.T) {
+func TestKnownNodesCostOneReadInTheirOwnVCenter(t *testing.T) {
 	p := newPair(t)
 	vms := seed(t, p.first, 50, sim.VM{})
 	p.Probe(t.Context(), func(providers.Endpoint) {})
 	p.expectCalls(map[string]int{"RetrievePropertiesEx": 1}, func() {
-		p.expect(providers.Running, each(vms, func(vm sim.VM) providers.Query { return stamped(p.first, vm) })...)
+		p.expect(providers.Running, each(vms, func(vm sim.VM) providers.Query { return recorded(p.first, vm) })...)
 	})
 	p.expectCalls(map[string]int{"RetrievePropertiesEx": 2}, func() { p.Probe(t.Context(), func(providers.Endpoint) {}) })
 }
@@ -79,35 +76,18 @@ func TestAFewMissingNodesDoNotListTheInventory(t *testing.T) {
 		check(t, server.Destroy(vm))
 	}
 	reread := func() {
-		r.expect(providers.Vanished, each(dead, func(vm sim.VM) providers.Query { return stamped(server, vm) })...)
+		r.expect(providers.Vanished, each(dead, func(vm sim.VM) providers.Query { return recorded(server, vm) })...)
 	}
 	reread()
 	r.expectCalls(map[string]int{"RetrievePropertiesEx": 2, "FindAllByUuid": 6}, reread)
 }
 
 func TestAListingIsReadToItsLastPage(t *testing.T) {
+	const pageSize = 2000
 	server := sim.NewForTest(t)
 	vms, r := seed(t, server, pageSize+20, sim.VM{}), newRig(t, sim.Config(server))
 	check(t, r.probe(0).Err)
 	r.expectCalls(map[string]int{"CreateContainerView": 1, "RetrievePropertiesEx": 2, "ContinueRetrievePropertiesEx": 1}, func() {
 		r.expect(providers.Running, each(vms[pageSize:], byID)...)
 	})
-}
-
-// BenchmarkIndex reports the memory that the index keeps for 20,000 VMs.
-func BenchmarkIndex(b *testing.B) {
-	heap := func() float64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return float64(stats.HeapAlloc) / (1 << 20)
-	}
-	for b.Loop() {
-		before, x := heap(), newIndex(clock.RealClock{})
-		for i := range 20000 {
-			x.put(fmt.Sprint("vm-", i), uuid{8: 1, 14: byte(i >> 8), 15: byte(i)})
-		}
-		b.ReportMetric(heap()-before, "MiB")
-		runtime.KeepAlive(x)
-	}
 }

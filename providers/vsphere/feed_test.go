@@ -27,11 +27,7 @@ func (r *rig) startFeed() *watcher {
 	r.t.Cleanup(w.stop)
 	running.Go(func() { r.WatchMachines(ctx, func(id string) { w.hints.Store(id, true) }) })
 	for _, v := range r.vcenters {
-		eventually(r.t, "the feed has caught up", func() bool {
-			v.index.mu.Lock()
-			defer v.index.mu.Unlock()
-			return v.index.feeds > 0
-		})
+		eventually(r.t, "the feed has caught up", v.Index.Watched)
 	}
 	return w
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/multiccm/multiccm/providers/vsphere/internal/vcenter"
 )
 
 // The stock CPI knows a fixed list of guests and calls the rest "unknown". That
@@ -27,8 +29,8 @@ var (
 	windowsGuests      = regexp.MustCompile(`^windows([789])(?:_64|(Server)64)?Guest$`)
 )
 
-func instanceType(m *vm) string {
-	return fmt.Sprintf("vsphere-vm.cpu-%d.mem-%dgb.os-%s", m.cpus, m.memoryMB/1024, osName(m.guestID))
+func instanceType(vm *vcenter.VM) string {
+	return fmt.Sprintf("vsphere-vm.cpu-%d.mem-%dgb.os-%s", vm.CPUs, vm.MemoryMB/1024, osName(vm.GuestID))
 }
 
 func osName(guestID string) string {

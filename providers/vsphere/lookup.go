@@ -8,73 +8,83 @@ import (
 	"time"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/vsphere/internal/vcenter"
 )
 
-// lookup is one call of Lookup. Surveys run on goroutines of their own, and all
-// its state belongs to the calling one, which also gives the answers.
+// lookup is one call of Lookup. Each vCenter is asked on a goroutine of its own.
+// Only the calling goroutine uses this state and gives the answers.
 type lookup struct {
 	*backend
-	answer    func(int, providers.Result)
-	inquiries []*inquiry
-	open      int
+	answer     func(int, providers.Result)
+	queries    []*queryState
+	unanswered int
 
-	unsent  map[*vcenter][]*want
-	surveys sync.WaitGroup
-	reports chan surveyReport
-	// waits are the matches that wait for a rival, oldest first.
-	waits []twinWait
+	unsent  map[*vcenter.Client][]*vmQuery
+	running sync.WaitGroup
+	reports chan vcenterReport
+	// waits are in the order in which they end.
+	waits []duplicateWait
 }
 
-type surveyReport struct {
-	from     *vcenter
-	findings []finding
+type vcenterReport struct {
+	from    *vcenter.Client
+	results []vcenterResult
 }
 
-type twinWait struct {
-	over      <-chan time.Time
-	inquiries []*inquiry
+// duplicateWait holds queries that have a match, while other vCenters may still
+// show a VM with the same UUID.
+type duplicateWait struct {
+	over    <-chan time.Time
+	queries []*queryState
 }
 
 func (b *backend) Lookup(ctx context.Context, queries []providers.Query, answer func(int, providers.Result)) {
-	l := &lookup{backend: b, answer: answer, open: len(queries), unsent: map[*vcenter][]*want{}, reports: make(chan surveyReport)}
-	defer l.surveys.Wait()
+	l := &lookup{
+		backend:    b,
+		answer:     answer,
+		unanswered: len(queries),
+		unsent:     map[*vcenter.Client][]*vmQuery{},
+		reports:    make(chan vcenterReport),
+	}
+	defer l.running.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
 	for i, query := range queries {
-		q := &inquiry{want: newWant(i, query), findings: map[*vcenter]finding{}}
-		l.inquiries = append(l.inquiries, q)
+		q := newQueryState(newVMQuery(i, query))
+		l.queries = append(l.queries, q)
 		l.ask(q, q.firstToAsk(b.vcenters))
 	}
-	for l.open > 0 {
+	for l.unanswered > 0 {
 		l.send(ctx)
-		l.await(ctx)
+		l.handleNext(ctx)
 	}
 }
 
-func (l *lookup) ask(q *inquiry, vcenters []*vcenter) {
+// ask queues a query for vCenters. send then starts one batch for each vCenter.
+func (l *lookup) ask(q *queryState, vcenters []*vcenter.Client) {
 	q.asked = append(q.asked, vcenters...)
-	for _, v := range vcenters {
-		l.unsent[v] = append(l.unsent[v], q.want)
+	for _, client := range vcenters {
+		l.unsent[client] = append(l.unsent[client], q.vmQuery)
 	}
 }
 
 func (l *lookup) send(ctx context.Context) {
-	for v, wants := range l.unsent {
-		l.surveys.Go(func() {
-			v.survey(ctx, wants, func(findings []finding) {
-				select {
-				case l.reports <- surveyReport{v, findings}:
-				case <-ctx.Done():
-				}
-			})
-		})
+	for client, queries := range l.unsent {
+		report := func(results []vcenterResult) {
+			select {
+			case l.reports <- vcenterReport{client, results}:
+			case <-ctx.Done():
+			}
+		}
+		batch := &vcenterLookup{client: client, nodes: l.nodes, pending: queries, report: report}
+		l.running.Go(func() { batch.run(ctx) })
 	}
 	clear(l.unsent)
 }
 
-// await handles the next thing that happens.
-func (l *lookup) await(ctx context.Context) {
+// handleNext waits for a vCenter's report, the end of a wait, or the end of ctx.
+func (l *lookup) handleNext(ctx context.Context) {
 	var over <-chan time.Time
 	if len(l.waits) > 0 {
 		over = l.waits[0].over
@@ -83,60 +93,69 @@ func (l *lookup) await(ctx context.Context) {
 	case report := <-l.reports:
 		l.receive(report)
 	case <-over:
-		for _, q := range l.waits[0].inquiries {
-			l.settle(q, verdict(q.want, q.heard()))
+		for _, q := range l.waits[0].queries {
+			l.finish(q, decide(q.vmQuery, q.resultsSoFar()))
 		}
 		l.waits = l.waits[1:]
 	case <-ctx.Done():
-		for _, q := range l.inquiries {
-			l.settle(q, providers.Result{Err: ctx.Err()})
+		for _, q := range l.queries {
+			l.finish(q, providers.Result{Err: ctx.Err()})
 		}
 	}
 }
 
-func (l *lookup) receive(report surveyReport) {
-	var waiting []*inquiry
-	for _, f := range report.findings {
-		q := l.inquiries[f.want.position]
-		q.findings[report.from] = f
-		if !q.answered && l.advance(q) && !q.waiting {
-			q.waiting, waiting = true, append(waiting, q)
+func (l *lookup) receive(report vcenterReport) {
+	var waiting []*queryState
+	for _, result := range report.results {
+		q := l.queries[result.query.position]
+		q.results[report.from] = result
+		if q.answered {
+			continue
+		}
+		shouldWait := l.advance(q)
+		if shouldWait && !q.waiting {
+			q.waiting = true
+			waiting = append(waiting, q)
 		}
 	}
 	if len(waiting) > 0 {
-		l.waits = append(l.waits, twinWait{time.After(l.limits.twin), waiting})
+		l.waits = append(l.waits, duplicateWait{time.After(l.timeouts.duplicate), waiting})
 	}
 }
 
-// advance answers an inquiry if it can, or widens it. It returns true if the
-// inquiry has a match that should wait, for a moment only, for a rival.
-func (l *lookup) advance(q *inquiry) (waitForRival bool) {
-	heard, silent := q.heard(), q.silent()
-	best := bestMatches(heard)
+// advance answers a query if it can, or asks more vCenters. It returns true if the
+// query has a match that should wait a moment for a duplicate.
+func (l *lookup) advance(q *queryState) (shouldWait bool) {
+	results := q.resultsSoFar()
+	best := bestMatches(results)
 	switch {
-	case len(best) == 0 || needsCertainty(q.want, best[0]):
-		if len(silent) > 0 {
+	case len(best) == 0 || needsAllVCenters(q.vmQuery, best[0]):
+		if len(q.pending()) > 0 {
 			return false
 		}
 		if others := q.nextToAsk(l.vcenters); len(others) > 0 {
 			l.ask(q, others)
 			return false
 		}
-	case !unbeatable(q.want, best[0]) && slices.ContainsFunc(silent, func(v *vcenter) bool { return !v.down() }):
+	case !conclusive(q.vmQuery, best[0]) && slices.ContainsFunc(q.pending(), isUp):
 		return true
 	}
-	l.settle(q, verdict(q.want, heard))
+	l.finish(q, decide(q.vmQuery, results))
 	return false
 }
 
-func (l *lookup) settle(q *inquiry, result providers.Result) {
+func isUp(client *vcenter.Client) bool { return !client.Down() }
+
+// finish answers a query, unless it has its answer already.
+func (l *lookup) finish(q *queryState, result providers.Result) {
 	if q.answered {
 		return
 	}
-	if missing := result.State == providers.NotFound || result.State == providers.Vanished; missing && l.keepNodes && !q.claim {
+	isMissing := result.State == providers.NotFound || result.State == providers.Vanished
+	if isMissing && l.keepNodes && !q.isClaim() {
 		result = providers.Result{Err: errors.New("the VM is not found, but SKIP_NODE_DELETION is set")}
 	}
 	q.answered = true
-	l.open--
+	l.unanswered--
 	l.answer(q.position, result)
 }

@@ -55,7 +55,7 @@ func TestANewNodeGetsEverythingFromItsVM(t *testing.T) {
 }
 
 // Each case runs in the process that saw the VM alive, and in one started afterwards.
-func TestStateOfAStampedNode(t *testing.T) {
+func TestStateOfAKnownNode(t *testing.T) {
 	update := func(edit func(*sim.VM)) func(*sim.Server, sim.VM) error {
 		return func(s *sim.Server, vm sim.VM) error { return s.Update(vm, edit) }
 	}
@@ -85,10 +85,10 @@ func TestStateOfAStampedNode(t *testing.T) {
 			server := sim.NewForTest(t)
 			config := sim.Config(server) + "global: {datacenters: [dc1]}"
 			vm, witness := create(t, server, sim.VM{}), newRig(t, config)
-			witness.expectVM(stamped(server, vm), server, vm)
+			witness.expectVM(recorded(server, vm), server, vm)
 			check(t, tc.event(server, vm))
 			for _, r := range []*rig{witness, newRig(t, config)} {
-				if got := r.expect(tc.want, stamped(server, vm)).Machine; (got.Incomplete != nil) != tc.incomplete {
+				if got := r.expect(tc.want, recorded(server, vm)).Machine; (got.Incomplete != nil) != tc.incomplete {
 					t.Errorf("Incomplete = %v, want it set: %v", got.Incomplete, tc.incomplete)
 				}
 			}
@@ -137,15 +137,15 @@ func TestNoFaultMakesALiveVMMissing(t *testing.T) {
 			live, dead, r := create(t, server, sim.VM{}), create(t, server, sim.VM{}), newRig(t, sim.Config(server))
 			check(t, server.Destroy(dead))
 			blindSearch(server)
-			r.expect(providers.Vanished, stamped(server, dead))
+			r.expect(providers.Vanished, recorded(server, dead))
 
 			rule := inject(server, tc.operation, tc.fault)
-			expectText(t, r.expect(providers.Unknown, stamped(server, live)).Err, "vCenter vc1", tc.reason)
-			expectText(t, newRig(t, sim.Config(server)).expect(providers.Unknown, stamped(server, live)).Err, tc.reason)
+			expectText(t, r.expect(providers.Unknown, recorded(server, live)).Err, "vCenter vc1", tc.reason)
+			expectText(t, newRig(t, sim.Config(server)).expect(providers.Unknown, recorded(server, live)).Err, tc.reason)
 
 			rule.Remove()
-			r.expect(providers.Running, stamped(server, live))
-			r.expect(providers.Vanished, stamped(server, dead))
+			r.expect(providers.Running, recorded(server, live))
+			r.expect(providers.Vanished, recorded(server, dead))
 		})
 	}
 }
@@ -155,7 +155,7 @@ func TestAFailedSearchIsNoMiss(t *testing.T) {
 	live, dead, r := create(t, server, sim.VM{}), create(t, server, sim.VM{}), newRig(t, sim.Config(server))
 	check(t, server.Destroy(dead))
 	inject(server, "FindAllByUuid", soapFault("SystemError"))
-	if got := r.lookup(stamped(server, live), stamped(server, dead)); got[0].State != providers.Running || got[1].State != providers.Unknown {
+	if got := r.lookup(recorded(server, live), recorded(server, dead)); got[0].State != providers.Running || got[1].State != providers.Unknown {
 		t.Errorf("got %v and %v, want running and unknown", got[0].State, got[1].State)
 	}
 }
@@ -164,10 +164,10 @@ func TestABrokenConnectionIsTriedAsOftenAsConfigured(t *testing.T) {
 	server := sim.NewForTest(t)
 	vm, r := create(t, server, sim.VM{}), newRig(t, sim.Config(server)+"global: {soapRoundtripCount: 4}")
 	server.Proxy.Add(faultproxy.Rule{Operation: "RetrievePropertiesEx", Count: 3, Fault: faultproxy.CutAfter()})
-	r.expect(providers.Running, stamped(server, vm))
+	r.expect(providers.Running, recorded(server, vm))
 	server.Proxy.Add(faultproxy.Rule{Operation: "RetrievePropertiesEx", Count: 4, Fault: faultproxy.Reply(502, "text/html", "")})
-	r.expect(providers.Unknown, stamped(server, vm))
-	r.expect(providers.Running, stamped(server, vm))
+	r.expect(providers.Unknown, recorded(server, vm))
+	r.expect(providers.Running, recorded(server, vm))
 }
 
 func TestAHandleMeansNothingInAnotherScope(t *testing.T) {
@@ -178,9 +178,9 @@ func TestAHandleMeansNothingInAnotherScope(t *testing.T) {
 	}
 	r := newRig(t, sim.Config(second))
 	check(t, second.MakeInaccessible(stranger))
-	r.expect(providers.NotFound, stamped(first, vm))
+	r.expect(providers.NotFound, recorded(first, vm))
 	check(t, second.Destroy(stranger))
-	r.expect(providers.NotFound, stamped(first, vm))
+	r.expect(providers.NotFound, recorded(first, vm))
 }
 
 func TestDatacenters(t *testing.T) {
@@ -194,7 +194,7 @@ func TestDatacenters(t *testing.T) {
 			r := newRig(t, config(`"`+spelling+`"`))
 			check(t, r.probe(0).Err)
 			r.expectVM(byID(inside), server, inside)
-			expectText(t, r.expect(providers.Unknown, byID(outside), stamped(server, outside)).Err, "not in the datacenters")
+			expectText(t, r.expect(providers.Unknown, byID(outside), recorded(server, outside)).Err, "not in the datacenters")
 			r.expect(providers.NotFound, absent, claim(outside.Name, outside.UUID))
 		})
 	}
@@ -236,7 +236,7 @@ func TestVMsThatShareAUUID(t *testing.T) {
 				t.Errorf("error = %v, want ErrAmbiguous", err)
 			}
 		}
-		r.expectVM(stamped(server, twin), server, twin)
+		r.expectVM(recorded(server, twin), server, twin)
 	})
 	t.Run("a placeholder alone is never claimed, and is no proof of death", func(t *testing.T) {
 		server := sim.NewForTest(t)
@@ -288,7 +288,7 @@ func TestAMissNeverComesFromTheIndex(t *testing.T) {
 	r.expect(providers.Running, each(seed(t, server, 20, sim.VM{}), byID)...)
 	last, err := server.Unregister(old[0])
 	check(t, err)
-	r.expectVM(stamped(server, old[0]), server, create(t, server, last))
+	r.expectVM(recorded(server, old[0]), server, create(t, server, last))
 }
 
 func TestSkipNodeDeletionIsHonoured(t *testing.T) {
@@ -296,5 +296,5 @@ func TestSkipNodeDeletionIsHonoured(t *testing.T) {
 	vm := create(t, server, sim.VM{})
 	check(t, server.Destroy(vm))
 	r := newRig(t, sim.Config(server), func(s *setup) { s.env = []string{"SKIP_NODE_DELETION=false"} })
-	expectText(t, r.expect(providers.Unknown, stamped(server, vm), byID(vm)).Err, "SKIP_NODE_DELETION")
+	expectText(t, r.expect(providers.Unknown, recorded(server, vm), byID(vm)).Err, "SKIP_NODE_DELETION")
 }

@@ -77,10 +77,13 @@ func unpack(text, encoding string) []byte {
 	case "base64", "b64":
 		return raw
 	case "gzip+base64", "gz+b64":
-		if packed, err := gzip.NewReader(bytes.NewReader(raw)); err == nil {
-			if raw, err = io.ReadAll(io.LimitReader(packed, maxMetadataSize)); err == nil {
-				return raw
-			}
+		packed, err := gzip.NewReader(bytes.NewReader(raw))
+		if err != nil {
+			return nil
+		}
+		unpacked, err := io.ReadAll(io.LimitReader(packed, maxMetadataSize))
+		if err == nil {
+			return unpacked
 		}
 	}
 	return nil

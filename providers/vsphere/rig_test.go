@@ -15,14 +15,15 @@ import (
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/providertest"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/config"
+	"github.com/multiccm/multiccm/providers/vsphere/internal/vcenter"
 	"github.com/multiccm/multiccm/test/harness/faultproxy"
 	sim "github.com/multiccm/multiccm/test/harness/vcenter"
 )
 
-// never is a limit that only a failing test reaches.
+// never is a timeout that only a failing test reaches.
 const never = 2 * time.Minute
 
-// rig is a backend with a fake clock, and with limits that no slow machine hits.
+// rig is a backend with a fake clock, and with timeouts that no slow machine hits.
 type rig struct {
 	*backend
 	t     *testing.T
@@ -32,16 +33,16 @@ type rig struct {
 
 // setup is what a test may change before the backend is built.
 type setup struct {
-	shard  *providertest.Shard
-	env    []string
-	labels map[string]string
-	limits limits
+	shard    *providertest.Shard
+	env      []string
+	labels   map[string]string
+	timeouts timeouts
 }
 
 func newSetup(t *testing.T, config string, adjust ...func(*setup)) *setup {
 	s := &setup{
-		shard:  providertest.NewOptions(t, writeFile(t, "vsphere.conf", config)),
-		limits: limits{call: never, login: never, probe: never, farewell: never, twin: never},
+		shard:    providertest.NewOptions(t, writeFile(t, "vsphere.conf", config)),
+		timeouts: timeouts{Timeouts: vcenter.Timeouts{Call: never, Login: never, Probe: never, Cleanup: never}, duplicate: never},
 	}
 	for _, f := range adjust {
 		f(s)
@@ -67,7 +68,7 @@ func newRig(t *testing.T, config string, adjust ...func(*setup)) *rig {
 	s.shard.Options.Clock = clock
 	loaded, err := s.load(t.Context())
 	check(t, err)
-	r := &rig{backend: newBackend(loaded, s.shard.Options, s.limits), t: t, shard: s.shard, clock: clock}
+	r := &rig{backend: newBackend(loaded, s.shard.Options, s.timeouts), t: t, shard: s.shard, clock: clock}
 	t.Cleanup(func() {
 		// The context has ended by now, so a vCenter left hanging delays nothing.
 		_ = r.Close(t.Context())
@@ -120,15 +121,15 @@ func expectText(t *testing.T, err error, texts ...string) {
 	}
 }
 
-func keyOf(vm sim.VM) string { return parseUUID(vm.UUID).key().String() }
+func keyOf(vm sim.VM) string { return vcenter.ParseUUID(vm.UUID).Canonical().String() }
 
 // byID is the query for a new Node that has a providerID.
 func byID(vm sim.VM) providers.Query {
 	return providers.Query{Node: vm.Node(), ID: keyOf(vm), Initialize: true}
 }
 
-// stamped is the query for a Node whose VM has been seen on server.
-func stamped(server *sim.Server, vm sim.VM) providers.Query {
+// recorded is the query for a Node whose VM has been seen on server.
+func recorded(server *sim.Server, vm sim.VM) providers.Query {
 	return providers.Query{Node: vm.Node(), ID: keyOf(vm), Scope: server.Scope(), Handle: vm.Ref}
 }
 
@@ -173,7 +174,7 @@ func (r *rig) expectVM(query providers.Query, server *sim.Server, vm sim.VM) {
 	}
 }
 
-func (r *rig) probe(i int) providers.Endpoint { return r.vcenters[i].probe(r.t.Context()) }
+func (r *rig) probe(i int) providers.Endpoint { return r.vcenters[i].Probe(r.t.Context()) }
 
 // inject applies a fault to one operation, or with "" to all.
 func inject(server *sim.Server, operation string, fault faultproxy.Fault) *faultproxy.ActiveRule {

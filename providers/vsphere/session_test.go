@@ -51,7 +51,7 @@ func TestSessionsAreReusedRenewedAndLoggedOut(t *testing.T) {
 	use()
 	expectLogins(t, server, 5, 0, 2)
 	server.ExpireSessions()
-	r.expect(providers.Running, stamped(server, vms[0]))
+	r.expect(providers.Running, recorded(server, vms[0]))
 	use()
 
 	check(t, r.Close(t.Context()))
@@ -64,7 +64,7 @@ func TestARESTSessionDoesNotOutliveItsSOAPSession(t *testing.T) {
 	vm, r := create(t, server, sim.VM{Zone: "zone-a"}), newRig(t, sim.ConfigWithZones(server))
 	r.expectVM(byID(vm), server, vm)
 	server.Proxy.Add(faultproxy.Rule{Operation: "RetrievePropertiesEx", Count: 1, Fault: soapFault("NotAuthenticated")})
-	r.expect(providers.Running, stamped(server, vm))
+	r.expect(providers.Running, recorded(server, vm))
 	expectLogins(t, server, 3, 0, 1)
 }
 
@@ -86,7 +86,7 @@ func TestARejectedPasswordRestsForFiveMinutes(t *testing.T) {
 	vm, r := create(t, server, sim.VM{}), newRig(t, sim.Config(server))
 	expectRejection := func() {
 		t.Helper()
-		for _, err := range []error{r.probe(0).Err, r.expect(providers.Unknown, stamped(server, vm)).Err} {
+		for _, err := range []error{r.probe(0).Err, r.expect(providers.Unknown, recorded(server, vm)).Err} {
 			if !errors.Is(err, providers.ErrRejected) || strings.Contains(err.Error(), sim.Password) {
 				t.Fatalf("error = %v, want ErrRejected and no password", err)
 			}
@@ -103,7 +103,7 @@ func TestARejectedPasswordRestsForFiveMinutes(t *testing.T) {
 
 	server.SetPassword(sim.Password)
 	r.clock.Step(5 * time.Minute)
-	r.expect(providers.Running, stamped(server, vm))
+	r.expect(providers.Running, recorded(server, vm))
 }
 
 func TestAPasswordThatRESTRejectsRestsToo(t *testing.T) {

@@ -3,9 +3,9 @@
 // Routes and load balancers are NSX-T's.
 //
 // A lookup (lookup.go) sends each query to the vCenters that may have its VM.
-// Each of those surveys its share (survey.go), and verdict.go turns what they
-// found into a state. An index of UUIDs says where to look first, but every
-// answer comes from a fresh read, and every miss from a fresh search.
+// Each of those looks up its share (vcenterlookup.go), and decide.go combines their
+// results. An index of UUIDs says where to look first, but every answer comes from
+// a fresh read, and a VM is missing only after a fresh search.
 package vsphere
 
 import (
@@ -38,7 +38,7 @@ func Type() providers.Type {
 			if err != nil {
 				return nil, err
 			}
-			return newBackend(cfg, opts, defaultLimits()), nil
+			return newBackend(cfg, opts, defaultTimeouts()), nil
 		},
 	}
 }

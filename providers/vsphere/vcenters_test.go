@@ -30,7 +30,7 @@ func (p pair) markHung() {
 	p.t.Helper()
 	ctx, cancel := context.WithTimeout(p.t.Context(), 20*time.Millisecond)
 	defer cancel()
-	if err := p.vcenters[0].probe(ctx).Err; !errors.Is(err, context.DeadlineExceeded) {
+	if err := p.vcenters[0].Probe(ctx).Err; !errors.Is(err, context.DeadlineExceeded) {
 		p.t.Fatalf("probe: %v, want a timeout", err)
 	}
 }
@@ -49,11 +49,11 @@ func TestAHitIsAnsweredWhileAnotherVCenterHangs(t *testing.T) {
 }
 
 func TestAClaimWaitsOnlyAMomentForASilentVCenter(t *testing.T) {
-	p := newPair(t, func(s *setup) { s.limits.twin = time.Millisecond })
+	p := newPair(t, func(s *setup) { s.timeouts.duplicate = time.Millisecond })
 	vm := create(t, p.second, sim.VM{})
 	inject(p.first, "", faultproxy.Hang())
 	p.expectVM(claim("node", vm.UUID), p.second, vm)
-	if p.vcenters[0].down() {
+	if p.vcenters[0].Down() {
 		t.Error("the claim waited until the silent vCenter had timed out")
 	}
 }
@@ -81,7 +81,7 @@ func TestAClaimOnTwoHealthyVCentersIsAmbiguous(t *testing.T) {
 	if err := p.expect(providers.Unknown, claim("node", vm.UUID)).Err; !errors.Is(err, providers.ErrAmbiguous) {
 		t.Errorf("error = %v, want ErrAmbiguous", err)
 	}
-	p.expectVM(stamped(p.first, vm), p.first, vm)
+	p.expectVM(recorded(p.first, vm), p.first, vm)
 }
 
 func TestADeadVCenterHoldsBackWhatNeedsCertainty(t *testing.T) {
@@ -92,11 +92,11 @@ func TestADeadVCenterHoldsBackWhatNeedsCertainty(t *testing.T) {
 	check(t, p.second.Destroy(dead))
 
 	outage := inject(p.first, "", faultproxy.CutBefore())
-	p.expect(providers.Unknown, stamped(p.second, dead), claim(named.HostName, ""), stamped(p.first, original))
+	p.expect(providers.Unknown, recorded(p.second, dead), claim(named.HostName, ""), recorded(p.first, original))
 	outage.Remove()
 
-	p.expect(providers.Running, claim(named.HostName, ""), stamped(p.first, original))
-	searched, want := p.expect(providers.Vanished, stamped(p.second, dead)).Searched, []string{p.first.Scope(), p.second.Scope()}
+	p.expect(providers.Running, claim(named.HostName, ""), recorded(p.first, original))
+	searched, want := p.expect(providers.Vanished, recorded(p.second, dead)).Searched, []string{p.first.Scope(), p.second.Scope()}
 	if slices.Sort(want); !slices.Equal(searched, want) {
 		t.Errorf("Searched = %q, want %q", searched, want)
 	}
@@ -111,9 +111,9 @@ func TestAVMIsFollowedToAnotherVCenter(t *testing.T) {
 			p := newPair(t)
 			vm := create(t, p.first, sim.VM{})
 			check(t, errors.Join(p.probe(0).Err, p.probe(1).Err))
-			p.expectVM(stamped(p.first, vm), p.first, vm)
+			p.expectVM(recorded(p.first, vm), p.first, vm)
 			leave(p.first, vm)
-			p.expectVM(stamped(p.first, vm), p.second, create(t, p.second, vm))
+			p.expectVM(recorded(p.first, vm), p.second, create(t, p.second, vm))
 		})
 	}
 }
@@ -123,7 +123,7 @@ func TestOneVMThroughTwoEntriesIsOneVM(t *testing.T) {
 	vm, r := create(t, server, sim.VM{}), newRig(t, sim.Config(server, server))
 	r.expectVM(claim("node", vm.UUID), server, vm)
 	check(t, server.Destroy(vm))
-	if got := r.expect(providers.Vanished, stamped(server, vm)).Searched; !slices.Equal(got, []string{server.Scope()}) {
+	if got := r.expect(providers.Vanished, recorded(server, vm)).Searched; !slices.Equal(got, []string{server.Scope()}) {
 		t.Errorf("Searched = %q, want the one scope", got)
 	}
 }
@@ -159,9 +159,9 @@ func TestNothingPilesUpBehindAHungVCenter(t *testing.T) {
 func TestACallThatHangsRunsOutOfTime(t *testing.T) {
 	server := sim.NewForTest(t)
 	vm := create(t, server, sim.VM{})
-	r := newRig(t, sim.Config(server), func(s *setup) { s.limits.call = 20 * time.Millisecond })
+	r := newRig(t, sim.Config(server), func(s *setup) { s.timeouts.Call = 20 * time.Millisecond })
 	inject(server, "", faultproxy.Hang())
-	if err := r.expect(providers.Unknown, stamped(server, vm)).Err; !errors.Is(err, context.DeadlineExceeded) {
+	if err := r.expect(providers.Unknown, recorded(server, vm)).Err; !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("error = %v, want a timeout", err)
 	}
 }

@@ -65,7 +65,7 @@ func TestNewTagsArePickedUp(t *testing.T) {
 	check(t, server.Tag(vm, sim.OnDatacenter, sim.RegionCategory, "r"))
 	expectZone("a")
 	check(t, server.Tag(vm, sim.OnHost, sim.ZoneCategory, "b"))
-	r.clock.Step(taggingLasts)
+	r.clock.Step(5 * time.Second)
 	expectZone("b")
 
 	// A tag that is deleted between two calls makes the reading start over.
@@ -80,12 +80,12 @@ func TestAHungTagServiceDelaysOnlyNewNodes(t *testing.T) {
 	server := sim.NewForTest(t)
 	vms, r := seed(t, server, 2, sim.VM{Zone: "a"}), newRig(t, sim.ConfigWithZones(server))
 	hang := server.Proxy.Add(faultproxy.Rule{Match: isREST, Fault: faultproxy.Hang()})
-	r.expect(providers.Running, stamped(server, vms[1]))
+	r.expect(providers.Running, recorded(server, vms[1]))
 	if hang.Hits() > 0 {
 		t.Error("tags were read for a Node that is initialised")
 	}
 	zones := ""
-	r.Lookup(t.Context(), []providers.Query{byID(vms[0]), stamped(server, vms[1])}, func(_ int, result providers.Result) {
+	r.Lookup(t.Context(), []providers.Query{byID(vms[0]), recorded(server, vms[1])}, func(_ int, result providers.Result) {
 		zones += "[" + result.Machine.Zone + "]"
 		hang.Remove()
 	})

@@ -1,4 +1,4 @@
-package vsphere
+package vcenter
 
 import (
 	"slices"
@@ -8,53 +8,65 @@ import (
 	"k8s.io/utils/clock"
 )
 
-// listingLasts is how long a listing vouches that a UUID has no second VM.
-const listingLasts = 10 * time.Second
+// listingTTL is how long after a listing the index counts as complete.
+const listingTTL = 10 * time.Second
 
-// index remembers which VMs of one vCenter had which UUID. It says where to
-// look, and never that a VM exists or does not.
-type index struct {
+// Index remembers which VMs of one vCenter had which UUID. It only tells a lookup
+// which VMs to read, and is never proof that a VM exists or is gone.
+type Index struct {
 	clock clock.PassiveClock
 
 	mu       sync.Mutex
 	byHandle map[string]indexEntry
-	byID     map[uuid][]string
-	// round numbers the complete passes over the inventory.
+	byID     map[UUID][]string
+	// round numbers the complete listings of the inventory.
 	round    uint32
 	listedAt time.Time
-	feeds    int
-	// unannounced holds the followed VMs that the feed has yet to announce,
-	// and whether overdue has come by since.
+	watches  int
+	// unannounced holds the followed VMs that the watch has not shown yet. The
+	// value is true once a call of overdue has seen the VM.
 	unannounced map[string]bool
 }
 
 type indexEntry struct {
-	id    uuid
+	id    UUID
 	round uint32
 	// followed marks a VM that a lookup has asked about.
 	followed bool
-	// announced marks one that the feed has seen, and so will see leave.
+	// announced marks one that the watch has shown, so that it will show its removal too.
 	announced bool
 }
 
-func newIndex(clock clock.PassiveClock) *index {
-	return &index{clock: clock, byHandle: map[string]indexEntry{}, byID: map[uuid][]string{}, unannounced: map[string]bool{}}
+func newIndex(clock clock.PassiveClock) *Index {
+	return &Index{clock: clock, byHandle: map[string]indexEntry{}, byID: map[UUID][]string{}, unannounced: map[string]bool{}}
 }
 
-// current reports whether the index can be expected to hold every VM.
-func (x *index) current() bool {
+// Current reports whether the index can be expected to hold every VM.
+func (x *Index) Current() bool {
+	if x.Watched() {
+		return true
+	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	return x.feeds > 0 || x.clock.Since(x.listedAt) < listingLasts
+	return x.clock.Since(x.listedAt) < listingTTL
 }
 
-func (x *index) size() int {
+// Watched reports whether a watch has caught up, and is keeping the index current.
+func (x *Index) Watched() bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.watches > 0
+}
+
+// Len returns the number of VMs.
+func (x *Index) Len() int {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	return len(x.byHandle)
 }
 
-func (x *index) handles(id uuid) []string {
+// Handles returns the VMs that had a canonical UUID.
+func (x *Index) Handles(id UUID) []string {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	return slices.Clone(x.byID[id])
@@ -63,20 +75,21 @@ func (x *index) handles(id uuid) []string {
 // put records a VM's UUID. A VM that shows none keeps the one that it had, so
 // that a lookup still comes across it. It returns the UUID that it had, and
 // whether it is followed.
-func (x *index) put(handle string, id uuid) (before uuid, followed bool) {
+func (x *Index) put(handle string, id UUID) (before UUID, followed bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	entry := x.byHandle[handle]
-	before, entry.round = entry.id, x.round
-	if !id.isZero() {
-		entry.id = id.key()
+	before = entry.id
+	entry.round = x.round
+	if !id.IsZero() {
+		entry.id = id.Canonical()
 	}
 	x.store(handle, entry)
 	return before, entry.followed
 }
 
-// announce is put for the feed.
-func (x *index) announce(handle string, id uuid) (before uuid, followed bool) {
+// announce is put for a VM that the watch has shown.
+func (x *Index) announce(handle string, id UUID) (before UUID, followed bool) {
 	before, followed = x.put(handle, id)
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -91,13 +104,13 @@ func (x *index) announce(handle string, id uuid) (before uuid, followed bool) {
 // overdue returns, once each, the followed VMs that were unannounced at the
 // last call and still are. vCenter says nothing of a VM that comes and goes
 // between two waits.
-func (x *index) overdue() []uuid {
+func (x *Index) overdue() []UUID {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	var ids []uuid
+	var ids []UUID
 	for handle, waited := range x.unannounced {
 		x.unannounced[handle] = true
-		if id := x.byHandle[handle].id; waited && !id.isZero() {
+		if id := x.byHandle[handle].id; waited && !id.IsZero() {
 			ids = append(ids, id)
 			delete(x.unannounced, handle)
 		}
@@ -105,13 +118,13 @@ func (x *index) overdue() []uuid {
 	return ids
 }
 
-// follow has the feed report a VM from now on. A lookup calls it before it
+// Follow makes Watch report changes of a VM. A lookup calls it before it
 // reads the VM, so that no change falls between the two.
-func (x *index) follow(handle string, id uuid) {
+func (x *Index) Follow(handle string, id UUID) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	entry := x.byHandle[handle]
-	if entry.id.isZero() {
+	if entry.id.IsZero() {
 		entry.id = id
 	}
 	entry.followed = true
@@ -121,13 +134,13 @@ func (x *index) follow(handle string, id uuid) {
 	}
 }
 
-// followed returns the UUIDs of the VMs that are.
-func (x *index) followed() []uuid {
+// followed returns the UUIDs of the followed VMs.
+func (x *Index) followed() []UUID {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	var ids []uuid
+	var ids []UUID
 	for _, entry := range x.byHandle {
-		if entry.followed && !entry.id.isZero() {
+		if entry.followed && !entry.id.IsZero() {
 			ids = append(ids, entry.id)
 		}
 	}
@@ -135,7 +148,7 @@ func (x *index) followed() []uuid {
 }
 
 // remove forgets a VM, and returns what put does.
-func (x *index) remove(handle string) (before uuid, followed bool) {
+func (x *Index) remove(handle string) (before UUID, followed bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	entry := x.byHandle[handle]
@@ -144,10 +157,10 @@ func (x *index) remove(handle string) (before uuid, followed bool) {
 	return entry.id, entry.followed
 }
 
-// beginPass starts putting the whole inventory. Once that is done, finish
+// beginListing precedes a put of every VM. Called after that, finish
 // forgets the VMs that were not in it, except the followed ones: a lookup that
 // finds them gone removes those.
-func (x *index) beginPass() (finish func()) {
+func (x *Index) beginListing() (finish func()) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.round++
@@ -164,14 +177,14 @@ func (x *index) beginPass() (finish func()) {
 	}
 }
 
-// addFeed counts a watch that has caught up, or with -1 one that has ended.
-func (x *index) addFeed(n int) {
+// addWatch counts a watch that has caught up, or with -1 one that has ended.
+func (x *Index) addWatch(n int) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.feeds += n
+	x.watches += n
 }
 
-func (x *index) store(handle string, entry indexEntry) {
+func (x *Index) store(handle string, entry indexEntry) {
 	if x.byHandle[handle].id != entry.id {
 		x.drop(handle)
 		x.byID[entry.id] = append(x.byID[entry.id], handle)
@@ -179,10 +192,11 @@ func (x *index) store(handle string, entry indexEntry) {
 	x.byHandle[handle] = entry
 }
 
-func (x *index) drop(handle string) {
+func (x *Index) drop(handle string) {
 	id := x.byHandle[handle].id
 	delete(x.byHandle, handle)
-	if x.byID[id] = slices.DeleteFunc(x.byID[id], func(h string) bool { return h == handle }); len(x.byID[id]) == 0 {
+	x.byID[id] = slices.DeleteFunc(x.byID[id], func(h string) bool { return h == handle })
+	if len(x.byID[id]) == 0 {
 		delete(x.byID, id)
 	}
 }

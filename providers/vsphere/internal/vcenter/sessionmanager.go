@@ -1,4 +1,4 @@
-package vsphere
+package vcenter
 
 import (
 	"context"
@@ -13,17 +13,17 @@ import (
 )
 
 // cloneTicket asks a shared session manager for a ticket to clone its session with.
-func (v *vcenter) cloneTicket(ctx context.Context) (ticket string, err error) {
-	bearer := v.Credentials.ManagerToken
+func (c *Client) cloneTicket(ctx context.Context) (ticket string, err error) {
+	bearer := c.Credentials.ManagerToken
 	if bearer == "" {
 		// The kubelet rotates this token, so it is read at each login.
-		bearer, err = inputs.ReadToken(v.Credentials.ManagerTokenFile)
+		bearer, err = inputs.ReadToken(c.Credentials.ManagerTokenFile)
 		if err != nil {
 			return "", fmt.Errorf("read the token for the session manager: %w", err)
 		}
 	}
-	err = call(ctx, "SessionManagerTicket", v.limits.probe, func(ctx context.Context) (err error) {
-		ticket, err = fetchTicket(ctx, &http.Client{Transport: v.managerTransport}, v.Credentials.ManagerURL, bearer)
+	err = call(ctx, "SessionManagerTicket", c.timeouts.Probe, func(ctx context.Context) (err error) {
+		ticket, err = fetchTicket(ctx, c.managerHTTP, c.Credentials.ManagerURL, bearer)
 		if withURL, ok := errors.AsType[*url.Error](err); ok {
 			return withURL.Err // The URL comes from a Secret.
 		}
@@ -43,7 +43,8 @@ func fetchTicket(ctx context.Context, client *http.Client, address, bearer strin
 		return "", err
 	}
 	defer response.Body.Close()
-	if status := response.StatusCode; status != http.StatusOK {
+	status := response.StatusCode
+	if status != http.StatusOK {
 		err := fmt.Errorf("the session manager answered with status %d", status)
 		if status == http.StatusUnauthorized || status == http.StatusForbidden {
 			err = rejected(err)

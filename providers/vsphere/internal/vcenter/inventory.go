@@ -1,4 +1,4 @@
-package vsphere
+package vcenter
 
 import (
 	"errors"
@@ -10,10 +10,10 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 )
 
-// inventory is what one read showed: some VMs by handle, the objects above
+// Inventory is what one read showed: some VMs by handle, the objects above
 // them, and every datacenter.
-type inventory struct {
-	vms      map[string]*vm
+type Inventory struct {
+	VMs      map[string]*VM
 	entities map[moref]entity
 }
 
@@ -22,9 +22,9 @@ type entity struct {
 	parent moref
 }
 
-func (inv inventory) add(object types.ObjectContent) {
+func (inv Inventory) add(object types.ObjectContent) {
 	if object.Obj.Type == vmType {
-		inv.vms[object.Obj.Value] = newVM(object)
+		inv.VMs[object.Obj.Value] = newVM(object)
 		return
 	}
 	inv.entities[plain(object.Obj)] = entity{name: property[string](object, "name"), parent: property[moref](object, "parent")}
@@ -34,7 +34,7 @@ func (inv inventory) add(object types.ObjectContent) {
 func plain(ref moref) moref { return moref{Type: ref.Type, Value: ref.Value} }
 
 // chain returns an object and its ancestors, nearest first.
-func (inv inventory) chain(ref moref) []moref {
+func (inv Inventory) chain(ref moref) []moref {
 	var chain []moref
 	for ref = plain(ref); ref.Value != "" && !slices.Contains(chain, ref); ref = plain(inv.entities[ref].parent) {
 		chain = append(chain, ref)
@@ -42,9 +42,9 @@ func (inv inventory) chain(ref moref) []moref {
 	return chain
 }
 
-// datacenterOf returns the zero reference if the user cannot see that far up.
-func (inv inventory) datacenterOf(m *vm) moref {
-	chain := inv.chain(m.parent)
+// DatacenterOf returns a VM's datacenter, or the zero reference if the user cannot see that far up.
+func (inv Inventory) DatacenterOf(vm *VM) moref {
+	chain := inv.chain(vm.parent)
 	if i := slices.IndexFunc(chain, isDatacenter); i >= 0 {
 		return chain[i]
 	}
@@ -53,10 +53,10 @@ func (inv inventory) datacenterOf(m *vm) moref {
 
 func isDatacenter(ref moref) bool { return ref.Type == "Datacenter" }
 
-// datacenters resolves the configured names, paths and references; none means
-// all. An error means that a VM which was not seen may exist all the same, and
-// comes with the datacenters that did resolve.
-func (inv inventory) datacenters(configured []string) (map[moref]bool, error) {
+// Datacenters resolves the configured names, paths and references. None means all.
+// After an error, a VM that was not found may still exist. The datacenters that did
+// resolve are returned even then.
+func (inv Inventory) Datacenters(configured []string) (map[moref]bool, error) {
 	resolved, missing := map[moref]bool{}, slices.Clone(configured)
 	for ref := range inv.entities {
 		if !isDatacenter(ref) {
@@ -78,7 +78,7 @@ func (inv inventory) datacenters(configured []string) (map[moref]bool, error) {
 }
 
 // isNamed reports whether text is a datacenter's reference, name or inventory path.
-func (inv inventory) isNamed(datacenter moref, text string) bool {
+func (inv Inventory) isNamed(datacenter moref, text string) bool {
 	chain := inv.chain(datacenter)
 	path := ""
 	for _, ref := range chain[:max(1, len(chain)-1)] { // The root folder is no part of a path.

@@ -1,4 +1,4 @@
-package vsphere
+package vcenter
 
 import (
 	"context"
@@ -10,11 +10,11 @@ import (
 // vmsPerRead bounds the size of one request.
 const vmsPerRead = 1000
 
-// read fetches, in one call for each thousand VMs, the VMs, the objects above
-// them, and the datacenters. It leaves out the VMs that do not exist. Hosts and
-// resource pools matter only to zones.
-func (s *session) read(ctx context.Context, handles []string, forZones bool) (inventory, error) {
-	seen := inventory{vms: map[string]*vm{}, entities: map[moref]entity{}}
+// Read fetches the VMs, the objects above them and all datacenters, in one call
+// for each thousand VMs. It leaves out the VMs that do not exist, and brings the
+// index up to date. forZones adds the hosts and resource pools.
+func (s *Session) Read(ctx context.Context, handles []string, forZones bool) (Inventory, error) {
+	inventory := Inventory{VMs: map[string]*VM{}, entities: map[moref]entity{}}
 	batches := slices.Collect(slices.Chunk(slices.Compact(slices.Sorted(slices.Values(handles))), vmsPerRead))
 	if len(batches) == 0 {
 		batches = append(batches, nil)
@@ -24,19 +24,27 @@ func (s *session) read(ctx context.Context, handles []string, forZones bool) (in
 		answered := false
 		err := s.retrieve(ctx, readSpec(s.content.RootFolder, batch, forZones), func(object types.ObjectContent) {
 			answered = answered || object.Obj.Value == s.content.RootFolder.Value
-			seen.add(object)
+			inventory.add(object)
 		})
 		if err != nil {
-			return inventory{}, err
-		} else if !answered {
-			return inventory{}, errEmptyAnswer
+			return Inventory{}, err
+		}
+		if !answered {
+			return Inventory{}, errEmptyAnswer
 		}
 	}
-	return seen, nil
+	for _, handle := range handles {
+		if vm, exists := inventory.VMs[handle]; exists {
+			s.client.Index.put(handle, vm.UUID)
+		} else {
+			s.client.Index.remove(handle)
+		}
+	}
+	return inventory, nil
 }
 
 func readSpec(root moref, handles []string, forZones bool) types.PropertyFilterSpec {
-	// A name holds for the whole spec, so the root defines the steps for all.
+	// A step's name is valid in the whole spec, so only the root's entry defines the steps.
 	steps := []types.BaseSelectionSpec{
 		step("down", "Folder", "childEntity", "down"),
 		step("up", "ManagedEntity", "parent", "up"),

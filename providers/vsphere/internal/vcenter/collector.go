@@ -1,4 +1,4 @@
-package vsphere
+package vcenter
 
 import (
 	"context"
@@ -19,7 +19,7 @@ const (
 func vmRef(handle string) moref { return moref{Type: vmType, Value: handle} }
 
 // retrieve passes each object that spec selects to visit, a page at a time.
-func (s *session) retrieve(ctx context.Context, spec types.PropertyFilterSpec, visit func(types.ObjectContent)) error {
+func (s *Session) retrieve(ctx context.Context, spec types.PropertyFilterSpec, visit func(types.ObjectContent)) error {
 	collector := s.content.PropertyCollector
 	first, err := methods.RetrievePropertiesEx(ctx, s.soap, &types.RetrievePropertiesEx{
 		This:    collector,
@@ -42,7 +42,7 @@ func (s *session) retrieve(ctx context.Context, spec types.PropertyFilterSpec, v
 		}
 		next, err := methods.ContinueRetrievePropertiesEx(ctx, s.soap, &types.ContinueRetrievePropertiesEx{This: collector, Token: page.Token})
 		if err != nil {
-			s.tidy(ctx, func(ctx context.Context) {
+			s.cleanUp(ctx, func(ctx context.Context) {
 				_, _ = methods.CancelRetrievePropertiesEx(ctx, s.soap, &types.CancelRetrievePropertiesEx{This: collector, Token: page.Token})
 			})
 			return err
@@ -52,10 +52,10 @@ func (s *session) retrieve(ctx context.Context, spec types.PropertyFilterSpec, v
 	return nil
 }
 
-// tidy frees something on the server, even if ctx has ended. A failure needs
+// cleanUp frees something on the server, even if ctx has ended. A failure needs
 // no handling, as the server frees it anyway when the session ends.
-func (s *session) tidy(ctx context.Context, free func(context.Context)) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.vcenter.limits.farewell)
+func (s *Session) cleanUp(ctx context.Context, free func(context.Context)) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.client.timeouts.Cleanup)
 	defer cancel()
 	free(ctx)
 }
@@ -69,7 +69,7 @@ func notFound(err error) bool { return fault.Is(err, &types.ManagedObjectNotFoun
 
 // createView returns a view of every VM that the user can see. It is not limited
 // to the configured datacenters, because a VM that has left them is not gone.
-func (s *session) createView(ctx context.Context) (*moref, error) {
+func (s *Session) createView(ctx context.Context) (*moref, error) {
 	created, err := methods.CreateContainerView(ctx, s.soap, &types.CreateContainerView{
 		This: *s.content.ViewManager, Container: s.content.RootFolder, Type: []string{vmType}, Recursive: true,
 	})

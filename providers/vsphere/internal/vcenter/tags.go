@@ -1,4 +1,4 @@
-package vsphere
+package vcenter
 
 import (
 	"context"
@@ -12,17 +12,19 @@ import (
 
 	"github.com/vmware/govmomi/vapi/rest"
 	"github.com/vmware/govmomi/vapi/tags"
-	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/multiccm/multiccm/providers/vsphere/internal/config"
 )
 
-// namesLast is how long the name of a tag is believed without reading it again.
-const namesLast = time.Minute
+// namesTTL is how long the name of a tag or a category is cached.
+const namesTTL = time.Minute
 
-// tagCache is what a session knows of the tag service. The turn guards it.
+// tagCache is what a session knows of the tag service. lock guards it.
 type tagCache struct {
-	turn   turn
+	lock   *semaphore.Weighted
 	begun  atomic.Uint64
-	latest *tagging
+	latest *tagSnapshot
 
 	// These map IDs to names: of all categories, and of the tags in the two that matter.
 	categories, names map[string]string
@@ -30,27 +32,27 @@ type tagCache struct {
 }
 
 func newTagCache() *tagCache {
-	return &tagCache{turn: newTurn(), categories: map[string]string{}, names: map[string]string{}}
+	return &tagCache{lock: semaphore.NewWeighted(1), categories: map[string]string{}, names: map[string]string{}}
 }
 
-// readTags returns the latest tagging if it is good enough, and else reads one.
-func (s *session) readTags(ctx context.Context, goodEnough func(*tagging) bool) (*tagging, error) {
+// readTags returns the latest snapshot if it is good enough, and else reads one.
+func (s *Session) readTags(ctx context.Context, categories config.Categories, goodEnough func(*tagSnapshot) bool) (*tagSnapshot, error) {
 	cache := s.tags
-	if err := cache.turn.take(ctx); err != nil {
+	if err := cache.lock.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer cache.turn.release()
+	defer cache.lock.Release(1)
 	if cache.latest != nil && goodEnough(cache.latest) {
 		return cache.latest, nil
 	}
-	result := &tagging{serial: cache.begun.Add(1), readAt: s.vcenter.clock.Now()}
+	result := &tagSnapshot{serial: cache.begun.Add(1), readAt: s.client.clock.Now()}
 	err := s.withREST(ctx, func(client *rest.Client) error {
-		reading := tagReading{tagCache: cache, vcenter: s.vcenter, manager: tags.NewManager(client)}
-		err := reading.run(ctx, result)
+		reader := tagReader{tagCache: cache, client: s.client, wanted: categories, manager: tags.NewManager(client)}
+		err := reader.run(ctx, result)
 		if hasStatus(err, http.StatusNotFound) { // A tag or a category has been deleted.
 			clear(cache.categories)
 			clear(cache.names)
-			err = reading.run(ctx, result)
+			err = reader.run(ctx, result)
 		}
 		return err
 	})
@@ -61,14 +63,15 @@ func (s *session) readTags(ctx context.Context, goodEnough func(*tagging) bool) 
 	return result, nil
 }
 
-// tagReading asks what the zone and region tags are attached to, so its cost
+// tagReader asks what the zone and region tags are attached to, so its cost
 // grows with the zones and not with the Nodes.
-type tagReading struct {
+type tagReader struct {
 	*tagCache
-	vcenter *vcenter
+	client  *Client
+	wanted  config.Categories
 	manager *tags.Manager
 
-	// The lock guards these and the cache's maps during a wave.
+	// The lock guards these and the cache's maps during sendAll.
 	mu       sync.Mutex
 	members  map[string][]string
 	attached map[string][]moref
@@ -82,20 +85,20 @@ type request struct {
 
 // run takes one round trip unless there is a new tag, as it asks about the tags
 // that it knows while it lists those that exist.
-func (r *tagReading) run(ctx context.Context, result *tagging) error {
+func (r *tagReader) run(ctx context.Context, result *tagSnapshot) error {
 	r.members, r.attached = map[string][]string{}, map[string][]moref{}
-	rename := result.readAt.Sub(r.namedAt) > namesLast
+	rename := result.readAt.Sub(r.namedAt) > namesTTL
 	zoneID, regionID, err := r.findCategories(ctx, rename)
 	if err != nil {
 		return err
 	}
 	known := slices.Collect(maps.Keys(r.names))
-	if err := r.wave(ctx, append(r.aboutTags(known, rename), r.listTags(zoneID), r.listTags(regionID))); err != nil {
+	if err := r.sendAll(ctx, append(r.aboutTags(known, rename), r.listTags(zoneID), r.listTags(regionID))); err != nil {
 		return err
 	}
 	existing := slices.Concat(r.members[zoneID], r.members[regionID])
 	added := slices.DeleteFunc(slices.Clone(existing), func(id string) bool { return slices.Contains(known, id) })
-	if err := r.wave(ctx, r.aboutTags(added, true)); err != nil {
+	if err := r.sendAll(ctx, r.aboutTags(added, true)); err != nil {
 		return err
 	}
 	maps.DeleteFunc(r.names, func(id, _ string) bool { return !slices.Contains(existing, id) })
@@ -104,8 +107,8 @@ func (r *tagReading) run(ctx context.Context, result *tagging) error {
 }
 
 // findCategories makes no call once it has found both.
-func (r *tagReading) findCategories(ctx context.Context, rename bool) (zoneID, regionID string, err error) {
-	wanted := r.vcenter.nodes.Categories
+func (r *tagReader) findCategories(ctx context.Context, rename bool) (zoneID, regionID string, err error) {
+	wanted := r.wanted
 	idOf := func(name string) string {
 		for id, known := range r.categories {
 			if known == name {
@@ -115,7 +118,7 @@ func (r *tagReading) findCategories(ctx context.Context, rename bool) (zoneID, r
 		return ""
 	}
 	if rename {
-		r.namedAt = r.vcenter.clock.Now()
+		r.namedAt = r.client.clock.Now()
 	}
 	if idOf(wanted.Zone) == "" || idOf(wanted.Region) == "" {
 		if err := r.readCategories(ctx, rename); err != nil {
@@ -130,9 +133,9 @@ func (r *tagReading) findCategories(ctx context.Context, rename bool) (zoneID, r
 	return idOf(wanted.Zone), idOf(wanted.Region), nil
 }
 
-func (r *tagReading) readCategories(ctx context.Context, rename bool) error {
+func (r *tagReader) readCategories(ctx context.Context, rename bool) error {
 	var ids []string
-	err := call(ctx, "ListCategories", r.vcenter.limits.call, func(ctx context.Context) (err error) {
+	err := call(ctx, "ListCategories", r.client.timeouts.Call, func(ctx context.Context) (err error) {
 		ids, err = r.manager.ListCategories(ctx)
 		return err
 	})
@@ -148,10 +151,10 @@ func (r *tagReading) readCategories(ctx context.Context, rename bool) error {
 			}})
 		}
 	}
-	return r.wave(ctx, requests)
+	return r.sendAll(ctx, requests)
 }
 
-func (r *tagReading) listTags(categoryID string) request {
+func (r *tagReader) listTags(categoryID string) request {
 	return request{"ListTagsForCategory", func(ctx context.Context) (func(), error) {
 		ids, err := r.manager.ListTagsForCategory(ctx, categoryID)
 		return func() { r.members[categoryID] = ids }, err
@@ -159,7 +162,7 @@ func (r *tagReading) listTags(categoryID string) request {
 }
 
 // aboutTags asks what tags are attached to, and if need be what they are called.
-func (r *tagReading) aboutTags(ids []string, withNames bool) []request {
+func (r *tagReader) aboutTags(ids []string, withNames bool) []request {
 	if len(ids) == 0 {
 		return nil
 	}
@@ -185,28 +188,24 @@ func (r *tagReading) aboutTags(ids []string, withNames bool) []request {
 	return requests
 }
 
-// wave sends requests at once.
-func (r *tagReading) wave(ctx context.Context, requests []request) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(concurrentCalls)
-	for _, each := range requests {
-		group.Go(func() error {
-			return call(ctx, each.operation, r.vcenter.limits.call, func(ctx context.Context) error {
-				keep, err := each.send(ctx)
-				if err == nil {
-					r.mu.Lock()
-					defer r.mu.Unlock()
-					keep()
-				}
+// sendAll sends requests concurrently.
+func (r *tagReader) sendAll(ctx context.Context, requests []request) error {
+	return concurrently(ctx, requests, func(ctx context.Context, each request) error {
+		return call(ctx, each.operation, r.client.timeouts.Call, func(ctx context.Context) error {
+			keep, err := each.send(ctx)
+			if err != nil {
 				return err
-			})
+			}
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			keep()
+			return nil
 		})
-	}
-	return group.Wait()
+	})
 }
 
 // byObject returns a category's tag on each object. Of several, the first by name counts.
-func (r *tagReading) byObject(categoryID string) map[moref]string {
+func (r *tagReader) byObject(categoryID string) map[moref]string {
 	names := map[moref]string{}
 	for _, id := range r.members[categoryID] {
 		for _, object := range r.attached[id] {

@@ -1,4 +1,4 @@
-package vsphere
+package vcenter
 
 import (
 	"context"
@@ -9,6 +9,8 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
+
+	"github.com/multiccm/multiccm/internal/panics"
 )
 
 const (
@@ -21,16 +23,19 @@ const (
 	firstFeedRetry, lastFeedRetry = 250 * time.Millisecond, 10 * time.Second
 )
 
-// watch keeps the index current and reports changes to followed VMs, until ctx ends.
-func (v *vcenter) watch(ctx context.Context, changed func(uuid)) {
+// Watch keeps the index current and reports changes to followed VMs, until ctx ends.
+func (c *Client) Watch(ctx context.Context, changed func(UUID)) {
 	for delay := firstFeedRetry; ; delay = min(2*delay, lastFeedRetry) {
 		began := time.Now()
-		err := v.withSession(ctx, func(s *session) error { return s.watch(ctx, changed) })
+		// Watch has a goroutine to itself, and must go on after a panic.
+		err := panics.Recover(func() error {
+			return c.withSession(ctx, func(s *Session) error { return s.watch(ctx, changed) })
+		})
 		if ctx.Err() != nil {
 			return
 		}
-		// Probes report the outage. To the feed it is only a delay.
-		klog.FromContext(ctx).V(2).Info("The watch on VMs has ended, and will be started again", "vcenter", v.Name, "err", err)
+		// Probes report the outage, so it is only logged here.
+		klog.FromContext(ctx).V(2).Info("The watch on VMs has ended, and will be started again", "vcenter", c.Name, "err", err)
 		if time.Since(began) > lastFeedRetry {
 			delay = firstFeedRetry
 		}
@@ -43,19 +48,19 @@ func (v *vcenter) watch(ctx context.Context, changed func(uuid)) {
 }
 
 // watch sets up a collector of its own, as each can have only one waiter.
-func (s *session) watch(ctx context.Context, changed func(uuid)) error {
+func (s *Session) watch(ctx context.Context, changed func(UUID)) error {
 	view, err := s.createView(ctx)
 	if err != nil {
 		return err
 	}
-	defer s.tidy(ctx, func(ctx context.Context) { _, _ = methods.DestroyView(ctx, s.soap, &types.DestroyView{This: *view}) })
+	defer s.cleanUp(ctx, func(ctx context.Context) { _, _ = methods.DestroyView(ctx, s.soap, &types.DestroyView{This: *view}) })
 
 	created, err := methods.CreatePropertyCollector(ctx, s.soap, &types.CreatePropertyCollector{This: s.content.PropertyCollector})
 	if err != nil {
 		return err
 	}
 	collector := created.Returnval
-	defer s.tidy(ctx, func(ctx context.Context) {
+	defer s.cleanUp(ctx, func(ctx context.Context) {
 		_, _ = methods.CancelWaitForUpdates(ctx, s.soap, &types.CancelWaitForUpdates{This: collector})
 		_, _ = methods.DestroyPropertyCollector(ctx, s.soap, &types.DestroyPropertyCollector{This: collector})
 	})
@@ -65,28 +70,29 @@ func (s *session) watch(ctx context.Context, changed func(uuid)) error {
 	if _, err := methods.CreateFilter(ctx, s.soap, &types.CreateFilter{This: collector, Spec: spec}); err != nil {
 		return err
 	}
-	return (&feed{session: s, collector: collector}).run(ctx, changed)
+	return (&feed{Session: s, collector: collector}).run(ctx, changed)
 }
 
 // feed is the stream of one collector's updates.
 type feed struct {
-	*session
+	*Session
 	collector moref
 	version   string
 }
 
-func (f *feed) run(ctx context.Context, changed func(uuid)) error {
-	index := f.vcenter.index
-	finish := index.beginPass()
+func (f *feed) run(ctx context.Context, changed func(UUID)) error {
+	index := f.client.Index
+	finish := index.beginListing()
 	for more := true; more; {
 		var err error
-		if more, err = f.next(ctx, changed, false); err != nil {
+		more, err = f.next(ctx, changed, false)
+		if err != nil {
 			return err
 		}
 	}
 	finish()
-	index.addFeed(1)
-	defer index.addFeed(-1)
+	index.addWatch(1)
+	defer index.addWatch(-1)
 
 	// Anything may have happened while nobody watched.
 	for _, id := range index.followed() {
@@ -110,9 +116,9 @@ func (f *feed) run(ctx context.Context, changed func(uuid)) error {
 	}
 }
 
-// next waits for updates and applies them. It reports whether vCenter has held
-// some back. Until the feed has caught up, a VM that enters is no news.
-func (f *feed) next(ctx context.Context, changed func(uuid), caughtUp bool) (more bool, err error) {
+// next waits for updates and applies them. It reports whether vCenter has more
+// waiting. Until the feed has caught up, every VM enters, so that is not reported.
+func (f *feed) next(ctx context.Context, changed func(UUID), caughtUp bool) (more bool, err error) {
 	answer, err := methods.WaitForUpdatesEx(ctx, f.soap, &types.WaitForUpdatesEx{
 		This:    f.collector,
 		Version: f.version,
@@ -121,7 +127,7 @@ func (f *feed) next(ctx context.Context, changed func(uuid), caughtUp bool) (mor
 	if err != nil {
 		return false, err
 	}
-	if err := f.vcenter.admit(f.vcenter.Name, f.scope); err != nil || answer.Returnval == nil {
+	if err := f.client.admitScope(f.client.Name, f.Scope); err != nil || answer.Returnval == nil {
 		return false, err
 	}
 	updates := answer.Returnval
@@ -129,7 +135,7 @@ func (f *feed) next(ctx context.Context, changed func(uuid), caughtUp bool) (mor
 	for _, filter := range updates.FilterSet {
 		for _, update := range filter.ObjectSet {
 			id, followed := f.apply(update)
-			if followed && !id.isZero() && (caughtUp || update.Kind != types.ObjectUpdateKindEnter) {
+			if followed && !id.IsZero() && (caughtUp || update.Kind != types.ObjectUpdateKindEnter) {
 				changed(id)
 			}
 		}
@@ -138,15 +144,15 @@ func (f *feed) next(ctx context.Context, changed func(uuid), caughtUp bool) (mor
 }
 
 // apply updates the index, and returns the UUID that the VM had.
-func (f *feed) apply(update types.ObjectUpdate) (before uuid, followed bool) {
+func (f *feed) apply(update types.ObjectUpdate) (before UUID, followed bool) {
 	if update.Kind == types.ObjectUpdateKindLeave {
-		return f.vcenter.index.remove(update.Obj.Value)
+		return f.client.Index.remove(update.Obj.Value)
 	}
-	var id uuid
+	var id UUID
 	for _, change := range update.ChangeSet {
 		if text, ok := change.Val.(string); ok && change.Name == pathUUID {
-			id = parseUUID(text)
+			id = ParseUUID(text)
 		}
 	}
-	return f.vcenter.index.announce(update.Obj.Value, id)
+	return f.client.Index.announce(update.Obj.Value, id)
 }

@@ -1,4 +1,4 @@
-package vsphere
+package vcenter
 
 import (
 	"cmp"
@@ -36,57 +36,59 @@ func vmPaths() []string {
 	}
 }
 
-// vm is what one read showed of a virtual machine.
-type vm struct {
-	handle, name string
-	id           uuid
-	running      bool
-	// standIn marks a template or a Site Recovery Manager placeholder, which
-	// can carry the UUID of a node and cannot be one.
-	standIn bool
-	// unreadable says why nothing can be concluded from the other fields.
-	unreadable error
+// VM is what one read showed of a virtual machine.
+type VM struct {
+	// Handle is the value of its managed object reference, such as "vm-42".
+	Handle  string
+	name    string
+	UUID    UUID
+	Running bool
+	// Placeholder marks a template or a Site Recovery Manager placeholder. It can
+	// have the UUID of a Node's VM, but cannot run.
+	Placeholder bool
+	// Unreadable says why nothing can be concluded from the other fields.
+	Unreadable error
 
 	// parent is a folder or a vApp.
 	parent, host, pool moref
 
-	cpus, memoryMB int32
-	guestID        string
-	guest          guest
+	CPUs, MemoryMB int32
+	GuestID        string
+	Guest          Guest
 }
 
-// guest is what VMware Tools reports, and what the guest was set up with.
-type guest struct {
-	hostName                   string
-	nics                       []types.GuestNicInfo
-	metadata, metadataEncoding string
+// Guest is what VMware Tools reports, and what the guest was set up with.
+type Guest struct {
+	HostName                   string
+	NICs                       []types.GuestNicInfo
+	Metadata, MetadataEncoding string
 }
 
-func newVM(object types.ObjectContent) *vm {
+func newVM(object types.ObjectContent) *VM {
 	option := func(path string) string {
 		text, _ := property[types.OptionValue](object, path).Value.(string)
 		return text
 	}
 	manager := property[types.ManagedByInfo](object, pathManagedBy)
 	placeholder := strings.HasPrefix(manager.ExtensionKey, "com.vmware.vcDr") && manager.Type == "placeholderVm"
-	return &vm{
-		handle:     object.Obj.Value,
-		name:       property[string](object, "name"),
-		id:         parseUUID(property[string](object, pathUUID)),
-		running:    property[types.VirtualMachinePowerState](object, pathPower) == types.VirtualMachinePowerStatePoweredOn,
-		standIn:    placeholder || property[bool](object, pathTemplate),
-		unreadable: whyUnreadable(object),
-		parent:     cmp.Or(property[moref](object, "parent"), property[moref](object, pathVApp)),
-		host:       property[moref](object, pathHost),
-		pool:       property[moref](object, pathPool),
-		cpus:       property[int32](object, pathCPUs),
-		memoryMB:   property[int32](object, pathMemory),
-		guestID:    property[string](object, pathGuestID),
-		guest: guest{
-			hostName:         property[string](object, pathHostName),
-			nics:             property[types.ArrayOfGuestNicInfo](object, pathNICs).GuestNicInfo,
-			metadata:         option(pathMetadata),
-			metadataEncoding: option(pathMetadataEncoding),
+	return &VM{
+		Handle:      object.Obj.Value,
+		name:        property[string](object, "name"),
+		UUID:        ParseUUID(property[string](object, pathUUID)),
+		Running:     property[types.VirtualMachinePowerState](object, pathPower) == types.VirtualMachinePowerStatePoweredOn,
+		Placeholder: placeholder || property[bool](object, pathTemplate),
+		Unreadable:  whyUnreadable(object),
+		parent:      cmp.Or(property[moref](object, "parent"), property[moref](object, pathVApp)),
+		host:        property[moref](object, pathHost),
+		pool:        property[moref](object, pathPool),
+		CPUs:        property[int32](object, pathCPUs),
+		MemoryMB:    property[int32](object, pathMemory),
+		GuestID:     property[string](object, pathGuestID),
+		Guest: Guest{
+			HostName:         property[string](object, pathHostName),
+			NICs:             property[types.ArrayOfGuestNicInfo](object, pathNICs).GuestNicInfo,
+			Metadata:         option(pathMetadata),
+			MetadataEncoding: option(pathMetadataEncoding),
 		},
 	}
 }
@@ -101,15 +103,16 @@ func whyUnreadable(object types.ObjectContent) error {
 	if state == types.VirtualMachineConnectionStateInaccessible || state == types.VirtualMachineConnectionStateInvalid {
 		return fmt.Errorf("it is %s", state)
 	}
-	if parseUUID(property[string](object, pathUUID)).isZero() || property[types.VirtualMachinePowerState](object, pathPower) == "" {
+	if ParseUUID(property[string](object, pathUUID)).IsZero() || property[types.VirtualMachinePowerState](object, pathPower) == "" {
 		return fmt.Errorf("it shows no configuration (connection state %q)", state)
 	}
 	return nil
 }
 
-func (m *vm) String() string {
-	if m.name == "" {
-		return "VM " + m.handle
+// String names the VM for a message.
+func (vm *VM) String() string {
+	if vm.name == "" {
+		return "VM " + vm.Handle
 	}
-	return fmt.Sprintf("VM %q (%s)", m.name, m.handle)
+	return fmt.Sprintf("VM %q (%s)", vm.name, vm.Handle)
 }

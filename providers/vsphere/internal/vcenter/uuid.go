@@ -1,0 +1,51 @@
+package vcenter
+
+import (
+	"bytes"
+	"encoding/hex"
+	"slices"
+	"strings"
+)
+
+// UUID is a VM's BIOS UUID. The zero value means that there is none.
+type UUID [16]byte
+
+// ParseUUID returns the zero UUID for anything but the 8-4-4-4-12 form.
+func ParseUUID(text string) UUID {
+	text = strings.TrimSpace(text)
+	if len(text) != 36 || text[8] != '-' || text[13] != '-' || text[18] != '-' || text[23] != '-' {
+		return UUID{}
+	}
+	raw, err := hex.DecodeString(strings.ReplaceAll(text, "-", ""))
+	if err != nil || len(raw) != len(UUID{}) {
+		return UUID{}
+	}
+	return UUID(raw)
+}
+
+// String returns the 8-4-4-4-12 form, in lower case.
+func (u UUID) String() string {
+	text := hex.EncodeToString(u[:])
+	return text[:8] + "-" + text[8:12] + "-" + text[12:16] + "-" + text[16:20] + "-" + text[20:]
+}
+
+// IsZero reports whether there is no UUID.
+func (u UUID) IsZero() bool { return u == UUID{} }
+
+// Swapped returns the other byte order. Which one a guest reports depends on
+// its hardware version and its kernel.
+func (u UUID) Swapped() UUID {
+	slices.Reverse(u[:4])
+	slices.Reverse(u[4:6])
+	slices.Reverse(u[6:8])
+	return u
+}
+
+// Canonical returns the same value for both byte orders of a UUID.
+func (u UUID) Canonical() UUID {
+	other := u.Swapped()
+	if bytes.Compare(other[:], u[:]) < 0 {
+		return other
+	}
+	return u
+}
