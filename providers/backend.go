@@ -5,12 +5,12 @@ import (
 	"errors"
 )
 
-// ErrRejected marks credentials that an endpoint has refused. An endpoint that
-// cannot be reached has refused nothing.
+// ErrRejected marks credentials that an endpoint has refused. Do not use it for
+// an endpoint that cannot be reached.
 var ErrRejected = errors.New("credentials rejected")
 
-// Backend is one shard's view of its cloud. It outlives the shard's terms, and
-// is safe for concurrent use. No error that it returns contains a secret.
+// Backend is one shard's connection to its cloud. It is kept across the shard's
+// leadership terms, and is safe for concurrent use. Its errors contain no secret.
 type Backend interface {
 	// Lookup reads the machines of a batch of Nodes from the cloud, never from
 	// a cache. It calls answer with a query's index once, as soon as that result
@@ -19,9 +19,10 @@ type Backend interface {
 	// left unanswered counts as Unknown. Lookup returns promptly when ctx ends.
 	Lookup(ctx context.Context, queries []Query, answer func(index int, result Result))
 
-	// Probe checks every endpoint, concurrently, and calls report for each as
-	// soon as it knows. Standbys probe too, so it is cheap, and it does not
-	// repeat a rejected password often enough to lock an account.
+	// Probe checks all endpoints concurrently, and calls report for each as soon
+	// as its state is known. Every replica calls it, as often as every 3 seconds.
+	// So it must be cheap, and must not repeat a rejected password often enough
+	// to lock the account.
 	Probe(ctx context.Context, report func(Endpoint))
 
 	// Endpoints returns the names that Probe reports, without calling the cloud.
@@ -36,13 +37,13 @@ type Endpoint struct {
 	// Name stays the same across restarts and changes of credentials.
 	Name string
 
-	// Scope is what the endpoint was seen to reach, such as an account and
+	// Scope is the part of the cloud that the endpoint shows, such as an account and
 	// region. It is stored on Nodes and Leases, so its format can never change.
 	// It is empty while unknown.
 	Scope string
 
-	// Auxiliary marks an endpoint that knows no machines, such as a network's.
-	// It has no scope, and its state has no say in which replica leads.
+	// Auxiliary marks an endpoint that serves no machines, such as a network API.
+	// It has no scope, and its state does not affect which replica leads.
 	Auxiliary bool
 
 	// Err is nil if the endpoint works. It wraps ErrRejected, or the error of
@@ -52,7 +53,7 @@ type Endpoint struct {
 
 // ChangeFeed is an optional part of a Backend. A backend that answers Vanished
 // needs one, because the time at which a machine disappeared decides whether
-// its Node is given the benefit of the doubt.
+// its Node is deleted at once or after the grace period.
 type ChangeFeed interface {
 	// WatchMachines calls changed with the key of any machine that Lookup has
 	// found and that may since have changed or disappeared. It is only a hint
@@ -69,10 +70,10 @@ type ScopeChecker interface {
 	ShowsAnyMachine(ctx context.Context, scope string) (bool, error)
 }
 
-// TermFollower is an optional part of a Backend that has work of its own, which
-// must run on no standby and in no dry run.
+// TermFollower is an optional part of a Backend that has background work. That work
+// runs only during a leadership term, so never on a standby or in a dry run.
 type TermFollower interface {
-	// BeginTerm precedes the controllers' first call, and is repeated if it
-	// fails. ctx ends when they stop.
+	// BeginTerm is called before the controllers start, and again if it fails.
+	// ctx ends when they stop.
 	BeginTerm(ctx context.Context) error
 }

@@ -16,7 +16,7 @@ type Target struct {
 	// Node is shared and must not be changed.
 	Node *v1.Node
 
-	// ID is what Type.ParseID made of its providerID, and empty if it has none.
+	// ID is the key that Type.ParseID returned for its providerID, or empty if it has none.
 	ID string
 
 	// Missing is true for a Node that has the shard's owner record, but whose

@@ -15,9 +15,10 @@ type Query struct {
 	// the node info and the conditions Ready and NetworkUnavailable are kept.
 	Node *v1.Node
 
-	// ID is what Type.ParseID made of the Node's providerID. If it is empty the
-	// Node has none, and the answer will give it one for good: the backend may
-	// then match on strong evidence only, and never matches a dead machine.
+	// ID is the key that Type.ParseID returned for the Node's providerID. If it is
+	// empty, the Node gets its providerID from the answer. That cannot be undone,
+	// so the backend must then match on strong evidence only, and never match a
+	// terminated machine.
 	ID string
 
 	// Scope and Handle are those of the Machine last found for this Node, if any.
@@ -31,7 +32,7 @@ type Query struct {
 type State int
 
 const (
-	// Unknown means that the lookup failed. Nothing follows from it.
+	// Unknown means that the lookup failed. The Node is left as it is.
 	Unknown State = iota
 	// Running covers every live state but Stopped, starting and stopping included.
 	Running
@@ -43,7 +44,7 @@ const (
 	// that no endpoint has the machine: it was destroyed, or else moved away.
 	Vanished
 	// NotFound means that every endpoint answered and none showed the machine.
-	// It may exist all the same, out of sight of these credentials.
+	// It may still exist, if the credentials are not allowed to see it.
 	NotFound
 )
 
@@ -73,7 +74,7 @@ type Result struct {
 	Machine Machine
 
 	// Searched lists the scopes that were asked, for Vanished and NotFound. It is
-	// empty only while the backend cannot tell its scope, and the miss then deletes nothing.
+	// empty only while the backend cannot tell its scope. The Node is then not deleted.
 	Searched []string
 
 	// Err says why the state is Unknown.

@@ -17,9 +17,9 @@ type Options struct {
 	// ClusterName is the value of --cluster-name.
 	ClusterName string
 
-	// ClusterID returns an identity that no other cluster has. ClusterName is
-	// none, since many clusters keep its default. Mark new cloud objects with it.
-	// It is empty if the shard's role does not allow reading it, and then proves
+	// ClusterID returns an ID that no other cluster has. Mark new cloud objects with
+	// it. ClusterName is not unique, because many clusters keep its default.
+	// The ID is empty if the shard's role does not allow reading it, and then proves
 	// nothing. A cluster that is restored from a backup may have a new one.
 	// The first call asks the API server, so Type.New must not make it.
 	ClusterID func(ctx context.Context) (string, error)
@@ -30,7 +30,7 @@ type Options struct {
 	// Inputs reads the configuration and the credentials, during Type.New only.
 	Inputs Inputs
 
-	// Warn reports a doubt about the configuration that does not stop the shard.
+	// Warn reports a problem in the configuration that does not stop the shard.
 	Warn func(message string)
 
 	// Disable reports that a faulty part of the configuration has turned off
@@ -49,13 +49,13 @@ type Options struct {
 	// cloud. It counts calls, and refuses writes unless the shard holds its Lease.
 	Guard func(next http.RoundTripper, classify func(*http.Request) Call) http.RoundTripper
 
-	// AdmitScope must accept what an endpoint turned out to be before anything
-	// it says is believed and before anything is written to it. Its answer can
-	// change and it is cheap, so ask on every use.
+	// AdmitScope returns an error if an endpoint reports another scope than the one
+	// that the shard has recorded for it. Call it before using the endpoint's answers
+	// and before writing to it. Its result can change and it is cheap, so call it every time.
 	AdmitScope func(endpoint, scope string) error
 
-	// Kube reaches the API server as the shard. It writes only during a term, to
-	// no Node but the shard's own, and deletes none.
+	// Kube is the shard's client configuration for the API server. It allows writes
+	// only during a leadership term. It may change only the shard's own Nodes, and delete none.
 	Kube *rest.Config
 
 	// Clock is the backend's source of time.

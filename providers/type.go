@@ -9,7 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// ErrForeignID marks a providerID that is well formed for somebody else.
+// ErrForeignID marks a providerID that has another provider's scheme or form.
 var ErrForeignID = errors.New("providerID belongs to another provider")
 
 // ErrTryAgain marks an error of Type.New that may pass with no change of the configuration.
@@ -31,8 +31,8 @@ type Type struct {
 	// ParseID is pure: it needs neither configuration nor the cloud.
 	ParseID func(providerID string) (string, error)
 
-	// InScope, if set, reports whether the text of a valid providerID allows
-	// its machine to be in scope. It is pure, and true when the text is silent.
+	// InScope, if set, reports whether a valid providerID can name a machine in
+	// scope. It is pure, and returns true if the providerID does not tell.
 	InScope func(providerID, scope string) bool
 
 	// Declines, if set, reports whether a Service asks for another controller of
@@ -42,8 +42,8 @@ type Type struct {
 	// AddFlags, if set, registers flags that apply to every shard of this Type.
 	AddFlags func(*pflag.FlagSet)
 
-	// CheckTagging is set if the backend is a TagProvider. Where tagging is asked
-	// for, it returns every fault in the flags, and the process does not start.
+	// CheckTagging is set if the backend is a TagProvider. It is called if tagging is
+	// enabled, and returns every fault in the flags. After an error the process exits.
 	CheckTagging func() error
 
 	// New reads the shard's configuration and returns its backend. It must not
