@@ -2,6 +2,7 @@
 package golden
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
@@ -51,4 +52,14 @@ func Row(cells ...string) string {
 // Head returns the first two lines of a Markdown table.
 func Head(cells ...string) string {
 	return Row(cells...) + "|" + strings.Repeat("---|", len(cells)) + "\n"
+}
+
+// ExpectJSON is Expect for the indented JSON of a value.
+func ExpectJSON[T any](t testing.TB, path string, value T) {
+	t.Helper()
+	text, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		t.Fatal(err)
+	}
+	Expect(t, path, string(text)+"\n")
 }

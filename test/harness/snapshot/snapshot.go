@@ -1,0 +1,131 @@
+// Package snapshot builds the Leases and Nodes that shards leave in a cluster, as
+// they are at one fixed time. It serves tests of code that only reads them.
+package snapshot
+
+import (
+	"cmp"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	cloudapi "k8s.io/cloud-provider/api"
+
+	"github.com/multiccm/multiccm/internal/shardstatus"
+	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/providertest"
+	"github.com/multiccm/multiccm/sharding"
+	"github.com/multiccm/multiccm/test/harness/cluster"
+)
+
+// Namespace is where the Leases are, unless a test says otherwise.
+const Namespace = metav1.NamespaceSystem
+
+const leaseDuration = 15 * time.Second
+
+// Now returns the time of every snapshot.
+func Now() time.Time { return time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC) }
+
+// Types returns the provider types "acme" and "zeta". Their providerIDs are TYPE://ID.
+func Types() map[string]providers.Type {
+	return map[string]providers.Type{"acme": providertest.NewCloud("acme").Type(), "zeta": providertest.NewCloud("zeta").Type()}
+}
+
+// Shard describes a shard's Lease. With only a name, the shard is held and healthy.
+type Shard struct {
+	Name sharding.Name
+	// Scope defaults to one of the shard's own.
+	Scope    string
+	Selector labels.Set
+	// ExpiredFor is how long ago the Lease ran out, if it has.
+	ExpiredFor time.Duration
+	// Health defaults to one healthy endpoint, and to the default flags.
+	Health shardstatus.Health
+}
+
+// Lease builds the object.
+func (s Shard) Lease() *coordinationv1.Lease {
+	lease := HeldLease(Namespace, s.Name.Lease(), "host-"+string(s.Name)+"_1")
+	if s.ExpiredFor > 0 {
+		lease.Spec.RenewTime.Time = Now().Add(-s.ExpiredFor - leaseDuration)
+	}
+	sharding.ShardStatus{
+		Schemes:  []string{s.Name.Type()},
+		Scopes:   sharding.Scopes{"api": cmp.Or(s.Scope, scopeOf(s.Name))},
+		Selector: s.Selector.AsSelector(),
+	}.Write(lease.Annotations)
+
+	health := s.Health
+	if health.Endpoints == nil {
+		health.Endpoints = map[string]shardstatus.EndpointHealth{"api": {State: shardstatus.EndpointHealthy}}
+	}
+	if health.ControllerConfig.Controllers == nil {
+		health.ControllerConfig = shardstatus.ControllerConfig{
+			Controllers:   []shardstatus.Controller{shardstatus.NodeController, shardstatus.LifecycleController},
+			NodeDeletion:  true,
+			NotFoundGrace: metav1.Duration{Duration: 2 * time.Minute},
+			NotFoundLimit: "20%",
+		}
+	}
+	health.Write(lease.Annotations)
+	return lease
+}
+
+func scopeOf(shard sharding.Name) string { return "account/" + string(shard) }
+
+// HeldLease returns a Lease of any program, renewed 2 s ago.
+func HeldLease(namespace, name, holder string) *coordinationv1.Lease {
+	return &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Annotations: map[string]string{}},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity:       &holder,
+			RenewTime:            &metav1.MicroTime{Time: Now().Add(-2 * time.Second)},
+			LeaseDurationSeconds: new(int32(leaseDuration.Seconds())),
+		},
+	}
+}
+
+// Leases builds the Lease of each shard.
+func Leases(shards ...Shard) []*coordinationv1.Lease {
+	var leases []*coordinationv1.Lease
+	for _, shard := range shards {
+		leases = append(leases, shard.Lease())
+	}
+	return leases
+}
+
+// Node builds a Node that registered an hour ago, and applies the edits to it.
+func Node(spec cluster.NodeSpec, edits ...func(*v1.Node)) *v1.Node {
+	node := spec.Node()
+	Aged(time.Hour)(node)
+	for _, edit := range edits {
+		edit(node)
+	}
+	return node
+}
+
+// Aged sets how long ago a Node registered. Its conditions have not changed since.
+func Aged(age time.Duration) func(*v1.Node) {
+	return func(node *v1.Node) {
+		node.CreationTimestamp = metav1.NewTime(Now().Add(-age))
+		for i := range node.Status.Conditions {
+			node.Status.Conditions[i].LastTransitionTime = node.CreationTimestamp
+		}
+	}
+}
+
+// OwnedBy writes a shard's owner record, with the shard's default scope.
+func OwnedBy(shard sharding.Name) func(*v1.Node) {
+	return func(node *v1.Node) { sharding.SetOwner(node, sharding.NodeOwner{Shard: shard, Scope: scopeOf(shard)}) }
+}
+
+// Stopped adds the taint of a Node whose machine is stopped.
+func Stopped(node *v1.Node) {
+	node.Spec.Taints = append(node.Spec.Taints, v1.Taint{Key: cloudapi.TaintNodeShutdown, Effect: v1.TaintEffectNoSchedule})
+}
+
+// Missing marks a Node's machine as missing for a minute. It must follow OwnedBy.
+func Missing(node *v1.Node) {
+	node.Annotations[sharding.MissingSinceAnnotation] = Now().Add(-time.Minute).Format(time.RFC3339)
+}
