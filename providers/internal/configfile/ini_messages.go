@@ -3,6 +3,7 @@ package configfile
 import (
 	"fmt"
 	"reflect"
+	"regexp"
 	"strings"
 )
 
@@ -14,7 +15,10 @@ const (
 
 	doubtComment      = `"#" or ";" starts a comment here; put the value in double quotes if it is part of it`
 	doubtContinuation = "a backslash at the end of the line makes the next line part of the value"
+	doubtNoBreakSpace = "a no-break space before or after the value may be read as part of it"
 )
+
+var noBreakSpaceAtEdge = regexp.MustCompile(`^\s*=\s*[` + noBreakSpaces + `]|[` + noBreakSpaces + `]\s*$`)
 
 // reportINI replaces an error of gcfg, which may quote the file, by fixed words.
 func reportINI(r *Report, key string, first iniLine, err error) {
@@ -43,10 +47,13 @@ func checkINIHeader(r *Report, header iniLine, file reflect.Type) (key string, f
 		return "", nil
 	}
 	subsection := strings.Trim(header.rest, " \t\"]")
-	field, warning := iniFormat.find("section", header.name, iniFormat.fields(file))
+	sections := iniFormat.fields(file)
+	field, found := findINI(header.name, sections)
 	switch {
-	case warning != "":
-		r.Warnf("", "line %d: %s", header.number, warning)
+	case !found:
+		if r.admitUnknown() {
+			r.Warnf("", "line %d: unknown section is ignored%s", header.number, iniFormat.suggest(header.name, sections))
+		}
 	case field.Type.Kind() == reflect.Map:
 		return iniFormat.entryKey(iniFormat.key(field), subsection), iniFormat.fields(field.Type.Elem())
 	case subsection != "":
@@ -58,21 +65,25 @@ func checkINIHeader(r *Report, header iniLine, file reflect.Type) (key string, f
 }
 
 // warnOfINI reports unknown keys, whose lines gcfg's own warnings lack, and the
-// two ways in which valid syntax mangles a password.
+// ways in which valid syntax mangles a password.
 func warnOfINI(r *Report, section string, fields []reflect.StructField, lines []iniLine) {
 	for _, line := range lines {
 		if line.name == "" {
 			continue
 		}
-		field, warning := iniFormat.find("key", line.name, fields)
+		field, found := findINI(line.name, fields)
 		key := section + "." + iniFormat.key(field)
 		switch {
-		case warning != "":
-			r.Warnf(section, "line %d: %s", line.number, warning)
+		case !found:
+			if r.admitUnknown() {
+				r.Warnf(section, "line %d: unknown key is ignored%s", line.number, iniFormat.suggest(line.name, fields))
+			}
 		case strings.Contains(line.rest, "\n"):
 			r.Warnf(key, "line %d: %s", line.number, doubtContinuation)
 		case line.commentMayBeValue():
 			r.Warnf(key, "line %d: %s", line.number, doubtComment)
+		case noBreakSpaceAtEdge.MatchString(line.rest):
+			r.Warnf(key, "line %d: %s", line.number, doubtNoBreakSpace)
 		}
 	}
 }

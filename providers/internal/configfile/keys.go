@@ -42,14 +42,19 @@ func Spelling[Section any](ini bool, field string) string {
 	return member.Tag.Get(yamlTag)
 }
 
-// find returns the field that has a key or section. If there is none it returns a
-// warning, which suggests the most similar one in the spelling of either format.
-func (f format) find(kind, name string, fields []reflect.StructField) (_ reflect.StructField, warning string) {
+// findINI returns the field that has a key or section, in any letter case.
+func findINI(name string, fields []reflect.StructField) (_ reflect.StructField, found bool) {
 	for _, field := range fields {
-		if f.key(field) == name || f.tag == iniTag && strings.EqualFold(f.key(field), name) {
-			return field, ""
+		if strings.EqualFold(iniFormat.key(field), name) {
+			return field, true
 		}
 	}
+	return reflect.StructField{}, false
+}
+
+// suggest returns a question that offers the key most like name, or "" if none is
+// close. It knows the spellings of both formats.
+func (f format) suggest(name string, fields []reflect.StructField) string {
 	const maxTypos = 3 // As many as turn "family" into "families".
 	name = letters(name)
 	suggestion, fewest := "", maxTypos+1
@@ -64,7 +69,7 @@ func (f format) find(kind, name string, fields []reflect.StructField) (_ reflect
 			}
 		}
 	}
-	return reflect.StructField{}, "unknown " + kind + " is ignored" + suggestion
+	return suggestion
 }
 
 // letters returns a name in lower case, without separators.

@@ -30,12 +30,15 @@ func TestEachLimitIsExact(t *testing.T) {
 		limit int
 		want  string
 	}{
-		"lines":           {func(n int) string { return strings.Repeat("#\n", n) }, 10000, "exceeds the limit of 10000 lines"},
-		"INI subsections": {func(n int) string { return numbered("[VirtualCenter \"%d\"]\n", n) }, 256, "VirtualCenter: exceeds the limit of 256 entries"},
-		"YAML entries":    {func(n int) string { return "vcenter:\n" + numbered("  v%d:\n", n) }, 256, "vcenter: exceeds the limit of 256 entries"},
-		"INI list":        {func(n int) string { return "[Global]\n" + numbered("datacenters = %d\n", n) }, 1000, "Global.datacenters: exceeds the limit of 1000 items"},
-		"YAML list":       {func(n int) string { return "global: {datacenters: [" + numbered("%d,", n) + "]}" }, 1000, "global.datacenters: exceeds the limit of 1000 items"},
-		"keys on a line":  {func(n int) string { return "{" + strings.Repeat("k: 1,", n) + "}" }, 10000, "exceeds the limit of 10000 keys and list items"},
+		"lines":             {func(n int) string { return strings.Repeat("#\n", n) }, 10000, "exceeds the limit of 10000 lines"},
+		"INI subsections":   {func(n int) string { return numbered("[VirtualCenter \"%d\"]\n", n) }, 256, "VirtualCenter: exceeds the limit of 256 entries"},
+		"YAML entries":      {func(n int) string { return "vcenter:\n" + numbered("  v%d:\n", n) }, 256, "vcenter: exceeds the limit of 256 entries"},
+		"INI list":          {func(n int) string { return "[Global]\n" + numbered("datacenters = %d\n", n) }, 1000, "Global.datacenters: exceeds the limit of 1000 items"},
+		"YAML list":         {func(n int) string { return "global: {datacenters: [" + numbered("%d,", n) + "]}" }, 1000, "global.datacenters: exceeds the limit of 1000 items"},
+		"unknown INI keys":  {func(n int) string { return "[Global]\n" + numbered("k%d = 1\n", n) }, 1000, "exceeds the limit of 1000 unknown keys"},
+		"unknown sections":  {func(n int) string { return numbered("[s%d]\n", n) }, 1000, "exceeds the limit of 1000 unknown keys"},
+		"unknown YAML keys": {func(n int) string { return numbered("k%d: 1\n", n) }, 1000, "exceeds the limit of 1000 unknown keys"},
+		"keys on a line":    {func(n int) string { return "{k: {" + strings.Repeat("k: 1,", n-1) + "}}" }, 10000, "exceeds the limit of 10000 keys and list items"},
 		"nesting": {
 			func(n int) string { return "x: " + strings.Repeat("[", n) + strings.Repeat("]", n) }, 100, "exceeds the limit of 100 levels of nesting",
 		},

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/multiccm/multiccm/internal/inputs"
 )
 
 // maxFindings keeps a file that is no configuration at all from flooding the log.
@@ -16,6 +18,7 @@ type Report struct {
 	path             string
 	faults, warnings findings
 	parts            map[string]*Report // by section, in lower case
+	unknown          int                // counts unknown keys and sections
 }
 
 // NewReport returns an empty report whose messages name the file at path.
@@ -43,6 +46,16 @@ func (r *Report) Faultf(key, format string, args ...any) {
 // Warnf records a doubt that does not make the file unusable.
 func (r *Report) Warnf(key, format string, args ...any) {
 	r.warnings.add(r.locate(key, fmt.Errorf(format, args...)))
+}
+
+// admitUnknown counts an unknown key or section. Beyond the limit, it records a
+// fault and returns false.
+func (r *Report) admitUnknown() bool {
+	r.unknown++
+	if r.unknown == maxUnknown+1 {
+		r.Faultf("", "%w", inputs.LimitError(maxUnknown, "unknown keys and sections"))
+	}
+	return r.unknown <= maxUnknown
 }
 
 // Err returns the faults, one to a line, or nil if there are none.

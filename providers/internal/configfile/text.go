@@ -10,6 +10,7 @@ import (
 const (
 	maxLines     = 10000
 	maxListItems = 1000
+	maxUnknown   = 1000
 
 	// MaxNamed limits the entries of a map, such as vCenters or tags.
 	MaxNamed = 256

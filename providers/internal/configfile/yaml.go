@@ -32,8 +32,13 @@ func DecodeYAML[T any](r *Report, text string, into *T) {
 		return
 	}
 
-	// The library's errors name no key, so each section gets a call of its own.
 	target := reflect.ValueOf(into).Elem()
+	warnOfYAML(r, text, target.Type())
+	if r.unknown > maxUnknown {
+		return
+	}
+
+	// The library's errors name no key, so each section gets a call of its own.
 	rawFile := yamlFormat.rawType(target.Type())
 	for i, field := range yamlFormat.fields(target.Type()) {
 		raw := reflect.New(reflect.StructOf([]reflect.StructField{rawFile.Field(i)}))
@@ -43,7 +48,6 @@ func DecodeYAML[T any](r *Report, text string, into *T) {
 		}
 		yamlFormat.convert(r, key, raw.Elem().Field(0), target.FieldByIndex(field.Index))
 	}
-	warnOfYAML(r, text, target.Type())
 }
 
 func unmarshalYAML(document []byte, into any) error {

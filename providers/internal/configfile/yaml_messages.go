@@ -6,6 +6,7 @@ import (
 	"io"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v2"
@@ -19,9 +20,6 @@ const doubtPunctuation = `a first word that starts with "!", "&" or "#" is not p
 var (
 	// yamlErrorLine finds the line in an error of the library.
 	yamlErrorLine = regexp.MustCompile(`^(?:yaml: )?(line \d+): `)
-
-	// yamlUnknownKey finds the key and the struct in an error of UnmarshalStrict.
-	yamlUnknownKey = regexp.MustCompile(`(?s)^line \d+: field (.*) not found in type (.*)$`)
 
 	// yamlLostWord finds a key whose value begins with a tag or a comment, or is only an anchor.
 	yamlLostWord = regexp.MustCompile(`^(?:[^#]*[{,])?\s*["']?(\w+)["']?:\s+(?:![^!]|#\S|[!&][^\s,}]*\s*(?:[,}#]|$))`)
@@ -54,11 +52,14 @@ func explainYAMLSyntax(message, text string) string {
 	anchor, isAlias := strings.CutPrefix(message, "yaml: unknown anchor '")
 	switch {
 	case isAlias:
-		before, _, _ := strings.Cut(text, "*"+strings.TrimSuffix(anchor, "' referenced"))
-		line = fmt.Sprint("line ", 1+strings.Count(before, "\n"))
+		line = lineOf(text, "*"+strings.TrimSuffix(anchor, "' referenced"))
 		hint = `a value that starts with "*" is an alias; put it in single quotes`
 	case strings.Contains(message, "control characters"), strings.Contains(message, "UTF-8"):
 		return notUTF8
+	case strings.Contains(text, ":\u00a0"):
+		line, hint = lineOf(text, ":\u00a0"), "a colon is followed by a no-break space; type a plain one"
+	case strings.HasPrefix(text, "```"):
+		hint = "remove the lines of backticks, which are Markdown"
 	case strings.Contains(message, "escape"), strings.Contains(message, "hexdecimal"):
 		hint = "a backslash in double quotes is an escape; use single quotes"
 	case strings.Contains(message, "end of stream"):
@@ -72,20 +73,27 @@ func explainYAMLSyntax(message, text string) string {
 	return fmt.Sprintf("near %s: not valid YAML: %s", line, hint)
 }
 
+// lineOf returns "line N" for the first place where text holds part.
+func lineOf(text, part string) string {
+	before, _, _ := strings.Cut(text, part)
+	return fmt.Sprint("line ", 1+strings.Count(before, "\n"))
+}
+
 // warnOfYAML reports what is valid but may not mean what its author meant.
 func warnOfYAML(r *Report, text string, file reflect.Type) {
 	// An error of the library names the struct's type, and not the section.
-	structs, textKeys := map[string][]reflect.StructField{}, map[string]bool{}
-	indexYAML(file, structs, textKeys)
+	structs, scalarKeys := map[string][]reflect.StructField{}, map[string]bool{}
+	indexYAML(file, structs, scalarKeys)
 
 	decoder := yaml.NewDecoder(strings.NewReader(text))
 	decoder.SetStrict(true)
 	decodeNext := func(into any) error { return panics.Recover(func() error { return decoder.Decode(into) }) }
 	if strict, ok := errors.AsType[*yaml.TypeError](decodeNext(reflect.New(yamlFormat.rawType(file)).Interface())); ok {
 		for _, message := range strict.Errors {
-			if match := yamlUnknownKey.FindStringSubmatch(message); match != nil {
-				_, warning := yamlFormat.find("key", match[1], structs[match[2]])
-				r.Warnf("", "%s: %s", yamlLine(message), warning)
+			key, structName, isUnknown := strings.Cut(message, " not found in type ")
+			if isUnknown && r.admitUnknown() {
+				_, key, _ = strings.Cut(key, ": field ")
+				r.Warnf("", "%s: unknown key is ignored%s", yamlLine(message), yamlFormat.suggest(key, structs[structName]))
 			} else if strings.Contains(message, " already set in ") {
 				r.Warnf("", "%s: %s", yamlLine(message), repeatedKey)
 			}
@@ -96,24 +104,24 @@ func warnOfYAML(r *Report, text string, file reflect.Type) {
 		r.Warnf("", `only the first YAML document is read; what follows its "---" is ignored`)
 	}
 	for i, line := range strings.Split(text, "\n") {
-		if match := yamlLostWord.FindStringSubmatch(line); match != nil && textKeys[match[1]] {
+		if match := yamlLostWord.FindStringSubmatch(line); match != nil && scalarKeys[match[1]] {
 			r.Warnf(match[1], "line %d: %s", i+1, doubtPunctuation)
 		}
 	}
 }
 
-// indexYAML collects the structs in t by the name of their raw type, and the keys that take text.
-func indexYAML(t reflect.Type, structs map[string][]reflect.StructField, textKeys map[string]bool) {
+// indexYAML collects the structs in t by the name of their raw type, and the keys that take one value.
+func indexYAML(t reflect.Type, structs map[string][]reflect.StructField, scalarKeys map[string]bool) {
 	t = pointeeType(t)
 	if t.Kind() == reflect.Map {
-		indexYAML(t.Elem(), structs, textKeys)
+		indexYAML(t.Elem(), structs, scalarKeys)
 	} else if isSection(t) {
 		structs[yamlFormat.rawType(t).String()] = yamlFormat.fields(t)
 		for _, field := range yamlFormat.fields(t) {
-			if field.Type.Kind() == reflect.String {
-				textKeys[yamlFormat.key(field)] = true
+			if !slices.Contains([]reflect.Kind{reflect.Struct, reflect.Map, reflect.Slice}, pointeeType(field.Type).Kind()) {
+				scalarKeys[yamlFormat.key(field)] = true
 			}
-			indexYAML(field.Type, structs, textKeys)
+			indexYAML(field.Type, structs, scalarKeys)
 		}
 	}
 }
