@@ -39,11 +39,17 @@ type ClientConfig struct {
 	// Set it to the number of concurrent requests.
 	IdleConnections int
 
+	// Budget is how often the API can bear to be asked. The time that a request
+	// waits for it counts towards Timeout.
+	Budget Budget
+
 	// HTTP2 offers HTTP/2 in addition to HTTP/1.1.
 	HTTP2 bool
 }
 
 // NewClient returns an HTTP client that sends every request through opts.Guard.
+// It keeps to config.Budget. After a 429 or 503 with Retry-After, it holds back all
+// requests to that host for that long, but at most for a minute. It repeats none.
 // Call its CloseIdleConnections when the backend is closed.
 //
 // For an SDK that builds its own http.Client, pass it this client's Transport.
@@ -62,21 +68,31 @@ func NewClient(opts providers.Options, config ClientConfig) *http.Client {
 		pool.Proxy = config.Proxy
 	}
 	return &http.Client{
-		Transport: &transport{guarded: opts.Guard(pool, declaredCall), pool: pool},
+		Transport: &transport{guarded: opts.Guard(pool, declaredCall), pool: pool, limiters: hostLimiters{budget: config.Budget}},
 		Timeout:   config.Timeout,
 	}
 }
 
 type transport struct {
-	guarded http.RoundTripper
-	pool    *http.Transport
+	guarded  http.RoundTripper
+	pool     *http.Transport
+	limiters hostLimiters
 }
 
 func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	// The wait comes before the guard, so that a write that has outwaited its Lease is refused.
+	limiter := t.limiters.of(request.URL.Host)
+	if err := limiter.wait(request.Context()); err != nil {
+		if request.Body != nil {
+			_ = request.Body.Close() // A RoundTripper must close it, even after an error.
+		}
+		return nil, err
+	}
 	response, err := t.guarded.RoundTrip(request)
 	if err != nil {
 		return nil, err
 	}
+	limiter.observe(response)
 	if response.StatusCode/100 != 3 || response.StatusCode == http.StatusNotModified {
 		return response, nil
 	}

@@ -1,7 +1,8 @@
 // Package cloudapi holds what every backend needs to talk to its cloud's API.
 //
 //   - NewClient returns the HTTP client. Its requests are counted in the shard's
-//     metrics and pass its write fence.
+//     metrics and pass its write fence. It keeps to the backend's Budget, and
+//     honours Retry-After.
 //   - Read, Login and Write declare what a request does. An undeclared request
 //     is a write.
 //   - Retry repeats a call that failed.
@@ -9,6 +10,7 @@
 //   - Lazy opens a session once for all callers.
 //   - LoginBackoff keeps a wrong password from locking the account.
 //
-// For a lock that a caller can stop waiting for, use semaphore.NewWeighted(1)
-// from golang.org/x/sync.
+// Hold no lock across a call. To keep callers from making the same costly read, use
+// SoftLock. For any other lock that a caller can stop waiting for, use
+// semaphore.NewWeighted(1) from golang.org/x/sync.
 package cloudapi

@@ -31,3 +31,19 @@ func TestLoginBackoffHoldsCredentialsForFiveMinutes(t *testing.T) {
 		t.Errorf("after five minutes: %v", err)
 	}
 }
+
+func TestLoginBackoffsAreSharedByEqualCredentials(t *testing.T) {
+	clock := clocktesting.NewFakeClock(time.Now())
+	var backoffs LoginBackoffs
+	earlier := backoffs.For(clock, "host", "user", "wrong")
+	_ = backoffs.For(clock, "host", "user", "wrong").Reject(errors.New("status 401"))
+
+	if earlier.Err() == nil || backoffs.For(clock, "host", "user", "wrong").Err() == nil {
+		t.Error("the same credentials may be sent again at once")
+	}
+	for _, other := range [][]string{{"host", "user", "right"}, {"other", "user", "wrong"}, {"host", "userw", "rong"}} {
+		if err := backoffs.For(clock, other...).Err(); err != nil {
+			t.Errorf("%q are held back: %v", other, err)
+		}
+	}
+}
