@@ -30,8 +30,8 @@ type Instance struct {
 type LookupFunc func(ctx context.Context, queries []providers.Query, answer func(int, providers.Result))
 
 // Cloud is a fake cloud in memory, with one endpoint of the same name. All the
-// backends of its Type share its machines, and implement providers.ChangeFeed. It is
-// safe for concurrent use.
+// backends of its Type share its machines, and implement providers.ChangeFeed and
+// providers.ScopeChecker. It is safe for concurrent use.
 type Cloud struct {
 	name string
 
@@ -115,7 +115,8 @@ func (c *Cloud) SetScope(scope string) { c.locked(func() { c.scope = scope }) }
 // them succeed again.
 func (c *Cloud) FailProbe(err error) { c.locked(func() { c.probeErr = err }) }
 
-// FailLookup makes lookups answer Unknown with err. Nil makes them succeed again.
+// FailLookup makes lookups answer Unknown with err, and ShowsAnyMachine return it.
+// Nil makes them succeed again.
 func (c *Cloud) FailLookup(err error) { c.locked(func() { c.lookupErr = err }) }
 
 // Intercept runs hook in place of every lookup, so that a test can block, panic

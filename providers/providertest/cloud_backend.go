@@ -109,6 +109,31 @@ func (b *cloudBackend) Probe(ctx context.Context, report func(providers.Endpoint
 	report(endpoint)
 }
 
+// ShowsAnyMachine is false if every machine is NotFound or Vanished.
+func (b *cloudBackend) ShowsAnyMachine(ctx context.Context, scope string) (bool, error) {
+	c := b.cloud
+	if err := b.call(ctx, "ShowsAnyMachine"); err != nil {
+		return false, err
+	}
+	if err := b.admitScope(c.name, scope); err != nil {
+		return false, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.lookupErr != nil {
+		return false, c.lookupErr
+	}
+	if scope != c.scope {
+		return false, fmt.Errorf("the endpoint reaches %s, not %s", c.scope, scope)
+	}
+	for _, m := range c.machines {
+		if m.state != providers.NotFound && m.state != providers.Vanished {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
 func (b *cloudBackend) Endpoints() []string { return []string{b.cloud.name} }
 
 func (b *cloudBackend) Close(context.Context) error {
@@ -194,6 +219,8 @@ func alive(state providers.State) bool {
 }
 
 func cloneMachine(m providers.Machine) providers.Machine {
-	m.Addresses, m.Labels = slices.Clone(m.Addresses), maps.Clone(m.Labels)
+	m.Addresses = slices.Clone(m.Addresses)
+	m.Labels = maps.Clone(m.Labels)
+	m.Annotations = maps.Clone(m.Annotations)
 	return m
 }

@@ -105,9 +105,9 @@ func TestShardServesSecretsAndRecordsReports(t *testing.T) {
 		t.Errorf("a deleted Secret gave %v", err)
 	}
 
-	shard.Options.Warn("doubt")
+	shard.Options.Warn("unknown key")
 	shard.Options.Disable("routes", fs.ErrInvalid)
-	if !cmp.Equal(shard.Warnings(), []string{"doubt"}) || !errors.Is(shard.Disabled()["routes"], fs.ErrInvalid) {
+	if !cmp.Equal(shard.Warnings(), []string{"unknown key"}) || !errors.Is(shard.Disabled()["routes"], fs.ErrInvalid) {
 		t.Errorf("recorded %q and %v", shard.Warnings(), shard.Disabled())
 	}
 }

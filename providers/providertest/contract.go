@@ -73,5 +73,6 @@ func checks() []check {
 		{"cloud that hangs", checkHang},
 		{"outage", checkOutage},
 		{"change feed", checkChangeFeed},
+		{"scope checker", checkScopeChecker},
 	}
 }

@@ -109,6 +109,49 @@ func onOptions(change func(*providers.Options)) defect {
 	}
 }
 
+// fixedScopeChecker gives one answer without asking the cloud.
+type fixedScopeChecker struct {
+	providers.Backend
+	shows bool
+}
+
+func (c fixedScopeChecker) ShowsAnyMachine(context.Context, string) (bool, error) {
+	return c.shows, nil
+}
+
+func showing(shows bool) defect {
+	return func(cloud *Cloud, f *Fixture) {
+		f.Type.New = func(ctx context.Context, opts providers.Options) (providers.Backend, error) {
+			backend, err := cloud.newBackend(ctx, opts)
+			return fixedScopeChecker{backend, shows}, err
+		}
+	}
+}
+
+func TestABackendNeedsNoOptionalPart(t *testing.T) {
+	cloud := NewCloud("memory")
+	fixture := memoryFixture(cloud, providers.Terminated)
+	fixture.Type.New = func(ctx context.Context, opts providers.Options) (providers.Backend, error) {
+		backend, err := cloud.newBackend(ctx, opts)
+		return struct{ providers.Backend }{backend}, err
+	}
+	Run(t, fixture)
+}
+
+func TestCloudShowsAnyMachineThatALookupCouldSee(t *testing.T) {
+	cloud := NewCloud("memory")
+	backend := NewOptions(t, "").Open(cloud.Type()).(providers.ScopeChecker)
+	cloud.Put(Instance{ID: "m"})
+	for state, want := range map[providers.State]bool{
+		providers.Running: true, providers.Stopped: true, providers.Terminated: true, providers.Vanished: false, providers.NotFound: false,
+	} {
+		cloud.SetState("m", state)
+		if got, err := backend.ShowsAnyMachine(t.Context(), "memory-scope"); got != want || err != nil {
+			t.Errorf("with one machine that is %v: got %t, %v", state, got, err)
+		}
+	}
+}
+
 func parsing(parse func(string) (string, error)) defect {
 	return func(_ *Cloud, f *Fixture) { f.Type.ParseID = parse }
 }
@@ -167,6 +210,8 @@ func TestTheContractCatchesABackendThat(t *testing.T) {
 		"has a second, unguarded client": {func(cloud *Cloud, f *Fixture) {
 			f.Requests = func() int { return 3 * len(cloud.Batches()) }
 		}, checkGuard, "Guard saw 2 requests, and the cloud 3"},
+		"shows machines whatever happens":    {showing(true), checkScopeChecker, "in an outage, ShowsAnyMachine = true"},
+		"takes an outage for an empty scope": {showing(false), checkScopeChecker, "in an outage, ShowsAnyMachine = false, <nil>"},
 		"writes during a lookup": {onOptions(func(opts *providers.Options) {
 			guard := opts.Guard
 			opts.Guard = func(next http.RoundTripper, _ classifier) http.RoundTripper {
