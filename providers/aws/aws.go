@@ -92,6 +92,21 @@ func (b *backend) Probe(ctx context.Context, report func(providers.Endpoint)) {
 	report(providers.Endpoint{Name: cloud.Endpoint, Scope: scope, Err: err})
 }
 
+var _ providers.ScopeChecker = (*backend)(nil)
+
+func (b *backend) ShowsAnyMachine(ctx context.Context, scope string) (bool, error) {
+	session, err := b.cloud.Session(ctx)
+	if err != nil {
+		return false, err
+	}
+	shown, err := session.ShowsAnyInstance(ctx)
+	if err != nil {
+		return false, err
+	}
+	reached, err := session.Admit()
+	return shown && err == nil && reached == scope, err
+}
+
 func (b *backend) Endpoints() []string { return []string{cloud.Endpoint} }
 
 func (b *backend) Close(ctx context.Context) error {

@@ -16,15 +16,30 @@ import (
 // claimByName finds the instances of Nodes that have no providerID. Every VPC can
 // hold the same private DNS name, so only an instance with the cluster's tag counts.
 func (l *lookup) claimByName(ctx context.Context, chunk requests) error {
-	instances, err := l.filterInstances(ctx, cloud.FilterPrivateDNSName, chunk)
+	byName, err := l.findByName(ctx, chunk)
 	if err != nil {
 		return err
 	}
-	scope, err := l.admit(len(instances))
+
+	// A host takes its domain, if any, from the VPC's DHCP options. EC2 always
+	// reports the region's own.
+	others := requests{}
+	for name := range chunk {
+		own := privateDNSName(name, l.session.Region)
+		if len(byName[name]) == 0 && own != name {
+			others[own] = nil
+		}
+	}
+	byOwnName, err := l.findByName(ctx, others)
 	if err != nil {
 		return err
 	}
-	byName, err := l.liveClusterInstances(ctx, instances)
+	for name := range chunk {
+		if len(byName[name]) == 0 {
+			byName[name] = byOwnName[privateDNSName(name, l.session.Region)]
+		}
+	}
+	scope, err := l.admit(0)
 	if err != nil {
 		return err
 	}
@@ -36,11 +51,27 @@ func (l *lookup) claimByName(ctx context.Context, chunk requests) error {
 	return nil
 }
 
-// liveClusterInstances groups the cluster's instances by private DNS name.
-func (l *lookup) liveClusterInstances(ctx context.Context, instances []types.Instance) (map[string][]*types.Instance, error) {
+// privateDNSName returns the name that EC2 gives to a host of the region.
+func privateDNSName(host, region string) string {
+	label, _, _ := strings.Cut(host, ".")
+	if region == "us-east-1" {
+		return label + ".ec2.internal"
+	}
+	return label + "." + region + ".compute.internal"
+}
+
+// findByName returns the cluster's live instances that have one of the private DNS names.
+func (l *lookup) findByName(ctx context.Context, names requests) (map[string][]*types.Instance, error) {
 	byName := map[string][]*types.Instance{}
-	if len(instances) == 0 {
+	if len(names) == 0 {
 		return byName, nil
+	}
+	instances, err := l.filterInstances(ctx, cloud.FilterPrivateDNSName, names)
+	if err != nil || len(instances) == 0 {
+		return byName, err
+	}
+	if _, err := l.admit(len(instances)); err != nil {
+		return nil, err
 	}
 	cluster, err := l.session.Cluster(ctx)
 	if err != nil {

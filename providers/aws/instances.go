@@ -2,15 +2,12 @@ package aws
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	"github.com/aws/smithy-go"
 
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
@@ -21,8 +18,6 @@ import (
 // or timed out. It outlasts one lookup, because the failed call may have used up
 // that lookup's deadline.
 const zoneOutageTTL = time.Minute
-
-var instanceIDInText = regexp.MustCompile(`\bi-[0-9a-f]+\b`)
 
 // startInstances looks up instances with a filter, because an unknown ID does not
 // fail a filtered call. A zone outage does, and then each zone is queried
@@ -99,7 +94,7 @@ func (l *lookup) namedInstances(ctx context.Context, chunk requests) ([]types.In
 	remaining := maps.Clone(chunk)
 	for len(remaining) > 0 {
 		instances, err := l.session.NamedInstances(ctx, remaining.values())
-		refused, malformed := refusedIDs(err)
+		refused, malformed := cloud.RefusedIDs(err)
 		before := len(remaining)
 		for _, id := range refused {
 			if malformed {
@@ -112,18 +107,6 @@ func (l *lookup) namedInstances(ctx context.Context, chunk requests) ([]types.In
 		}
 	}
 	return nil, nil
-}
-
-func refusedIDs(err error) (ids []string, malformed bool) {
-	api, ok := errors.AsType[smithy.APIError](err)
-	if !ok {
-		return nil, false
-	}
-	malformed = api.ErrorCode() == "InvalidInstanceID.Malformed"
-	if !malformed && api.ErrorCode() != "InvalidInstanceID.NotFound" {
-		return nil, false
-	}
-	return instanceIDInText.FindAllString(api.ErrorMessage(), -1), malformed
 }
 
 // answerInstances answers a chunk of requests by ID. instances must be EC2's

@@ -105,12 +105,14 @@ func TestClaims(t *testing.T) {
 		stranger.PrivateDNSName:       "",
 		dead.ID:                       "",
 		"ip-10-1-0-5.ec2.internal":    "",
-		"ip-10-1-0-1":                 "",
+		"ip-10-1-0-5":                 "",
 		"ip-10-1-0-1.*":               "",
 		"ip-10-1-0-?.ec2.internal":    "",
 		"i-*":                         "",
 		"*":                           "",
 	}
+	want["ip-10-1-0-1"] = want["ip-10-1-0-1.ec2.internal"]
+	want["ip-10-1-0-3.corp.example"] = want["ip-10-1-0-3.ec2.internal"]
 	var queries []providers.Query
 	for name := range want {
 		queries = append(queries, queryName(name))
@@ -123,7 +125,7 @@ func TestClaims(t *testing.T) {
 		}
 	}
 	expectEqual(t, "providerIDs by name", want, got)
-	f.expectCalls(map[string]int{getIdentity: 1, describeInstances: 2})
+	f.expectCalls(map[string]int{getIdentity: 1, describeInstances: 3})
 
 	f.expect([]providers.Query{queryName("worker-7"), queryName("ip-10-1-0-1.*")}, providers.NotFound)
 	f.expectCalls(nil)
@@ -162,4 +164,28 @@ func TestFargate(t *testing.T) {
 	f.expectOne(queryID("aws:///us-east-1a/fargate-10.0.1.4"), providers.Running)
 	f.RemoveFargate("10.0.1.2")
 	f.expectOne(pod, providers.NotFound)
+}
+
+func TestMachinesThatAnAWSServiceManagesAreFound(t *testing.T) {
+	f := newFixture(t)
+	instance := f.Launch(ec2double.Instance{Managed: true})
+	f.AddFargate(ec2double.Interface{IPv4: []string{"10.0.1.2"}, Managed: true})
+	f.expect([]providers.Query{query(instance.Node()), query(instance.NodeWithoutID()), queryID("aws:///us-east-1a/fargate-10.0.1.2")}, providers.Running)
+}
+
+func TestShowsAnyMachine(t *testing.T) {
+	f := newFixture(t)
+	f.server.Configure(func(o *ec2double.Options) { o.EmptyPages = true })
+	shows := func(scope string) bool {
+		shown, err := f.backend.(providers.ScopeChecker).ShowsAnyMachine(t.Context(), scope)
+		must(t, err)
+		return shown
+	}
+	expectEqual(t, "in an empty account", false, shows(f.Scope()))
+
+	f.LaunchMany(20, ec2double.Instance{State: ec2double.Stopped, Tags: map[string]string{}})
+	f.proxy.ResetCalls()
+	expectEqual(t, "with stopped instances of no cluster", true, shows(f.Scope()))
+	f.expectCalls(map[string]int{describeInstances: 2})
+	expectEqual(t, "in another account", false, shows(f.server.Account(otherAccount).Scope()))
 }

@@ -278,3 +278,63 @@ func TestRefusedRouteChanges(t *testing.T) {
 	must(t, remove("InvalidRoute.NotFound"))
 	expectError(t, remove("UnauthorizedOperation"), "UnauthorizedOperation")
 }
+
+func TestAHangingCallHoldsUpNoOtherRoute(t *testing.T) {
+	for _, action := range []string{createRoute, modifyInterface, describeInstances} {
+		t.Run(action, func(t *testing.T) {
+			f := newFixture(t)
+			first, second := f.Launch(twoInterfaces()).ID, f.Launch(twoInterfaces()).ID
+			reached := make(chan struct{})
+			f.proxy.Add(faultproxy.Rule{Operation: action, Count: 1, Fault: func(e faultproxy.Exchange) (*http.Response, error) {
+				close(reached)
+				return faultproxy.Hang()(e)
+			}})
+			f.refuseInstanceIDs()
+			f.accept(createRoute, modifyInterface)
+			f.serveTables(tableXML("rtb-1", f.VPC, clusterTagXML))
+			f.tables()
+
+			var hanging sync.WaitGroup
+			t.Cleanup(hanging.Wait)
+			hanging.Go(func() { _ = f.route("10.244.1.0/24", first, &changeLog{}) })
+			<-reached
+			must(t, f.route("10.244.2.0/24", second, &changeLog{}))
+			must(t, f.route("fd00::/64", first, &changeLog{}))
+			f.tables()
+			expectEqual(t, "the call still hangs", true, f.proxy.Calls(action)[0].Completed.IsZero())
+		})
+	}
+}
+
+func TestAnImpairedZoneHoldsUpNeitherARouteNorTheProbe(t *testing.T) {
+	f := newFixture(t)
+	id := f.Launch(twoInterfaces()).ID
+	f.refuseInstanceIDs()
+	f.accept(createRoute, modifyInterface)
+	f.serveTables(tableXML("rtb-1", f.VPC, clusterTagXML))
+	f.tables()
+	f.server.Impair("us-east-1c", true)
+	must(t, f.route("10.244.1.0/24", id, &changeLog{}))
+	must(t, f.probe().Err)
+}
+
+func TestARouteGoesFromATableThatLostItsTag(t *testing.T) {
+	f := newFixture(t)
+	dead := func(eni string) string {
+		return routesXML(routeXML("10.244.1.0/24", "", "CreateRoute", "blackhole") + "<networkInterfaceId>" + eni + "</networkInterfaceId>")
+	}
+	f.serveTables(
+		tableXML("rtb-1", f.VPC, clusterTagXML, dead("eni-1")),
+		tableXML("rtb-untagged", f.VPC, dead("eni-1")),
+		tableXML("rtb-to-another-machine", f.VPC, dead("eni-2")),
+		tableXML("rtb-of-another-cluster", f.VPC, strings.Replace(clusterTagXML, "demo", "other", 1), dead("eni-1")),
+	)
+	denial := f.proxy.Add(faultproxy.Rule{Fault: refusal("UnauthorizedOperation"), Match: func(call faultproxy.Call) bool { return names(call, "rtb-untagged") }})
+	f.accept("DeleteRoute")
+	for range 2 {
+		log := &changeLog{}
+		must(t, f.routes().Delete(t.Context(), "rtb-1", f.tables()[0].Routes[0], log.apply))
+		expectEqual(t, "changes", []string{"delete route 10.244.1.0/24 from rtb-untagged", "delete route 10.244.1.0/24 from rtb-1"}, log.descriptions)
+		denial.Remove()
+	}
+}

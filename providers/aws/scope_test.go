@@ -165,3 +165,13 @@ func TestClientsNeedAnAdmittedScope(t *testing.T) {
 	expectWritesToFail("api error")
 	f.expectCalls(map[string]int{"DeleteRoute": 1, "DeleteLoadBalancer": 1, "DeleteListener": 1})
 }
+
+func TestTheHostIsFoundWhileAnotherZoneIsDown(t *testing.T) {
+	f := newFixture(t)
+	host := f.Launch(ec2double.Instance{})
+	f.onEC2().Attach(f.Account, host)
+	f.open("[Global]\nRegion = us-east-1\n" + f.Overrides())
+	f.server.Impair("us-east-1c", true)
+	f.serveTables(tableXML("rtb-1", f.VPC, clusterTagXML))
+	expectEqual(t, "tables with the host's cluster tag", 1, len(f.tables()))
+}

@@ -48,6 +48,10 @@ type Instance struct {
 
 	// Hidden keeps a live instance out of every answer until Reveal.
 	Hidden bool
+
+	// Managed marks an instance that an AWS service manages, in an account that hides
+	// those. Only a call that names its ID or sets IncludeManagedResources shows it.
+	Managed bool
 }
 
 // Interface is a network interface.
@@ -59,6 +63,8 @@ type Interface struct {
 
 	// These are for AddFargate alone.
 	Zone, VPC, PrivateDNSName string
+	// Managed is like an Instance's.
+	Managed bool
 }
 
 type record struct {

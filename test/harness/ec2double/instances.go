@@ -16,6 +16,9 @@ func (a *Account) describeInstances(doc *document, q query) *fault {
 	if failure != nil {
 		return failure
 	}
+	if len(q.ids) == 0 && !q.includeManaged {
+		candidates = slices.DeleteFunc(candidates, func(in *Instance) bool { return in.Managed })
+	}
 	page, next, failure := selectPage(q, a.server.options, candidates, instanceField)
 	writeList(doc, "reservationSet", page, func(in *Instance) {
 		doc.text("reservationId", "r"+in.ID[1:], "ownerId", a.Account)

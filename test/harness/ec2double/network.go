@@ -34,7 +34,8 @@ func (a *Account) describeTopology(doc *document, q query) *fault {
 
 // describeInterfaces serves the interfaces of Fargate pods, and not those of instances.
 func (a *Account) describeInterfaces(doc *document, q query) *fault {
-	page, next, failure := selectPage(q, a.server.options, slices.Clone(a.fargate), interfaceField)
+	listed := slices.DeleteFunc(slices.Clone(a.fargate), func(eni Interface) bool { return eni.Managed && !q.includeManaged })
+	page, next, failure := selectPage(q, a.server.options, listed, interfaceField)
 	writeList(doc, "networkInterfaceSet", page, func(eni Interface) {
 		writeInterface(doc, eni, "eni-"+eni.VPC+"-"+eni.IPv4[0])
 	})

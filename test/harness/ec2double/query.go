@@ -21,9 +21,10 @@ var wellFormedID = regexp.MustCompile(`^i-([0-9a-f]{8}|[0-9a-f]{17})$`)
 
 // query is a Describe request.
 type query struct {
-	ids        []string
-	filters    []filter
-	maxResults int
+	ids            []string
+	filters        []filter
+	maxResults     int
+	includeManaged bool
 
 	// A token is an offset, followed by "+" once the empty page before it was served.
 	offset    int
@@ -37,7 +38,7 @@ type filter struct {
 }
 
 func parseQuery(form url.Values) (query, *fault) {
-	q := query{ids: members(form, "InstanceId")}
+	q := query{ids: members(form, "InstanceId"), includeManaged: form.Get("IncludeManagedResources") == "true"}
 	for _, id := range q.ids {
 		if !wellFormedID.MatchString(id) {
 			return q, badRequest("InvalidInstanceID.Malformed", "Invalid id: %q", id)

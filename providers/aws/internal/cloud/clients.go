@@ -57,6 +57,12 @@ func (c *Cloud) Clients(ctx context.Context) (*Clients, error) {
 	}, nil
 }
 
+// Overridden reports whether the shard's file gives a service an endpoint of its own.
+func (s *Session) Overridden(service string) bool {
+	_, ok := s.cloud.config.Override(service, s.Region)
+	return ok
+}
+
 // requireAdmission is an SDK option that fails a call if the scope is no longer admitted.
 func (s *Session) requireAdmission(*middleware.Stack) error {
 	_, err := s.Admit()

@@ -30,6 +30,11 @@ func (c Cluster) Tagged(tags []types.Tag) bool {
 	return slices.ContainsFunc(tags, func(tag types.Tag) bool { return clusterOf(tag) == c.ID })
 }
 
+// Foreign reports whether a resource is tagged for other clusters, and not for this one.
+func (c Cluster) Foreign(tags []types.Tag) bool {
+	return !c.Tagged(tags) && slices.ContainsFunc(tags, func(tag types.Tag) bool { return clusterOf(tag) != "" })
+}
+
 // Owns reports whether a resource belongs to the cluster alone.
 func (c Cluster) Owns(tags []types.Tag) bool {
 	return slices.ContainsFunc(tags, func(tag types.Tag) bool {

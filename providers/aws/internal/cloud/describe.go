@@ -44,9 +44,34 @@ func (s *Session) NamedInstances(ctx context.Context, ids []string) ([]types.Ins
 	return s.instances(ctx, ec2.DescribeInstancesInput{InstanceIds: ids}, len(ids))
 }
 
+// ExistingInstances is NamedInstances, repeated without the IDs that EC2 does not know.
+func (s *Session) ExistingInstances(ctx context.Context, ids []string) ([]types.Instance, error) {
+	for len(ids) > 0 {
+		instances, err := s.NamedInstances(ctx, ids)
+		refused, _ := RefusedIDs(err)
+		remaining := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return slices.Contains(refused, id) })
+		if len(remaining) == len(ids) {
+			return instances, err
+		}
+		ids = remaining
+	}
+	return nil, nil
+}
+
+// ShowsAnyInstance reports whether the credentials can see an instance, in any state.
+func (s *Session) ShowsAnyInstance(ctx context.Context) (bool, error) {
+	instances, err := s.instances(ctx, ec2.DescribeInstancesInput{MaxResults: aws.Int32(minPageSize)}, 1)
+	return len(instances) > 0, err
+}
+
 // instances reads pages until it has enough distinct instances, or the list ends.
 func (s *Session) instances(ctx context.Context, input ec2.DescribeInstancesInput, enough int) ([]types.Instance, error) {
 	const action = "DescribeInstances"
+	if len(input.InstanceIds) == 0 {
+		// An account can hide from listings the instances that an AWS service manages,
+		// such as those of EKS Auto Mode. They would look deleted.
+		input.IncludeManagedResources = aws.Bool(true)
+	}
 	seen := map[string]bool{}
 	return cloudapi.Pages(action, func(token *string) ([]types.Instance, *string, error) {
 		input.NextToken = token
@@ -87,7 +112,9 @@ func (s *Session) Interfaces(ctx context.Context, vpc string, addresses []string
 		filters = append(filters, types.Filter{Name: aws.String("vpc-id"), Values: []string{vpc}})
 	}
 	return cloudapi.Pages(action, func(token *string) ([]types.NetworkInterface, *string, error) {
-		page, err := s.ec2.DescribeNetworkInterfaces(ctx, &ec2.DescribeNetworkInterfacesInput{Filters: filters, MaxResults: aws.Int32(maxPageSize), NextToken: token})
+		page, err := s.ec2.DescribeNetworkInterfaces(ctx, &ec2.DescribeNetworkInterfacesInput{
+			Filters: filters, IncludeManagedResources: aws.Bool(true), MaxResults: aws.Int32(maxPageSize), NextToken: token,
+		})
 		if err != nil {
 			return nil, nil, Explain(err)
 		}

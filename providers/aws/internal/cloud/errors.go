@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
@@ -15,7 +16,11 @@ import (
 	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
-var errBackingOff = errors.New("backing off after AWS throttled this action")
+const codeUnknownInstance = "InvalidInstanceID.NotFound"
+
+var instanceIDInText = regexp.MustCompile(`\bi-[0-9a-f]+\b`)
+
+var errBackingOff = errors.New("waiting for AWS's rate limit")
 
 // Code returns the code of an API error, or "" for any other error.
 func Code(err error) string {
@@ -29,6 +34,32 @@ func Code(err error) string {
 func IsThrottled(err error) bool {
 	_, throttled := retry.DefaultThrottleErrorCodes[Code(err)]
 	return throttled || errors.Is(err, errBackingOff)
+}
+
+// IsDenied reports whether the IAM policy does not allow a call.
+func IsDenied(err error) bool {
+	code := Code(err)
+	return code == "AccessDenied" || code == "AccessDeniedException" || code == "UnauthorizedOperation"
+}
+
+// IsUnanswered reports whether a call got no response at all.
+func IsUnanswered(err error) bool {
+	_, unsent := errors.AsType[*smithyhttp.RequestSendError](err)
+	return (unsent || cloudapi.IsTimeout(err)) && !IsThrottled(err)
+}
+
+// RefusedIDs returns the instance IDs for which EC2 failed a call, and whether it
+// called them malformed rather than unknown.
+func RefusedIDs(err error) (ids []string, malformed bool) {
+	api, ok := errors.AsType[smithy.APIError](err)
+	if !ok {
+		return nil, false
+	}
+	malformed = api.ErrorCode() == "InvalidInstanceID.Malformed"
+	if !malformed && api.ErrorCode() != codeUnknownInstance {
+		return nil, false
+	}
+	return instanceIDInText.FindAllString(api.ErrorMessage(), -1), malformed
 }
 
 // IsOutage reports whether AWS returned a server error or timed out. Throttling is not an outage.

@@ -79,7 +79,7 @@ func (s *Session) readHost(ctx context.Context, _ *host) (*host, error) {
 	if err != nil {
 		return nil, err
 	}
-	instances, err := s.FilterInstances(ctx, FilterInstanceID, []string{id})
+	instances, err := s.ExistingInstances(ctx, []string{id})
 	if err != nil {
 		return nil, err
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
 
 	"github.com/multiccm/multiccm/providers"
 )
@@ -27,7 +26,7 @@ func (c *Cloud) Probe(ctx context.Context) (string, error) {
 	if s.scope() == "" {
 		err = s.findOwner(ctx)
 	} else {
-		_, err = s.FilterInstances(ctx, FilterInstanceID, []string{noInstance})
+		err = s.describeNothing(ctx)
 	}
 	if errors.Is(err, providers.ErrRejected) {
 		s.forgetCredentials()
@@ -38,9 +37,23 @@ func (c *Cloud) Probe(ctx context.Context) (string, error) {
 	return s.Admit()
 }
 
+// describeNothing makes the cheapest call that needs the right to describe instances.
+// While a zone is down, EC2 answers only the form that names IDs.
+func (s *Session) describeNothing(ctx context.Context) error {
+	_, err := s.FilterInstances(ctx, FilterInstanceID, []string{noInstance})
+	if !IsOutage(err) {
+		return err
+	}
+	_, namedErr := s.NamedInstances(ctx, []string{noInstance})
+	if Code(namedErr) == codeUnknownInstance {
+		return nil
+	}
+	return err
+}
+
 // findOwner learns the account ID from the owner of any one instance.
 func (s *Session) findOwner(ctx context.Context) error {
-	_, err := s.instances(ctx, ec2.DescribeInstancesInput{MaxResults: aws.Int32(minPageSize)}, 1)
+	_, err := s.ShowsAnyInstance(ctx)
 	return err
 }
 

@@ -42,6 +42,14 @@ func (s *Session) ClusterRouteTables(ctx context.Context, cluster Cluster) ([]ty
 	return tagged, nil
 }
 
+// VPCRouteTables lists the route tables of a VPC.
+func (s *Session) VPCRouteTables(ctx context.Context, vpc string) ([]types.RouteTable, error) {
+	return s.routeTables(ctx, ec2.DescribeRouteTablesInput{
+		Filters:    []types.Filter{{Name: aws.String("vpc-id"), Values: []string{vpc}}},
+		MaxResults: aws.Int32(maxRouteTablesInPage),
+	})
+}
+
 func (s *Session) routeTables(ctx context.Context, input ec2.DescribeRouteTablesInput) ([]types.RouteTable, error) {
 	const action = "DescribeRouteTables"
 	seen := map[string]bool{}

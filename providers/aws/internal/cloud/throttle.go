@@ -2,22 +2,34 @@ package cloud
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go/middleware"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"golang.org/x/time/rate"
+	"k8s.io/utils/clock"
+
+	"github.com/multiccm/multiccm/providers/aws/internal/config"
 )
 
 const (
 	// Retries are few and quick, since the controllers ask again within seconds.
 	maxAttempts = 3
 	retryDelay  = 50 * time.Millisecond
+
+	// maxRetryAfter keeps one faulty header from stopping a shard for long.
+	maxRetryAfter = time.Minute
 
 	// Rates are in calls per second. initialRate is the rate at which EC2 refills the
 	// token bucket of a Describe action. From maxLimitedRate on, the limit is lifted.
@@ -37,38 +49,136 @@ func newRetryer() aws.Retryer {
 	})
 }
 
-// actionLimiters rate-limit the actions that AWS is throttling. AWS keeps a token
-// bucket for each action, so the other actions are not limited.
-type actionLimiters struct {
-	mu       sync.Mutex
-	limiters map[string]*rate.Limiter
+// bucket names one of AWS's token buckets.
+type bucket struct{ service, actions string }
+
+// Groups of ELB actions that share a bucket.
+const (
+	elbReads         = "reads"
+	elbRegistrations = "registrations"
+	elbWrites        = "writes"
+)
+
+// bucketOf returns the bucket that an action draws on. EC2 has one for each action.
+// Each of the two ELB APIs has one for each group of actions.
+func bucketOf(service, action string) bucket {
+	switch {
+	case service != config.ServiceELB && service != config.ServiceELBv2:
+		return bucket{service, action}
+	case strings.HasPrefix(action, "Describe"):
+		return bucket{service, elbReads}
+	case strings.HasPrefix(action, "Register"), strings.HasPrefix(action, "Deregister"):
+		return bucket{service, elbRegistrations}
+	default:
+		return bucket{service, elbWrites}
+	}
 }
 
-func (p *actionLimiters) limit(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
-	limiter := p.limiter(middleware.GetServiceID(ctx) + "/" + middleware.GetOperationName(ctx))
-	if limiter.Limit() != rate.Inf {
-		if err := limiter.Wait(ctx); err != nil {
-			return middleware.DeserializeOutput{}, middleware.Metadata{}, fmt.Errorf("%w: %w", errBackingOff, err)
-		}
+// budget returns the most that a shard takes from a bucket. ELB allows a whole account
+// 40 reads at once and 10 a second, and 20 registrations at once and 4 a second. A
+// restart would use them up, and other controllers need their share.
+func (b bucket) budget() *rate.Limiter {
+	switch b.actions {
+	case elbReads:
+		return rate.NewLimiter(8, 30)
+	case elbRegistrations:
+		return rate.NewLimiter(3, 15)
+	default:
+		return rate.NewLimiter(rate.Inf, 1)
+	}
+}
+
+// pace limits the calls that draw on one bucket.
+type pace struct {
+	// budget always applies, and backoff only after AWS has throttled a call.
+	budget, backoff *rate.Limiter
+	// notBefore is the end of the pause that a Retry-After header asked for.
+	notBefore atomic.Pointer[time.Time]
+}
+
+// pacer keeps a shard's calls within AWS's rate limits.
+type pacer struct {
+	clock clock.Clock
+
+	mu    sync.Mutex
+	paces map[bucket]*pace
+}
+
+func (p *pacer) limit(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
+	pace := p.pace(bucketOf(middleware.GetServiceID(ctx), middleware.GetOperationName(ctx)))
+	if err := p.wait(ctx, pace); err != nil {
+		return middleware.DeserializeOutput{}, middleware.Metadata{}, fmt.Errorf("%w: %w", errBackingOff, err)
 	}
 	out, metadata, err := next.HandleDeserialize(ctx, in)
 	throttled := IsThrottled(err)
 	if throttled || err == nil {
-		limiter.SetLimit(nextRate(limiter.Limit(), throttled))
+		pace.backoff.SetLimit(nextRate(pace.backoff.Limit(), throttled))
+	}
+	now := p.clock.Now()
+	pause := retryAfter(err, now)
+	if pause > 0 {
+		pace.notBefore.Store(new(now.Add(min(pause, maxRetryAfter))))
 	}
 	return out, metadata, err
 }
 
-func (p *actionLimiters) limiter(action string) *rate.Limiter {
+func (p *pacer) wait(ctx context.Context, pace *pace) error {
+	notBefore := pace.notBefore.Load()
+	if notBefore != nil {
+		if err := p.sleep(ctx, notBefore.Sub(p.clock.Now())); err != nil {
+			return err
+		}
+	}
+	now := p.clock.Now()
+	token := pace.budget.ReserveN(now, 1)
+	if err := p.sleep(ctx, token.DelayFrom(now)); err != nil {
+		token.CancelAt(p.clock.Now())
+		return err
+	}
+	if pace.backoff.Limit() == rate.Inf {
+		return nil
+	}
+	return pace.backoff.Wait(ctx)
+}
+
+func (p *pacer) sleep(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return nil
+	}
+	select {
+	case <-p.clock.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (p *pacer) pace(b bucket) *pace {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.limiters == nil {
-		p.limiters = map[string]*rate.Limiter{}
+	if p.paces == nil {
+		p.paces = map[bucket]*pace{}
 	}
-	if p.limiters[action] == nil {
-		p.limiters[action] = rate.NewLimiter(rate.Inf, 1)
+	if p.paces[b] == nil {
+		p.paces[b] = &pace{budget: b.budget(), backoff: rate.NewLimiter(rate.Inf, 1)}
 	}
-	return p.limiters[action]
+	return p.paces[b]
+}
+
+// retryAfter returns the pause that a failed call's Retry-After header asks for, if any.
+func retryAfter(err error, now time.Time) time.Duration {
+	failure, ok := errors.AsType[*smithyhttp.ResponseError](err)
+	if !ok || failure.Response == nil || failure.Response.Response == nil {
+		return 0
+	}
+	header := failure.Response.Header.Get("Retry-After")
+	if seconds, err := strconv.ParseInt(header, 10, 32); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	if date, err := http.ParseTime(header); err == nil {
+		return date.Sub(now)
+	}
+	return 0
 }
 
 // nextRate halves the rate after a throttled call and raises it after a good one.

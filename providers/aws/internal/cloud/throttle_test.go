@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -9,12 +10,16 @@ import (
 
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/middleware"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"golang.org/x/time/rate"
+	"k8s.io/utils/clock"
+
+	"github.com/multiccm/multiccm/providers/aws/internal/config"
 )
 
 func TestPacerSlowsOnlyTheThrottledActionAndRecovers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var p actionLimiters
+		p := pacer{clock: clock.RealClock{}}
 		call := func(action string, result error) time.Duration {
 			start := time.Now()
 			send := middleware.DeserializeHandlerFunc(func(context.Context, middleware.DeserializeInput) (middleware.DeserializeOutput, middleware.Metadata, error) {
@@ -37,8 +42,49 @@ func TestPacerSlowsOnlyTheThrottledActionAndRecovers(t *testing.T) {
 		for range 11 {
 			call("Busy", nil)
 		}
-		if limit := p.limiter("/Busy").Limit(); limit != rate.Inf {
+		if limit := p.pace(bucket{actions: "Busy"}).backoff.Limit(); limit != rate.Inf {
 			t.Errorf("after good calls the limit is still %v", limit)
 		}
 	})
+}
+
+// waitOf makes a call that ends in result, and returns how long it was held back.
+func waitOf(ctx context.Context, p *pacer, service, action string, result error) time.Duration {
+	start := time.Now()
+	send := middleware.DeserializeHandlerFunc(func(context.Context, middleware.DeserializeInput) (middleware.DeserializeOutput, middleware.Metadata, error) {
+		return middleware.DeserializeOutput{}, middleware.Metadata{}, result
+	})
+	_, _, _ = p.limit(middleware.WithServiceID(middleware.WithOperationName(ctx, action), service), middleware.DeserializeInput{}, send)
+	return time.Since(start)
+}
+
+func TestTheReadsOfAnELBAPIBackOffTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := &pacer{clock: clock.RealClock{}}
+		for range 3 {
+			waitOf(t.Context(), p, config.ServiceELBv2, "DescribeListeners", &smithy.GenericAPIError{Code: "Throttling"})
+		}
+		if wait := waitOf(t.Context(), p, config.ServiceELB, "DescribeLoadBalancers", nil); wait != 0 {
+			t.Errorf("the other API waited %v", wait)
+		}
+		if wait := waitOf(t.Context(), p, config.ServiceELBv2, "DescribeTargetHealth", nil); wait == 0 {
+			t.Error("another read of the throttled API did not wait")
+		}
+	})
+}
+
+func TestRetryAfterIsHonoured(t *testing.T) {
+	// The clock of synctest starts at midnight.
+	for header, want := range map[string]time.Duration{
+		"7": 7 * time.Second, "Sat, 01 Jan 2000 00:00:20 GMT": 20 * time.Second, "86400": maxRetryAfter, "soon": 0, "-1": 0,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			p := &pacer{clock: clock.RealClock{}}
+			response := &smithyhttp.Response{Response: &http.Response{StatusCode: http.StatusServiceUnavailable, Header: http.Header{"Retry-After": {header}}}}
+			waitOf(t.Context(), p, config.ServiceEC2, "CreateRoute", &smithyhttp.ResponseError{Response: response, Err: &smithy.GenericAPIError{Code: "Unavailable"}})
+			if wait := waitOf(t.Context(), p, config.ServiceEC2, "CreateRoute", nil); wait != want {
+				t.Errorf("after Retry-After %q the next call waited %v, want %v", header, wait, want)
+			}
+		})
+	}
 }

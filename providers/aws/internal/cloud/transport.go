@@ -28,9 +28,9 @@ const (
 // accepts only a client of its own, and gives that client to the credential
 // chain's STS clients before the caller can wrap it.
 type transport struct {
-	client         *http.Client
-	handler        smithyhttp.ClientHandler
-	actionLimiters actionLimiters
+	client  *http.Client
+	handler smithyhttp.ClientHandler
+	pacer   pacer
 }
 
 // connect builds the HTTP client with the SDK's TLS settings, such as AWS_CA_BUNDLE.
@@ -64,7 +64,7 @@ func hideWriteTo(request *http.Request) {
 // install adds the rate limit and the sending to the Deserialize step, which runs
 // once per attempt. The rate limit comes first, where it sees the parsed error.
 func (t *transport) install(stack *middleware.Stack) error {
-	if err := stack.Deserialize.Add(middleware.DeserializeMiddlewareFunc("Pace", t.actionLimiters.limit), middleware.Before); err != nil {
+	if err := stack.Deserialize.Add(middleware.DeserializeMiddlewareFunc("Pace", t.pacer.limit), middleware.Before); err != nil {
 		return err
 	}
 	return stack.Deserialize.Add(middleware.DeserializeMiddlewareFunc("Guard", t.send), middleware.After)

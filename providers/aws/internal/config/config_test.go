@@ -153,3 +153,21 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestServiceNamesOfEarlierStockReleases(t *testing.T) {
+	var text string
+	for i, name := range []string{"ec2", "elasticloadbalancing", "sts", "autoscaling", ServiceELBv2} {
+		text += fmt.Sprintf("[ServiceOverride \"%d\"]\nService = %s\nRegion = r\nSigningRegion = r\nURL = https://%[1]d.example\n", i, name)
+	}
+	cfg, report := parseText(text)
+	if report.Err() != nil || len(report.Warnings()) > 0 {
+		t.Fatalf("faults %v, warnings %q", report.Err(), report.Warnings())
+	}
+	for service, want := range map[string]string{
+		ServiceEC2: "https://0.example", ServiceELB: "https://1.example", ServiceSTS: "https://2.example", ServiceELBv2: "https://4.example",
+	} {
+		if got, _ := cfg.Override(service, "r"); got.URL != want {
+			t.Errorf("%s goes to %q, want %s", service, got.URL, want)
+		}
+	}
+}

@@ -18,9 +18,17 @@ const (
 	ServiceSTS   = "STS"
 
 	serviceMetadata = "ec2imds"
-	// serviceKMS is never called, but stock files name it.
+	// serviceKMS is never called, nor is Auto Scaling, but stock files name them.
 	serviceKMS = "KMS"
 )
+
+// earlierName returns the name that a service had in the stock CCM up to v1.33.0.
+func earlierName(service string) string {
+	if service == ServiceELB || service == ServiceELBv2 {
+		return "elasticloadbalancing"
+	}
+	return strings.ToLower(service)
+}
 
 // Override replaces the endpoint of one service in one region.
 type Override struct {
@@ -36,6 +44,9 @@ type serviceOverride struct {
 // Override returns the override for a service in a region, if there is one.
 func (c Config) Override(service, region string) (Override, bool) {
 	override, ok := c.overrides[overrideKey{service, region}]
+	if !ok {
+		override, ok = c.overrides[overrideKey{earlierName(service), region}]
+	}
 	return override, ok
 }
 
@@ -64,7 +75,8 @@ func parseOverrides(r *configfile.Report, sections map[string]*serviceOverride) 
 			// The region may be the very thing that metadata is asked for.
 			key.region = ""
 		case ServiceEC2, ServiceELB, ServiceELBv2, ServiceSTS:
-		case serviceKMS:
+		case earlierName(ServiceEC2), earlierName(ServiceELB), earlierName(ServiceSTS):
+		case serviceKMS, earlierName(serviceKMS), "autoscaling":
 			continue
 		default:
 			r.Warnf(at+".Service", "names no service, so the section is ignored: want %q, %q, %q, %q or %q",

@@ -7,7 +7,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 )
@@ -22,7 +21,7 @@ type hop struct{ instance, eni string }
 // primaryENIs caches the primary interface of the instances that have several. That
 // never changes, so an entry cannot go stale.
 type primaryENIs struct {
-	listLock *semaphore.Weighted
+	listing cloud.Gate
 
 	mu         sync.Mutex
 	byInstance map[string]string
@@ -54,15 +53,20 @@ func (p *primaryENIs) get(instance string) string {
 }
 
 // find lists the whole VPC, so that one call serves all the Nodes that join together.
+// While a zone is down, EC2 answers only a call that names the instance.
 func (p *primaryENIs) find(ctx context.Context, clients *cloud.Clients, vpc, instance string) (string, error) {
-	if err := p.listLock.Acquire(ctx, 1); err != nil {
+	leave, err := p.listing.Enter(ctx)
+	if err != nil {
 		return "", err
 	}
-	defer p.listLock.Release(1)
+	defer leave()
 	if eni := p.get(instance); eni != "" {
 		return eni, nil
 	}
 	instances, err := clients.FilterInstances(ctx, "vpc-id", []string{vpc})
+	if cloud.IsOutage(err) {
+		instances, err = clients.ExistingInstances(ctx, []string{instance})
+	}
 	if err != nil {
 		return "", err
 	}

@@ -3,44 +3,58 @@ package routes
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
-	"golang.org/x/sync/semaphore"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 )
 
-// pass is one route sync, from one listing of the tables to the next. It prepares
-// each instance once, however many tables and IP families it has routes in.
+// pass lasts from one listing of the tables to the next. It saves repeated calls:
+// an instance is prepared once, however many tables and IP families it has routes in.
 type pass struct {
 	// vpc is the VPC of the tables.
 	vpc string
 
-	mu    sync.Mutex
-	steps map[string]*step
+	// listing reads vpcTables, which only a deletion needs.
+	listing   step
+	vpcTables atomic.Pointer[[]types.RouteTable]
+
+	mu       sync.Mutex
+	prepared map[string]*step
 }
 
-type step struct {
-	lock *semaphore.Weighted
-	done bool
-}
+func newPass(vpc string) *pass { return &pass{vpc: vpc, prepared: map[string]*step{}} }
 
-func newPass(vpc string) *pass { return &pass{vpc: vpc, steps: map[string]*step{}} }
-
-// once calls prepare unless it has succeeded for the instance in this pass.
-func (p *pass) once(ctx context.Context, instance string, prepare func() error) error {
+// preparation returns the step that makes an instance ready for routes.
+func (p *pass) preparation(instance string) *step {
 	p.mu.Lock()
-	if p.steps[instance] == nil {
-		p.steps[instance] = &step{lock: semaphore.NewWeighted(1)}
+	defer p.mu.Unlock()
+	if p.prepared[instance] == nil {
+		p.prepared[instance] = &step{}
 	}
-	s := p.steps[instance]
-	p.mu.Unlock()
+	return p.prepared[instance]
+}
 
-	if err := s.lock.Acquire(ctx, 1); err != nil {
+// step is a call that several routes need, and that may be repeated.
+type step struct {
+	gate cloud.Gate
+	done atomic.Bool
+}
+
+// once makes the call unless it has succeeded before.
+func (s *step) once(ctx context.Context, call func() error) error {
+	leave, err := s.gate.Enter(ctx)
+	if err != nil {
 		return err
 	}
-	defer s.lock.Release(1)
-	if s.done {
+	defer leave()
+	if s.done.Load() {
 		return nil
 	}
-	err := prepare()
-	s.done = err == nil
-	return err
+	if err := call(); err != nil {
+		return err
+	}
+	s.done.Store(true)
+	return nil
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
@@ -20,7 +19,8 @@ import (
 	"github.com/multiccm/multiccm/providers/aws/internal/providerid"
 )
 
-// Routes implements providers.Routes.
+// Routes implements providers.Routes. It is no RouteUpdater, because the stock IAM
+// policy does not allow ReplaceRoute.
 type Routes struct {
 	cloud       *cloud.Cloud
 	config      config.Config
@@ -30,7 +30,7 @@ type Routes struct {
 
 // New returns the routes of one shard.
 func New(connection *cloud.Cloud, cfg config.Config) *Routes {
-	r := &Routes{cloud: connection, config: cfg, primaryENIs: primaryENIs{listLock: semaphore.NewWeighted(1)}}
+	r := &Routes{cloud: connection, config: cfg}
 	r.pass.Store(newPass(""))
 	return r
 }
@@ -50,7 +50,7 @@ func (r *Routes) Create(ctx context.Context, table string, destination netip.Pre
 		return func() error { return r.primaryENIs.withHop(ctx, clients, pass.vpc, instance, call) }
 	}
 
-	err = pass.once(ctx, instance, func() error {
+	err = pass.preparation(instance).once(ctx, func() error {
 		return apply("turn off the source/destination check of "+instance,
 			withHop(func(h hop) error { return allowForwarding(ctx, clients, h) }))
 	})
@@ -102,9 +102,16 @@ func (r *Routes) Delete(ctx context.Context, table string, route providers.Route
 	if err != nil {
 		return err
 	}
-	return apply(fmt.Sprintf("delete route %s from %s", route.Destination, table), func() error {
+	if err := r.deleteCopies(ctx, clients, table, route, apply); err != nil {
+		return err
+	}
+	return deleteRoute(ctx, clients, table, route.Destination, apply)
+}
+
+func deleteRoute(ctx context.Context, clients *cloud.Clients, table string, destination netip.Prefix, apply providers.Apply) error {
+	return apply(fmt.Sprintf("delete route %s from %s", destination, table), func() error {
 		input := &ec2.DeleteRouteInput{RouteTableId: &table}
-		input.DestinationCidrBlock, input.DestinationIpv6CidrBlock = byFamily(route.Destination)
+		input.DestinationCidrBlock, input.DestinationIpv6CidrBlock = byFamily(destination)
 		_, err := clients.EC2.DeleteRoute(ctx, input)
 		code := cloud.Code(err)
 		if code == "InvalidRoute.NotFound" || code == "InvalidRouteTableID.NotFound" {

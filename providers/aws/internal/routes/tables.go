@@ -116,11 +116,11 @@ func vpcsOf(tables []types.RouteTable) []string {
 func routesOf(table types.RouteTable) []providers.Route {
 	var routes []providers.Route
 	for _, found := range table.Routes {
-		destination, err := netip.ParsePrefix(cmp.Or(aws.ToString(found.DestinationCidrBlock), aws.ToString(found.DestinationIpv6CidrBlock)))
-		if err != nil || found.Origin == types.RouteOriginEnableVgwRoutePropagation || found.Origin == types.RouteOriginAdvertisement {
+		destination, static := staticDestination(found)
+		if !static {
 			continue
 		}
-		route := providers.Route{Destination: destination.Masked()}
+		route := providers.Route{Destination: destination}
 		if found.Origin != types.RouteOriginCreateRouteTable {
 			route.Machine = aws.ToString(found.InstanceId)
 			route.Blackhole = found.State == types.RouteStateBlackhole
@@ -128,6 +128,13 @@ func routesOf(table types.RouteTable) []providers.Route {
 		routes = append(routes, route)
 	}
 	return routes
+}
+
+// staticDestination returns false for a propagated route, and for one to a prefix list.
+func staticDestination(route types.Route) (netip.Prefix, bool) {
+	destination, err := netip.ParsePrefix(cmp.Or(aws.ToString(route.DestinationCidrBlock), aws.ToString(route.DestinationIpv6CidrBlock)))
+	propagated := route.Origin == types.RouteOriginEnableVgwRoutePropagation || route.Origin == types.RouteOriginAdvertisement
+	return destination.Masked(), err == nil && !propagated
 }
 
 // clusterMembers reports which of the routes' instances have the cluster's tag. It
