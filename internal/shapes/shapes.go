@@ -61,7 +61,7 @@ func All() []Shape {
 		{"linode", "linode", "linode://27182818", Machine},
 		{"scaleway", "scaleway", "scaleway://instance/fr-par-1/" + uuid, Machine},
 		{"exoscale", "exoscale", "exoscale://" + uuid, Machine},
-		{"exoscale-bare", "exoscale", uuid, Machine},
+		{"bare-uuid", "", "5d81e6b0-c2f7-4a39-8e14-97b3a0c6d2f5", Machine}, // Exoscale and vSphere both take it.,
 		{"ibm", "ibm", "ibm://5c1d7e90a3b84f62///prod/worker-1", Machine},
 		{"ibm-powervs", "ibmpowervs", "ibmpowervs://osa/osa21/" + uuid + "/" + uuid, Machine},
 		{"ibm-powervs-old", "ibmpowervs", "ibmpowervs://prod/worker-1", Machine},

@@ -26,9 +26,9 @@ func checkShapes(ck *checker) {
 		switch {
 		case shape.Form == shapes.Broken && (own || shape.Scheme == ""):
 			ck.expectRefused(shape.ProviderID)
-		case !own:
+		case !own && shape.Scheme != "":
 			ck.expectForeign(shape.ProviderID)
-		case shape.Form == shapes.Machine:
+		case own && shape.Form == shapes.Machine:
 			ck.key(shape.ProviderID)
 		default:
 			_, _ = ck.parse(shape.ProviderID) // Either answer is right, but a panic is not.

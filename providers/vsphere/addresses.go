@@ -15,46 +15,118 @@ import (
 	"github.com/multiccm/multiccm/providers/vsphere/internal/vcenter"
 )
 
-// guestOnlyDevice marks an interface that has no virtual NIC, such as a CNI's.
+// guestOnlyDevice marks an interface that has no virtual NIC, such as a CNI's or a bond.
 const guestOnlyDevice = -1
 
+// guestAddress is an address of a guest. The zero value means that there is none.
 type guestAddress struct {
-	ip            netip.Addr
+	ip netip.Addr
+	// text is ip as the guest spells it.
 	text, network string
 }
 
-// nodeAddresses follows the stock CPI to the letter, as a Node whose address
-// changes with its controller loses its logs, its exec and its certificates.
-func nodeAddresses(g vcenter.Guest, families []v1.IPFamily, internal, external config.AddressRule) ([]v1.NodeAddress, error) {
+func (a guestAddress) family() v1.IPFamily {
+	if a.ip.Is4() {
+		return v1.IPv4Protocol
+	}
+	return v1.IPv6Protocol
+}
+
+// addressRules choose a Node's addresses among those of its guest.
+type addressRules struct {
+	families           []v1.IPFamily
+	internal, external config.AddressRule
+
+	// provided is the kubelet's --node-ip, and inService the Node's InternalIPs.
+	// One that the guest has overrides the other rules.
+	provided, inService []netip.Addr
+}
+
+// nodeAddresses chooses as the stock CPI does, unless that would leave out an address
+// that the Node uses. A Node whose address changes loses logs, exec and its
+// serving certificate.
+func nodeAddresses(g vcenter.Guest, rules addressRules) ([]v1.NodeAddress, error) {
 	if g.HostName == "" || len(g.NICs) == 0 {
 		return nil, errors.New("the guest reports no host name or no network interface; it needs VMware Tools running")
 	}
+	provided := ownedBy(g, rules.provided)
+	inService := ownedBy(g, rules.inService)
+	inUse := slices.Concat(provided, inService)
+
 	nics := slices.DeleteFunc(slices.Clone(g.NICs), func(nic types.GuestNicInfo) bool { return nic.DeviceConfigId == guestOnlyDevice })
-	onNamedNetwork := func(nic types.GuestNicInfo) bool {
-		return strings.EqualFold(nic.Network, internal.Network) || strings.EqualFold(nic.Network, external.Network)
+	if err := rules.checkNetworks(nics); err != nil && len(inUse) == 0 {
+		return nil, err
 	}
-	if internal.Network != "" && external.Network != "" && !slices.ContainsFunc(nics, onNamedNetwork) {
-		return nil, fmt.Errorf("the guest is on neither network %q nor %q", internal.Network, external.Network)
-	}
-	usable := usableAddresses(nics)
-	if len(usable) > 1 {
-		staticFirst(usable, staticAddresses(g.Metadata, g.MetadataEncoding))
+	candidates := usableAddresses(nics)
+	if len(candidates) > 1 {
+		moveToFront(candidates, staticAddresses(g.Metadata, g.MetadataEncoding))
 	}
 
+	families := slices.Clone(rules.families)
+	for _, a := range inUse {
+		if !slices.Contains(families, a.family()) {
+			families = append(families, a.family())
+		}
+	}
 	addresses := []v1.NodeAddress{{Type: v1.NodeHostName, Address: g.HostName}}
 	for _, family := range families {
-		inside, outside := allowed(internal, usable, family), allowed(external, usable, family)
-		internalIP, externalIP := choose(internal, inside), choose(external, outside)
-		if internalIP == "" && externalIP == "" {
-			internalIP, externalIP = first(inside), first(outside)
+		var ofFamily []guestAddress
+		if slices.Contains(rules.families, family) {
+			ofFamily = inFamily(candidates, family)
 		}
-		if internalIP == "" && externalIP == "" {
+		internal, external := rules.chooseKeeping(ofFamily, first(inFamily(provided, family)), first(inFamily(inService, family)))
+		if !internal.ip.IsValid() && !external.ip.IsValid() {
 			return nil, fmt.Errorf("the guest reports no usable %s address", family)
 		}
 		addresses = append(addresses,
-			v1.NodeAddress{Type: v1.NodeInternalIP, Address: internalIP}, v1.NodeAddress{Type: v1.NodeExternalIP, Address: externalIP})
+			v1.NodeAddress{Type: v1.NodeInternalIP, Address: internal.text}, v1.NodeAddress{Type: v1.NodeExternalIP, Address: external.text})
 	}
 	return slices.DeleteFunc(addresses, func(a v1.NodeAddress) bool { return a.Address == "" }), nil
+}
+
+func (r addressRules) checkNetworks(nics []types.GuestNicInfo) error {
+	onNamedNetwork := func(nic types.GuestNicInfo) bool {
+		return strings.EqualFold(nic.Network, r.internal.Network) || strings.EqualFold(nic.Network, r.external.Network)
+	}
+	if r.internal.Network != "" && r.external.Network != "" && !slices.ContainsFunc(nics, onNamedNetwork) {
+		return fmt.Errorf("the guest is on neither network %q nor %q", r.internal.Network, r.external.Network)
+	}
+	return nil
+}
+
+// chooseKeeping is choose for a Node that may already use addresses of the family.
+func (r addressRules) chooseKeeping(candidates []guestAddress, provided, inService guestAddress) (internal, external guestAddress) {
+	internal, external = r.choose(candidates)
+	if provided.ip.IsValid() && provided.ip == external.ip && provided.ip != internal.ip {
+		// The stock CPI accepts a --node-ip that is the ExternalIP, and leaves it there.
+		return cmp.Or(inService, internal), external
+	}
+	kept := cmp.Or(provided, inService)
+	if !kept.ip.IsValid() || kept.ip == internal.ip {
+		return internal, external
+	}
+	// The ExternalIP follows where the rules allow it, or it would be the floating
+	// address that has displaced the Node's own.
+	moveToFront(candidates, []netip.Addr{kept.ip})
+	_, external = r.choose(candidates)
+	return kept, external
+}
+
+// choose is the stock CPI's choice among the addresses of one family.
+func (r addressRules) choose(candidates []guestAddress) (internal, external guestAddress) {
+	inside := withoutExcluded(r.internal, candidates)
+	outside := withoutExcluded(r.external, candidates)
+	internal = firstMatch(r.internal, inside)
+	external = firstMatch(r.external, outside)
+	if !internal.ip.IsValid() && !external.ip.IsValid() {
+		return first(inside), first(outside)
+	}
+	return internal, external
+}
+
+// ownedBy returns those of ips that the guest has, on any kind of interface.
+func ownedBy(g vcenter.Guest, ips []netip.Addr) []guestAddress {
+	return slices.DeleteFunc(usableAddresses(g.NICs), func(a guestAddress) bool { return !slices.Contains(ips, a.ip) })
 }
 
 func usableAddresses(nics []types.GuestNicInfo) []guestAddress {
@@ -72,43 +144,47 @@ func usableAddresses(nics []types.GuestNicInfo) []guestAddress {
 	return usable
 }
 
-func staticFirst(addresses []guestAddress, static []netip.Addr) {
+// moveToFront puts the preferred addresses first, in their order.
+func moveToFront(addresses []guestAddress, preferred []netip.Addr) {
 	order := func(a guestAddress) int {
-		if i := slices.Index(static, a.ip); i >= 0 {
+		if i := slices.Index(preferred, a.ip); i >= 0 {
 			return i
 		}
-		return len(static)
+		return len(preferred)
 	}
 	slices.SortStableFunc(addresses, func(a, b guestAddress) int { return cmp.Compare(order(a), order(b)) })
 }
 
-func allowed(r config.AddressRule, addresses []guestAddress, family v1.IPFamily) []guestAddress {
+func inFamily(addresses []guestAddress, family v1.IPFamily) []guestAddress {
+	return slices.DeleteFunc(slices.Clone(addresses), func(a guestAddress) bool { return a.family() != family })
+}
+
+func withoutExcluded(r config.AddressRule, addresses []guestAddress) []guestAddress {
 	return slices.DeleteFunc(slices.Clone(addresses), func(a guestAddress) bool {
-		excluded := slices.ContainsFunc(r.Excludes, func(subnet netip.Prefix) bool { return subnet.Contains(a.ip) })
-		return excluded || a.ip.Is4() != (family == v1.IPv4Protocol)
+		return slices.ContainsFunc(r.Excludes, func(subnet netip.Prefix) bool { return subnet.Contains(a.ip) })
 	})
 }
 
-// choose returns "" if the rule matches no address.
-func choose(r config.AddressRule, addresses []guestAddress) string {
+// firstMatch tries the rule's subnets in order, and then its network.
+func firstMatch(r config.AddressRule, addresses []guestAddress) guestAddress {
 	for _, subnet := range r.Subnets {
 		for _, a := range addresses {
 			if subnet.Contains(a.ip) {
-				return a.text
+				return a
 			}
 		}
 	}
 	for _, a := range addresses {
 		if r.Network != "" && strings.EqualFold(a.network, r.Network) {
-			return a.text
+			return a
 		}
 	}
-	return ""
+	return guestAddress{}
 }
 
-func first(addresses []guestAddress) string {
+func first(addresses []guestAddress) guestAddress {
 	if len(addresses) == 0 {
-		return ""
+		return guestAddress{}
 	}
-	return addresses[0].text
+	return addresses[0]
 }

@@ -9,8 +9,13 @@ import (
 	"testing"
 
 	"github.com/vmware/govmomi/vim25/types"
+	v1 "k8s.io/api/core/v1"
+	cloudproviderapi "k8s.io/cloud-provider/api"
+	nodehelpers "k8s.io/cloud-provider/node/helpers"
 
+	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/vcenter"
+	sim "github.com/multiccm/multiccm/test/harness/vcenter"
 )
 
 func encode(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
@@ -53,12 +58,8 @@ func TestAddressRules(t *testing.T) {
 			file := fmt.Sprintf("global: {server: vc.test, user: u, password: p, ipFamily: [%s]}\nnodes: {%s}", tc.families, tc.nodes)
 			loaded, err := newSetup(t, file).load(t.Context())
 			check(t, err)
-			addresses, err := nodeAddresses(g, loaded.VCenters[0].Families, loaded.Nodes.Internal, loaded.Nodes.External)
-			var parts []string
-			for _, address := range addresses {
-				parts = append(parts, fmt.Sprintf("%.2s %s", address.Type, address.Address))
-			}
-			got := strings.Join(parts, ", ")
+			addresses, err := nodeAddresses(g, addressRules{families: loaded.VCenters[0].Families, internal: loaded.Nodes.Internal, external: loaded.Nodes.External})
+			got := abbreviate(addresses)
 			if err != nil && err.Error() != tc.want || err == nil && got != "Ho Node, "+tc.want {
 				t.Errorf("got %q, %v; want %q", got, err, tc.want)
 			}
@@ -122,4 +123,61 @@ func TestOSNames(t *testing.T) {
 			t.Errorf("osName(%q) = %q, want %q", guestID, got, want)
 		}
 	}
+}
+
+// Each case goes through a lookup, and through the check that the node controller makes of a --node-ip.
+func TestAddressesThatTheNodeUses(t *testing.T) {
+	server := sim.NewForTest(t)
+	vm := create(t, server, sim.VM{HostName: "node", NICs: []sim.NIC{
+		{Network: "Private", Addresses: []string{"10.1.0.100", "10.1.0.7", "fd00::7"}},
+		{Network: "Public", Addresses: []string{"192.0.2.1"}},
+		{GuestOnly: true, Addresses: []string{"172.16.0.7"}},
+	}})
+	const split = "internalVmNetworkName: Private, externalVmNetworkName: Public"
+	for name, tc := range map[string]struct {
+		nodes, nodeIP, internalIP string
+		isNew                     bool
+		want                      string
+	}{
+		"a --node-ip behind a floating address":  {nodeIP: "10.1.0.7", isNew: true, want: "In 10.1.0.7, Ex 10.1.0.7"},
+		"a --node-ip on a bond or a tunnel":      {nodeIP: "172.16.0.7", isNew: true, want: "In 172.16.0.7, Ex 10.1.0.100"},
+		"a --node-ip of both families":           {nodeIP: "10.1.0.7,fd00:0::7", isNew: true, want: "In 10.1.0.7, Ex 10.1.0.7, In fd00::7"},
+		"a --node-ip outside the rule":           {nodes: "internalVmNetworkName: Public", nodeIP: "10.1.0.7", want: "In 10.1.0.7"},
+		"a --node-ip that is the ExternalIP":     {nodes: split, nodeIP: "192.0.2.1", isNew: true, want: "In 10.1.0.100, Ex 192.0.2.1"},
+		"a --node-ip that the VM lacks":          {nodeIP: "10.9.9.9", isNew: true, want: "In 10.1.0.100, Ex 10.1.0.100"},
+		"a --node-ip beats the InternalIP":       {nodeIP: "10.1.0.100", internalIP: "10.1.0.7", want: "In 10.1.0.100, Ex 10.1.0.100"},
+		"an InternalIP behind a floating one":    {internalIP: "10.1.0.7", want: "In 10.1.0.7, Ex 10.1.0.7"},
+		"an InternalIP beside an ExternalIP":     {nodes: split, internalIP: "10.1.0.7", want: "In 10.1.0.7, Ex 192.0.2.1"},
+		"an InternalIP outside a new rule":       {nodes: "internalVmNetworkName: Public", internalIP: "10.1.0.7", want: "In 10.1.0.7"},
+		"an InternalIP that the VM has lost":     {internalIP: "10.9.9.9", want: "In 10.1.0.100, Ex 10.1.0.100"},
+		"an InternalIP of a Node not yet in use": {internalIP: "10.1.0.7", isNew: true, want: "In 10.1.0.100, Ex 10.1.0.100"},
+		"a --node-ip where all is excluded": {
+			nodes: "excludeInternalNetworkSubnetCidr: 0.0.0.0/0, excludeExternalNetworkSubnetCidr: 0.0.0.0/0", nodeIP: "10.1.0.7", want: "In 10.1.0.7",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			query := recorded(server, vm)
+			query.Initialize = tc.isNew
+			if tc.nodeIP != "" {
+				query.Node.Annotations = map[string]string{cloudproviderapi.AnnotationAlphaProvidedIPAddr: tc.nodeIP}
+			}
+			query.Node.Status.Addresses = []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: tc.internalIP}}
+			got := newRig(t, sim.Config(server)+"nodes: {"+tc.nodes+"}").expect(providers.Running, query).Machine
+			if abbreviate(got.Addresses) != "Ho node, "+tc.want {
+				t.Errorf("got %q (%v), want %q", abbreviate(got.Addresses), got.Incomplete, tc.want)
+			}
+			if tc.nodeIP != "" && tc.nodeIP != "10.9.9.9" {
+				_, err := nodehelpers.GetNodeAddressesFromNodeIP(tc.nodeIP, got.Addresses)
+				check(t, err)
+			}
+		})
+	}
+}
+
+func abbreviate(addresses []v1.NodeAddress) string {
+	var parts []string
+	for _, address := range addresses {
+		parts = append(parts, fmt.Sprintf("%.2s %s", address.Type, address.Address))
+	}
+	return strings.Join(parts, ", ")
 }

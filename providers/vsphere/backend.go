@@ -3,11 +3,13 @@ package vsphere
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
 	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/config"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/nsx"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/vcenter"
@@ -34,16 +36,37 @@ type backend struct {
 
 var (
 	_ providers.ChangeFeed           = (*backend)(nil)
+	_ providers.ScopeChecker         = (*backend)(nil)
 	_ providers.RouteProvider        = (*backend)(nil)
 	_ providers.LoadBalancerProvider = (*backend)(nil)
 )
 
-func newBackend(cfg config.Config, opts providers.Options, timeouts timeouts) *backend {
+func newBackend(cfg config.Config, opts providers.Options, timeouts timeouts, logins *cloudapi.LoginBackoffs) *backend {
 	b := &backend{nodes: cfg.Nodes, timeouts: timeouts, keepNodes: cfg.KeepNodes, network: nsx.New(cfg.NSX, opts)}
 	for _, each := range cfg.VCenters {
-		b.vcenters = append(b.vcenters, vcenter.New(each, opts, timeouts.Timeouts))
+		b.vcenters = append(b.vcenters, vcenter.New(keepLogin(each, opts), opts, timeouts.Timeouts, logins))
 	}
 	return b
+}
+
+// keepLogin gives a vCenter that a reload has left without credentials those that it
+// had. If it had none, it warns that the vCenter is down.
+func keepLogin(settings config.VCenter, opts providers.Options) config.VCenter {
+	cause := settings.Credentials.Missing
+	if cause == nil {
+		return settings
+	}
+	if previous, ok := opts.Previous.(*backend); ok {
+		for _, client := range previous.vcenters {
+			if client.Name == settings.Name && client.Address == settings.Address && client.Credentials.Missing == nil {
+				opts.KeepPrevious("the login of vCenter "+settings.Name, cause)
+				settings.Credentials = client.Credentials
+				return settings
+			}
+		}
+	}
+	opts.Warn(fmt.Sprintf("vCenter %s counts as down, which holds back deletions: %v", settings.Name, cause))
+	return settings
 }
 
 func (b *backend) Endpoints() []string {

@@ -87,7 +87,7 @@ func TestAListingIsReadToItsLastPage(t *testing.T) {
 	server := sim.NewForTest(t)
 	vms, r := seed(t, server, pageSize+20, sim.VM{}), newRig(t, sim.Config(server))
 	check(t, r.probe(0).Err)
-	r.expectCalls(map[string]int{"CreateContainerView": 1, "RetrievePropertiesEx": 2, "ContinueRetrievePropertiesEx": 1}, func() {
+	r.expectCalls(map[string]int{"CreateContainerView": 1, "RetrievePropertiesEx": 2, "ContinueRetrievePropertiesEx": 1, "DestroyView": 1}, func() {
 		r.expect(providers.Running, each(vms[pageSize:], byID)...)
 	})
 }

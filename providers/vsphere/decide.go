@@ -7,28 +7,7 @@ import (
 	"strings"
 
 	"github.com/multiccm/multiccm/providers"
-	"github.com/multiccm/multiccm/providers/vsphere/internal/vcenter"
 )
-
-// rank orders the VMs that share a UUID. The lowest is the Node's.
-type rank int
-
-const (
-	// rankRecorded is the VM whose handle is recorded on the Node.
-	rankRecorded rank = iota
-	rankRunning
-	rankStopped
-)
-
-func rankOf(q *vmQuery, vm *vcenter.VM, scope string) rank {
-	switch {
-	case vm.Handle == q.handleIn(scope):
-		return rankRecorded
-	case vm.Running:
-		return rankRunning
-	}
-	return rankStopped
-}
 
 // decide combines the results of every vCenter that matters into the answer. A
 // vCenter that has not answered must be among them, with an error.
@@ -61,7 +40,7 @@ func needsAllVCenters(q *vmQuery, m match) bool {
 
 // conclusive reports whether a match need not wait for the other vCenters.
 func conclusive(q *vmQuery, m match) bool {
-	return m.rank == rankRecorded || m.rank == rankRunning && !q.isClaim() && q.Handle == ""
+	return m.rank == rankRecorded || m.rank == rankNamed && !q.isClaim() && q.Handle == ""
 }
 
 // bestMatches returns the distinct VMs of the best rank. Two entries of the

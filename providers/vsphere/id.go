@@ -7,13 +7,15 @@ import (
 	"github.com/multiccm/multiccm/providers/vsphere/internal/vcenter"
 )
 
-// parseProviderID takes vsphere://BIOS-UUID. The key is the same for both byte orders of the UUID.
+// parseProviderID takes vsphere://BIOS-UUID and, like the stock CPI, a bare UUID. The
+// key is the same for both byte orders of the UUID.
 func parseProviderID(providerID string) (string, error) {
 	idScheme, rest := providers.SplitID(providerID)
-	if idScheme != scheme {
+	id := vcenter.ParseUUID(rest)
+	isBareUUID := rest == providerID && !id.IsZero()
+	if idScheme != scheme && !isBareUUID {
 		return "", providers.ErrForeignID
 	}
-	id := vcenter.ParseUUID(rest)
 	if id.IsZero() {
 		return "", fmt.Errorf("providerID %.100q is not of the form vsphere://BIOS-UUID", providerID)
 	}

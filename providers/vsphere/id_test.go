@@ -19,11 +19,18 @@ func TestEverySpellingOfAnIDHasOneKey(t *testing.T) {
 	}
 }
 
+func TestTheSchemeIsOptional(t *testing.T) {
+	if key, err := parseProviderID(strings.ToUpper(sampleSwapped)); key != sampleUUID || err != nil {
+		t.Errorf("got %q, %v; want %q", key, err, sampleUUID)
+	}
+}
+
 func TestForeignAndMalformedIDs(t *testing.T) {
 	for id, foreign := range map[string]bool{
 		"":                         true,
-		sampleUUID:                 true,
+		"vm-42":                    true,
 		"nutanix://" + sampleUUID:  true,
+		"://" + sampleUUID:         true,
 		"vsphere://":               false,
 		"vsphere:///" + sampleUUID: false,
 		"vsphere://vm-42":          false,

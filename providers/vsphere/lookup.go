@@ -3,6 +3,7 @@ package vsphere
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -126,21 +127,32 @@ func (l *lookup) receive(report vcenterReport) {
 // advance answers a query if it can, or asks more vCenters. It returns true if the
 // query has a match that should wait a moment for a duplicate.
 func (l *lookup) advance(q *queryState) (shouldWait bool) {
-	results := q.resultsSoFar()
-	best := bestMatches(results)
-	switch {
-	case len(best) == 0 || needsAllVCenters(q.vmQuery, best[0]):
-		if len(q.pending()) > 0 {
-			return false
+	best := bestMatches(q.resultsSoFar())
+	if len(best) > 0 && !needsAllVCenters(q.vmQuery, best[0]) {
+		if best[0].rank == rankRecordedButReady {
+			l.ask(q, q.mayHaveCopy(l.vcenters))
 		}
-		if others := q.nextToAsk(l.vcenters); len(others) > 0 {
-			l.ask(q, others)
-			return false
+		if !conclusive(q.vmQuery, best[0]) && slices.ContainsFunc(q.pending(), isUp) {
+			return true
 		}
-	case !conclusive(q.vmQuery, best[0]) && slices.ContainsFunc(q.pending(), isUp):
-		return true
+		l.finish(q, decide(q.vmQuery, q.resultsSoFar()))
+		return false
 	}
-	l.finish(q, decide(q.vmQuery, results))
+
+	if len(q.pending()) > 0 {
+		return false
+	}
+	if others := q.nextToAsk(l.vcenters); len(others) > 0 {
+		l.ask(q, others)
+		return false
+	}
+	result := decide(q.vmQuery, q.resultsSoFar())
+	if fallback := q.fallback(); fallback != nil && result.State == providers.NotFound {
+		*q = *newQueryState(fallback)
+		l.ask(q, l.vcenters)
+		return false
+	}
+	l.finish(q, result)
 	return false
 }
 
@@ -152,7 +164,10 @@ func (l *lookup) finish(q *queryState, result providers.Result) {
 		return
 	}
 	isMissing := result.State == providers.NotFound || result.State == providers.Vanished
-	if isMissing && l.keepNodes && !q.isClaim() {
+	switch {
+	case isMissing && q.mayBeForeign():
+		result = providers.Result{Err: fmt.Errorf("%w: it has no scheme, and no VM has its UUID", providers.ErrForeignID)}
+	case isMissing && l.keepNodes && !q.isClaim():
 		result = providers.Result{Err: errors.New("the VM is not found, but SKIP_NODE_DELETION is set")}
 	}
 	q.answered = true

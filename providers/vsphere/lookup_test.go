@@ -226,11 +226,11 @@ func TestVMsThatShareAUUID(t *testing.T) {
 			r.expectVM(claim("node", sampleSwapped), server, vm)
 		})
 	}
-	t.Run("two that run are told apart by the handle alone", func(t *testing.T) {
+	t.Run("two that run under one name are told apart by the handle alone", func(t *testing.T) {
 		server := sim.NewForTest(t)
 		vm, r := create(t, server, sim.VM{UUID: sampleUUID}), newRig(t, sim.Config(server))
 		r.expectVM(byID(vm), server, vm)
-		twin := create(t, server, sim.VM{UUID: sampleSwapped})
+		twin := create(t, server, sim.VM{UUID: sampleSwapped, HostName: vm.HostName})
 		for _, query := range []providers.Query{byID(vm), claim("node", sampleUUID)} {
 			if err := r.expect(providers.Unknown, query).Err; !errors.Is(err, providers.ErrAmbiguous) {
 				t.Errorf("error = %v, want ErrAmbiguous", err)
@@ -297,4 +297,73 @@ func TestSkipNodeDeletionIsHonoured(t *testing.T) {
 	check(t, server.Destroy(vm))
 	r := newRig(t, sim.Config(server), func(s *setup) { s.env = []string{"SKIP_NODE_DELETION=false"} })
 	expectText(t, r.expect(providers.Unknown, recorded(server, vm), byID(vm)).Err, "SKIP_NODE_DELETION")
+}
+
+func TestAClaimWithAnUnknownSystemUUIDNeedsTheNameAndAnAddress(t *testing.T) {
+	server := sim.NewForTest(t)
+	vm := create(t, server, sim.VM{HostName: "worker-1", NICs: []sim.NIC{{Addresses: []string{"10.0.0.5"}}}})
+	r := newRig(t, sim.Config(server))
+	reporting := func(name, address string) providers.Query {
+		query := claim(name, sampleUUID)
+		query.Node.Status.Addresses = []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: address}}
+		return query
+	}
+	r.expectVM(reporting("worker-1", "10.0.0.5"), server, vm)
+	r.expect(providers.NotFound, reporting("worker-1", "10.0.0.6"), reporting("worker-2", "10.0.0.5"))
+
+	byUUID := create(t, server, sim.VM{UUID: sampleUUID})
+	r.expectVM(reporting("worker-1", "10.0.0.5"), server, byUUID)
+}
+
+func TestDatacentersWithCommasAndWildcards(t *testing.T) {
+	server := sim.NewForTest(t)
+	datacenters := []string{"dc1", "dc2", "Plant 2, North", "Plant 2", "lab[1]", "lab1", "europe/paris"}
+	var queries []providers.Query
+	for _, datacenter := range datacenters {
+		queries = append(queries, byID(create(t, server, sim.VM{Datacenter: datacenter})))
+	}
+	for list, want := range map[string][]string{
+		`["Plant 2, North"]`:      {"Plant 2, North"},
+		`["dc1, dc2"]`:            {"dc1", "dc2"},
+		`"dc1,dc2,"`:              {"dc1", "dc2"},
+		`"dc1, Plant 2, North"`:   {"dc1", "Plant 2, North"},
+		`["Plant 2, North", dc2]`: {"dc2", "Plant 2, North"},
+		`["Plant 2, dc2"]`:        {"dc2", "Plant 2"},
+		`["dc*"]`:                 {"dc1", "dc2"},
+		`["/europe/*"]`:           {"europe/paris"},
+		`["lab[1]"]`:              {"lab[1]"},
+		`[" , "]`:                 datacenters,
+	} {
+		t.Run(list, func(t *testing.T) {
+			r := newRig(t, sim.Config(server)+"global: {datacenters: "+list+"}")
+			check(t, r.probe(0).Err)
+			var found []string
+			for i, result := range r.lookup(queries...) {
+				if result.State == providers.Running {
+					found = append(found, datacenters[i])
+				}
+			}
+			if diff := cmp.Diff(want, found); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+	for list, missing := range map[string]string{`["x*"]`: `"x*"`, `["dc1, dc9"]`: `"dc9"`, `["Plant 2", North]`: `"North"`} {
+		expectText(t, newRig(t, sim.Config(server)+"global: {datacenters: "+list+"}").probe(0).Err, missing)
+	}
+}
+
+func TestABareUUIDIsAnotherProvidersUntilItsVMIsSeen(t *testing.T) {
+	server := sim.NewForTest(t)
+	vm, r := create(t, server, sim.VM{}), newRig(t, sim.Config(server))
+	unseen, seen := byID(vm), recorded(server, vm)
+	unseen.Node.Spec.ProviderID = vm.UUID
+	seen.Node.Spec.ProviderID = vm.UUID
+	r.expectVM(unseen, server, vm)
+
+	check(t, server.Destroy(vm))
+	r.expect(providers.Vanished, seen)
+	if err := r.expect(providers.Unknown, unseen).Err; !errors.Is(err, providers.ErrForeignID) {
+		t.Errorf("error = %v, want ErrForeignID", err)
+	}
 }

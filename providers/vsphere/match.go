@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/nodeip"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/config"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/vcenter"
 )
@@ -26,8 +27,8 @@ type vcenterResult struct {
 	destroyed bool
 }
 
-func (r vcenterResult) hasRecordedVM() bool {
-	return slices.ContainsFunc(r.matches, func(m match) bool { return m.rank == rankRecorded })
+func (r vcenterResult) needsNoSearch() bool {
+	return slices.ContainsFunc(r.matches, func(m match) bool { return !m.rank.worthSearching() })
 }
 
 // match is a VM that may be a Node's.
@@ -118,7 +119,13 @@ func (m matcher) match(q *vmQuery, vm *vcenter.VM) match {
 		rank:    rankOf(q, vm, m.scope),
 		machine: providers.Machine{ProviderID: scheme + "://" + vm.UUID.String(), Scope: m.scope, Handle: vm.Handle},
 	}
-	addresses, err := nodeAddresses(vm.Guest, m.client.Families, m.nodes.Internal, m.nodes.External)
+	addresses, err := nodeAddresses(vm.Guest, addressRules{
+		families:  m.client.Families,
+		internal:  m.nodes.Internal,
+		external:  m.nodes.External,
+		provided:  nodeip.Provided(q.Node),
+		inService: nodeip.InService(q.Query),
+	})
 	found.machine.Addresses = addresses
 	found.addIncomplete("addresses of", err)
 	if q.Initialize {

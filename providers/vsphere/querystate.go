@@ -50,6 +50,14 @@ func (q *queryState) nextToAsk(vcenters []*vcenter.Client) []*vcenter.Client {
 	})
 }
 
+// mayHaveCopy returns the vCenters that were not asked, and whose index cannot rule
+// out a VM with the UUID. Those whose index has one are among the first to ask.
+func (q *queryState) mayHaveCopy(vcenters []*vcenter.Client) []*vcenter.Client {
+	return slices.DeleteFunc(slices.Clone(vcenters), func(c *vcenter.Client) bool {
+		return slices.Contains(q.asked, c) || c.Index.Current()
+	})
+}
+
 // pending returns the vCenters that have yet to answer.
 func (q *queryState) pending() []*vcenter.Client {
 	return slices.DeleteFunc(slices.Clone(q.asked), func(c *vcenter.Client) bool {

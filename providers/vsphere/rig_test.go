@@ -13,6 +13,7 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 	"github.com/multiccm/multiccm/providers/providertest"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/config"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/vcenter"
@@ -42,7 +43,7 @@ type setup struct {
 func newSetup(t *testing.T, config string, adjust ...func(*setup)) *setup {
 	s := &setup{
 		shard:    providertest.NewOptions(t, writeFile(t, "vsphere.conf", config)),
-		timeouts: timeouts{Timeouts: vcenter.Timeouts{Call: never, Login: never, Probe: never, Cleanup: never}, duplicate: never},
+		timeouts: timeouts{Timeouts: vcenter.Timeouts{Call: never, Login: never, Probe: never, Cleanup: never, SharedRead: never}, duplicate: never},
 	}
 	for _, f := range adjust {
 		f(s)
@@ -68,7 +69,7 @@ func newRig(t *testing.T, config string, adjust ...func(*setup)) *rig {
 	s.shard.Options.Clock = clock
 	loaded, err := s.load(t.Context())
 	check(t, err)
-	r := &rig{backend: newBackend(loaded, s.shard.Options, s.timeouts), t: t, shard: s.shard, clock: clock}
+	r := &rig{backend: newBackend(loaded, s.shard.Options, s.timeouts, new(cloudapi.LoginBackoffs)), t: t, shard: s.shard, clock: clock}
 	t.Cleanup(func() {
 		// The context has ended by now, so a vCenter left hanging delays nothing.
 		_ = r.Close(t.Context())

@@ -17,6 +17,7 @@ import (
 	cliflag "k8s.io/component-base/cli/flag"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/config"
 )
 
@@ -25,6 +26,7 @@ const scheme = "vsphere"
 // Type returns the vSphere provider.
 func Type() providers.Type {
 	var labels map[string]string
+	var logins cloudapi.LoginBackoffs
 	return providers.Type{
 		Name:    "vsphere",
 		Schemes: []string{scheme},
@@ -38,7 +40,7 @@ func Type() providers.Type {
 			if err != nil {
 				return nil, err
 			}
-			return newBackend(cfg, opts, defaultTimeouts()), nil
+			return newBackend(cfg, opts, defaultTimeouts(), &logins), nil
 		},
 	}
 }

@@ -42,6 +42,11 @@ func (l *vcenterLookup) run(ctx context.Context) {
 // findAll first reads the VMs that are known, and searches only for what is left.
 func (l *vcenterLookup) findAll(ctx context.Context, s *vcenter.Session) error {
 	index := l.client.Index
+	for _, q := range l.pending {
+		if !q.isClaim() {
+			index.FollowUUID(q.key.UUID)
+		}
+	}
 	current := index.Current()
 	known := slices.DeleteFunc(slices.Clone(l.pending), func(q *vmQuery) bool {
 		return q.handleIn(s.Scope) == "" && (!current || len(index.Handles(q.key.UUID)) == 0)
@@ -89,7 +94,7 @@ func (l *vcenterLookup) readCandidates(ctx context.Context, s *vcenter.Session, 
 		result := m.result(q, candidates[i])
 		seen := len(result.matches) > 0 || result.err != nil
 		switch {
-		case result.hasRecordedVM() || seen && (searched || current):
+		case result.needsNoSearch() || seen && (searched || current):
 			hits = append(hits, m.withDatacenterError(result))
 		case searched:
 			misses = append(misses, m.withDatacenterError(result))

@@ -2,6 +2,7 @@ package vsphere
 
 import (
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -91,5 +92,34 @@ func TestAHungTagServiceDelaysOnlyNewNodes(t *testing.T) {
 	})
 	if zones != "[][a]" {
 		t.Errorf("zones came as %s, want the initialised Node first", zones)
+	}
+}
+
+func TestAnObjectThatMayNotBeReadGivesNoWrongZone(t *testing.T) {
+	const denied = `<fault><fault xmlns:i="http://www.w3.org/2001/XMLSchema-instance" i:type="NoPermission"/></fault>`
+	objects := regexp.MustCompile(`<objects>(<obj type="(?:HostSystem|ClusterComputeResource|ResourcePool)">[^<]*</obj>).*?</objects>`)
+	for name, tc := range map[string]struct{ replacement, reason string }{
+		"its properties are refused": {
+			`<objects>$1<missingSet><path>name</path>` + denied + `</missingSet><missingSet><path>parent</path>` + denied + `</missingSet></objects>`,
+			"NoPermission",
+		},
+		"it is left out": {"", "does not show"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := sim.NewForTest(t)
+			vm, r := create(t, server, sim.VM{}), newRig(t, sim.ConfigWithZones(server))
+			check(t, server.Tag(vm, sim.OnCluster, sim.ZoneCategory, "a"))
+			check(t, server.Tag(vm, sim.OnFolder, sim.ZoneCategory, "b"))
+			check(t, server.Tag(vm, sim.OnDatacenter, sim.RegionCategory, "r"))
+			rule := inject(server, "RetrievePropertiesEx", faultproxy.RewriteResponse(func(_ *http.Response, body []byte) []byte {
+				return objects.ReplaceAll(body, []byte(tc.replacement))
+			}))
+			expectText(t, r.expect(providers.Running, byID(vm)).Machine.Incomplete, "HostSystem", tc.reason)
+
+			rule.Remove()
+			if got := r.expect(providers.Running, byID(vm)).Machine; got.Zone != "a" || got.Incomplete != nil {
+				t.Errorf("with the right granted, the zone is %q (%v), want a", got.Zone, got.Incomplete)
+			}
+		})
 	}
 }

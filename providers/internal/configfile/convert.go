@@ -112,6 +112,15 @@ func setText(target reflect.Value, text string) error {
 			return inputs.LimitError(maxListItems, "items")
 		}
 		return nil
+	case *UnsplitList:
+		if len(SplitList(text)) > 0 {
+			*value = append(*value, text)
+		}
+		if len(SplitList(strings.Join(*value, ","))) > maxListItems {
+			*value = nil
+			return inputs.LimitError(maxListItems, "items")
+		}
+		return nil
 	}
 	text = strings.TrimSpace(text)
 	if text == "" {

@@ -12,7 +12,7 @@
 // message repeats a value or an unknown key. Messages give line numbers, the
 // names that the program knows, and the names of subsections.
 //
-// The caller's struct may hold strings, booleans, numbers, List and Ignored,
+// The caller's struct may hold strings, booleans, numbers, the lists and Ignored,
 // pointers to those, structs, and maps with string keys. Embedded structs are
 // flattened. A key that the file leaves out keeps the value that the struct had.
 package configfile

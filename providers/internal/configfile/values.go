@@ -13,6 +13,9 @@ import (
 // INI key. Each of those values is split as SplitList does it.
 type List []string
 
+// UnsplitList is a List whose values keep their commas, for items that may contain one.
+type UnsplitList []string
+
 // Ignored takes any value of YAML, and keeps nothing of it.
 type Ignored struct{}
 

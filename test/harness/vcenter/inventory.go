@@ -39,7 +39,8 @@ func (s *Server) CreateVMs(vms ...VM) (created []VM, err error) {
 	defer s.mu.Unlock()
 	s.watches.batch(s.context(), s.content.RootFolder, func() {
 		for _, vm := range vms {
-			if vm, err = s.create(vm); err != nil {
+			vm, err = s.create(vm)
+			if err != nil {
 				return
 			}
 			created = append(created, vm)

@@ -63,13 +63,15 @@ func (t *tagger) attach(target types.ManagedObjectReference, category, name stri
 	ctx, key := context.Background(), [2]string{category, name}
 	if t.categories[category] == "" {
 		spec := &tags.Category{Name: category, Cardinality: "MULTIPLE"}
-		if t.categories[category], err = t.manager.CreateCategory(ctx, spec); err != nil {
+		t.categories[category], err = t.manager.CreateCategory(ctx, spec)
+		if err != nil {
 			return fmt.Errorf("create category %s: %w", category, err)
 		}
 	}
 	if t.tags[key] == "" {
 		spec := &tags.Tag{Name: name, CategoryID: t.categories[category]}
-		if t.tags[key], err = t.manager.CreateTag(ctx, spec); err != nil {
+		t.tags[key], err = t.manager.CreateTag(ctx, spec)
+		if err != nil {
 			return fmt.Errorf("create tag %s: %w", name, err)
 		}
 	}

@@ -105,7 +105,8 @@ func (s *Server) start() (err error) {
 	_, s.rest = vapisim.New(service.Listen, s.registry)
 	service.Handle("/rest/", s.logins.trackREST(s.rest))
 
-	if s.tags, err = newTagger(s.rest); err != nil {
+	s.tags, err = newTagger(s.rest)
+	if err != nil {
 		return err
 	}
 	s.datacenter(Datacenter)

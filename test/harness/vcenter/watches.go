@@ -4,7 +4,9 @@ import (
 	"sync"
 
 	"github.com/vmware/govmomi/simulator"
+	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/mo"
+	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
 )
 
@@ -25,12 +27,21 @@ func (w *watches) observe(ctx *simulator.Context, call *simulator.Method) (mo.Re
 	switch call.Name {
 	case "Logout":
 		w.end(ctx.Map, func(session string) bool { return session == ctx.Session.Key })
+	case "CancelRetrievePropertiesEx":
+		return pageCanceller{call.This}, nil
 	case "WaitForUpdatesEx", "DestroyPropertyCollector":
 		if collector, ok := ctx.Session.Get(call.This).(*simulator.PropertyCollector); ok {
 			w.note(ctx, collector, call.Name == "WaitForUpdatesEx")
 		}
 	}
 	return nil, nil
+}
+
+// pageCanceller supplies a method of the property collector that the simulator lacks.
+type pageCanceller struct{ types.ManagedObjectReference }
+
+func (pageCanceller) CancelRetrievePropertiesEx(*types.CancelRetrievePropertiesEx) soap.HasFault {
+	return &methods.CancelRetrievePropertiesExBody{Res: &types.CancelRetrievePropertiesExResponse{}}
 }
 
 func (w *watches) note(ctx *simulator.Context, collector *simulator.PropertyCollector, waiting bool) {

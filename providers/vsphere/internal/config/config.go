@@ -40,7 +40,8 @@ type VCenter struct {
 	Name, Address string
 	Credentials   Credentials
 	TLS           *tls.Config
-	// Datacenters is empty if all are searched.
+	// Datacenters is empty if all are searched. An item may name several, with commas
+	// between them. Only vCenter can tell those from a comma in a name.
 	Datacenters []string
 	// Families orders a Node's addresses.
 	Families []v1.IPFamily
@@ -100,6 +101,7 @@ func Load(ctx context.Context, opts providers.Options, environ []string, labels 
 	for _, entry := range entries {
 		loaded.VCenters = append(loaded.VCenters, l.vcenter(ctx, entry, sources))
 	}
+	sources.requireOneLogin(len(entries))
 	if len(entries) == 0 && l.report.Err() == nil {
 		l.report.Faultf("", "no vCenter is configured: set %s.server, or add a vCenter entry", l.section("Global"))
 	}

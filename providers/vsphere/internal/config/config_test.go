@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/configfile"
 	"github.com/multiccm/multiccm/providers/providertest"
 )
 
@@ -88,7 +89,7 @@ func summary(s Config) []string {
 	var lines []string
 	for _, v := range s.VCenters {
 		lines = append(lines, fmt.Sprintf("%s at %s as %s/%s insecure=%v %v %v x%d", v.Name, v.Address,
-			v.Credentials.User, v.Credentials.Password, v.TLS.InsecureSkipVerify, v.Datacenters, v.Families, v.Attempts))
+			v.Credentials.User, v.Credentials.Password, v.TLS.InsecureSkipVerify, configfile.SplitList(strings.Join(v.Datacenters, ",")), v.Families, v.Attempts))
 	}
 	rule := func(r AddressRule) string { return fmt.Sprintf("%s-%s %q", r.Subnets, r.Excludes, r.Network) }
 	return append(lines, fmt.Sprint(rule(s.Nodes.Internal), " ", rule(s.Nodes.External), " ", s.Nodes.Categories))

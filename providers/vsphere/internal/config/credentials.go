@@ -5,11 +5,14 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"net/url"
 	"slices"
 	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/multiccm/multiccm/internal/inputs"
 	"github.com/multiccm/multiccm/providers/internal/configfile"
@@ -29,6 +32,9 @@ type Credentials struct {
 
 	// Without a ManagerToken, the one in ManagerTokenFile is sent.
 	ManagerURL, ManagerToken, ManagerTokenFile string
+
+	// Missing says why there are none. The other fields are then empty.
+	Missing error
 }
 
 // credentialSource is a Secret, or a directory that one is mounted on.
@@ -39,12 +45,38 @@ type credentialSource struct {
 	notText map[string]string
 	// unreadable is true if reading failed. That fault has been reported already.
 	unreadable bool
+	// absent is set if the Secret does not exist.
+	absent *missingLogin
 }
 
 // credentialSources reads each source once, and only if an entry uses it.
 type credentialSources struct {
 	*loader
 	read map[string]*credentialSource
+	// missing has an item for each vCenter that has no login.
+	missing []*missingLogin
+}
+
+// missingLogin is a fault at a key that stops one vCenter, and not the shard.
+type missingLogin struct {
+	key   string
+	cause error
+}
+
+func (c *credentialSources) without(login *missingLogin) Credentials {
+	c.missing = append(c.missing, login)
+	return Credentials{Missing: fmt.Errorf("%s: %w", login.key, login.cause)}
+}
+
+// requireOneLogin makes the missing logins faults if no vCenter has a login, or if the
+// configuration is refused anyway.
+func (c *credentialSources) requireOneLogin(vcenters int) {
+	if len(c.missing) < vcenters && c.report.Err() == nil {
+		return
+	}
+	for _, login := range c.missing {
+		c.report.Faultf(login.key, "%w", login.cause)
+	}
 }
 
 func newCredentialSources(l *loader) *credentialSources {
@@ -65,6 +97,9 @@ func (c *credentialSources) forEntry(ctx context.Context, entry namedEntry, host
 	}
 	if source == nil {
 		return c.check(entry, inline, "set user and password, or name a Secret or an existing secrets directory")
+	}
+	if source.absent != nil {
+		return c.without(source.absent)
 	}
 	if source.unreadable {
 		return Credentials{}
@@ -89,7 +124,7 @@ func (c *credentialSources) check(entry namedEntry, login Credentials, remedy st
 			c.report.Faultf(entry.section, "its vc-session-manager-url is not an HTTP or HTTPS URL")
 		}
 	case login.User == "" || login.Password == "":
-		c.report.Faultf(entry.section, "has no complete credentials: %s", remedy)
+		return c.without(&missingLogin{entry.section, fmt.Errorf("has no complete credentials: %s", remedy)})
 	case strings.Contains(login.User, "-----BEGIN "):
 		certificate, err := tls.X509KeyPair([]byte(login.User), []byte(login.Password))
 		if err != nil { // Its text may quote the key.
@@ -145,6 +180,8 @@ func (c *credentialSources) load(key, name string, read func() (map[string][]byt
 		for _, stray := range source.parse(data) {
 			c.report.Warnf(key, "the key %q of %s belongs to no server, and is ignored", stray, name)
 		}
+	} else if apierrors.IsNotFound(err) {
+		source = &credentialSource{name: name, absent: &missingLogin{key, fmt.Errorf("read %s: %w", name, err)}}
 	} else if !errors.Is(err, errNoSource) {
 		source = &credentialSource{name: name, unreadable: true}
 		c.report.Faultf(key, "read %s: %w", name, err)

@@ -39,6 +39,12 @@ func (o overrides) list(name string, into *configfile.List) {
 	}
 }
 
+func (o overrides) unsplitList(name string, into *configfile.UnsplitList) {
+	if len(configfile.SplitList(o.env[name])) > 0 {
+		*into = configfile.UnsplitList{o.env[name]}
+	}
+}
+
 func (o overrides) number(name string, into *uint16) {
 	if value := strings.TrimSpace(o.env[name]); value != "" {
 		number, err := strconv.ParseUint(value, 10, 16)
@@ -79,7 +85,7 @@ func (o overrides) global(entry vcenterEntry) vcenterEntry {
 	o.number("VSPHERE_VCENTER_PORT", &entry.Port)
 	o.text("VSPHERE_USER", &entry.User)
 	o.text("VSPHERE_PASSWORD", &entry.Password)
-	o.list("VSPHERE_DATACENTER", &entry.Datacenters)
+	o.unsplitList("VSPHERE_DATACENTER", &entry.Datacenters)
 	o.number("VSPHERE_ROUNDTRIP_COUNT", &entry.Attempts)
 	o.flag("VSPHERE_INSECURE", &entry.Insecure)
 	o.text("VSPHERE_CAFILE", &entry.CAFile)
@@ -102,7 +108,7 @@ func (o overrides) vcenters() []namedEntry {
 		o.text(prefix+"USERNAME", &entry.User)
 		o.text(prefix+"PASSWORD", &entry.Password)
 		o.flag(prefix+"INSECURE", &entry.Insecure)
-		o.list(prefix+"DATACENTERS", &entry.Datacenters)
+		o.unsplitList(prefix+"DATACENTERS", &entry.Datacenters)
 		o.number(prefix+"ROUNDTRIP", &entry.Attempts)
 		o.text(prefix+"CAFILE", &entry.CAFile)
 		o.text(prefix+"THUMBPRINT", &entry.Thumbprint)

@@ -26,18 +26,18 @@ type globalSection struct {
 }
 
 type vcenterEntry struct {
-	Server          string          `yaml:"server" gcfg:"server"`
-	Port            uint16          `yaml:"port" gcfg:"port"`
-	User            string          `yaml:"user" gcfg:"user"`
-	Password        string          `yaml:"password" gcfg:"password"`
-	Insecure        bool            `yaml:"insecureFlag" gcfg:"insecure-flag"`
-	Datacenters     configfile.List `yaml:"datacenters" gcfg:"datacenters"`
-	Attempts        uint16          `yaml:"soapRoundtripCount" gcfg:"soap-roundtrip-count"`
-	CAFile          string          `yaml:"caFile" gcfg:"ca-file"`
-	Thumbprint      string          `yaml:"thumbprint" gcfg:"thumbprint"`
-	SecretName      string          `yaml:"secretName" gcfg:"secret-name"`
-	SecretNamespace string          `yaml:"secretNamespace" gcfg:"secret-namespace"`
-	IPFamily        configfile.List `yaml:"ipFamily" gcfg:"ip-family"`
+	Server          string                 `yaml:"server" gcfg:"server"`
+	Port            uint16                 `yaml:"port" gcfg:"port"`
+	User            string                 `yaml:"user" gcfg:"user"`
+	Password        string                 `yaml:"password" gcfg:"password"`
+	Insecure        bool                   `yaml:"insecureFlag" gcfg:"insecure-flag"`
+	Datacenters     configfile.UnsplitList `yaml:"datacenters" gcfg:"datacenters"`
+	Attempts        uint16                 `yaml:"soapRoundtripCount" gcfg:"soap-roundtrip-count"`
+	CAFile          string                 `yaml:"caFile" gcfg:"ca-file"`
+	Thumbprint      string                 `yaml:"thumbprint" gcfg:"thumbprint"`
+	SecretName      string                 `yaml:"secretName" gcfg:"secret-name"`
+	SecretNamespace string                 `yaml:"secretNamespace" gcfg:"secret-namespace"`
+	IPFamily        configfile.List        `yaml:"ipFamily" gcfg:"ip-family"`
 }
 
 // inherit fills in what an entry leaves out, except its server and its Secret.

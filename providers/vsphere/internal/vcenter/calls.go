@@ -22,6 +22,10 @@ import (
 // concurrentCalls bounds the requests that one lookup has in flight at one vCenter.
 const concurrentCalls = 16
 
+// budget is a ceiling against runaway load, far above what a large cluster needs. A
+// burst of lookups costs few calls, because reads are batched.
+var budget = cloudapi.Budget{PerSecond: 100, Burst: 500}
+
 // declare says what an operation does. One that is not listed is a write, so the
 // write fence refuses it on a standby and in a dry run.
 func declare(ctx context.Context, operation string) context.Context {

@@ -8,6 +8,7 @@ import (
 	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/types"
 
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 	"github.com/multiccm/multiccm/providers/providertest"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/config"
 	sim "github.com/multiccm/multiccm/test/harness/vcenter"
@@ -23,7 +24,7 @@ func TestANewWriteStopsAtTheWriteFence(t *testing.T) {
 		Address:     server.Proxy.Addr(),
 		TLS:         &tls.Config{InsecureSkipVerify: true},
 		Credentials: config.Credentials{User: sim.User, Password: sim.Password},
-	}, shard.Options, DefaultTimeouts())
+	}, shard.Options, DefaultTimeouts(), new(cloudapi.LoginBackoffs))
 	defer client.Close(t.Context())
 
 	if err := client.Probe(t.Context()).Err; err != nil {

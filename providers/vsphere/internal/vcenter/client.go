@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	"k8s.io/utils/clock"
 
 	"github.com/multiccm/multiccm/providers"
@@ -26,15 +25,19 @@ type Timeouts struct {
 	Probe time.Duration
 	// Cleanup bounds the freeing of server-side objects after the caller has left.
 	Cleanup time.Duration
+	// SharedRead is how long a lookup waits for another's listing or read of the
+	// tags, whose result it could use, before it makes its own.
+	SharedRead time.Duration
 }
 
 // DefaultTimeouts returns the timeouts that everything but a test uses.
 func DefaultTimeouts() Timeouts {
 	return Timeouts{
-		Call:    30 * time.Second,
-		Login:   30 * time.Second,
-		Probe:   10 * time.Second,
-		Cleanup: 3 * time.Second,
+		Call:       30 * time.Second,
+		Login:      30 * time.Second,
+		Probe:      10 * time.Second,
+		Cleanup:    3 * time.Second,
+		SharedRead: 2 * time.Second,
 	}
 }
 
@@ -56,27 +59,29 @@ type Client struct {
 	loginBackoff *cloudapi.LoginBackoff
 
 	// listing is held by the lookup that is listing the inventory.
-	listing *semaphore.Weighted
+	listing *cloudapi.SoftLock
 	// retrying is set by the one caller that may try a vCenter that hangs.
 	retrying atomic.Bool
 
 	mu      sync.Mutex
 	scope   string
 	lastErr error
+	// hangErr is the timeout of a probe, until a lookup or probe ends in another way.
+	hangErr error
 }
 
 // New returns a Client that has not connected yet.
-func New(settings config.VCenter, opts providers.Options, timeouts Timeouts) *Client {
+func New(settings config.VCenter, opts providers.Options, timeouts Timeouts, logins *cloudapi.LoginBackoffs) *Client {
 	return &Client{
 		VCenter:      settings,
 		Index:        newIndex(opts.Clock),
 		timeouts:     timeouts,
 		clock:        opts.Clock,
 		admitScope:   opts.AdmitScope,
-		http:         cloudapi.NewClient(opts, cloudapi.ClientConfig{TLS: settings.TLS, IdleConnections: concurrentCalls}),
-		managerHTTP:  cloudapi.NewClient(opts, cloudapi.ClientConfig{}),
-		loginBackoff: cloudapi.NewLoginBackoff(opts.Clock),
-		listing:      semaphore.NewWeighted(1),
+		http:         cloudapi.NewClient(opts, cloudapi.ClientConfig{TLS: settings.TLS, IdleConnections: concurrentCalls, Budget: budget}),
+		managerHTTP:  cloudapi.NewClient(opts, cloudapi.ClientConfig{Budget: budget}),
+		loginBackoff: logins.For(opts.Clock, settings.Address, settings.Credentials.User, settings.Credentials.Password),
+		listing:      cloudapi.NewSoftLock(timeouts.SharedRead),
 	}
 }
 
@@ -88,35 +93,46 @@ func (c *Client) Scope() string {
 }
 
 // Down reports whether the last lookup or probe failed.
-func (c *Client) Down() bool { return c.lastError() != nil }
-
-func (c *Client) lastError() error {
+func (c *Client) Down() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.lastErr
+	return c.lastErr != nil
 }
 
-// Do runs f in a session, and records whether the vCenter works. While it is known
-// to hang, one caller at a time tries it and the others get the timeout at once.
+func (c *Client) hanging() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.hangErr
+}
+
+// Do runs f in a session, and records whether the vCenter works. After a probe has
+// timed out, one caller at a time tries it and the others get the timeout at once.
 func (c *Client) Do(ctx context.Context, f func(*Session) error) error {
-	if err := c.lastError(); cloudapi.IsTimeout(err) {
+	if err := c.hanging(); err != nil {
 		if !c.retrying.CompareAndSwap(false, true) {
 			return err
 		}
 		defer c.retrying.Store(false)
 	}
 	err := c.withSession(ctx, f)
-	c.recordOutcome(err)
+	c.recordOutcome(err, false)
 	return err
 }
 
-func (c *Client) recordOutcome(err error) {
+// recordOutcome lets only a probe mark the vCenter as hanging. A lookup may have timed
+// out on one bad VM, which must not fail the lookups of the others.
+func (c *Client) recordOutcome(err error, isProbe bool) {
 	if errors.Is(err, context.Canceled) {
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lastErr = err
+	if !cloudapi.IsTimeout(err) {
+		c.hangErr = nil
+	} else if isProbe {
+		c.hangErr = err
+	}
 }
 
 // withSession runs f, and once more in a new session if the first has expired.
@@ -147,7 +163,7 @@ func (c *Client) Probe(ctx context.Context) providers.Endpoint {
 		inventory, err = s.Read(ctx, nil, false)
 		return err
 	})
-	c.recordOutcome(err)
+	c.recordOutcome(err, true)
 	if err == nil {
 		_, err = inventory.Datacenters(c.Datacenters)
 	}

@@ -20,36 +20,49 @@ func vmRef(handle string) moref { return moref{Type: vmType, Value: handle} }
 
 // retrieve passes each object that spec selects to visit, a page at a time.
 func (s *Session) retrieve(ctx context.Context, spec types.PropertyFilterSpec, visit func(types.ObjectContent)) error {
+	return s.retrieveWhile(ctx, spec, pageSize, func(object types.ObjectContent) bool {
+		visit(object)
+		return true
+	})
+}
+
+// retrieveWhile is retrieve, but stops once visit returns false.
+func (s *Session) retrieveWhile(ctx context.Context, spec types.PropertyFilterSpec, perPage int32, visit func(types.ObjectContent) bool) error {
 	collector := s.content.PropertyCollector
 	first, err := methods.RetrievePropertiesEx(ctx, s.soap, &types.RetrievePropertiesEx{
 		This:    collector,
 		SpecSet: []types.PropertyFilterSpec{spec},
-		Options: types.RetrieveOptions{MaxObjects: pageSize},
+		Options: types.RetrieveOptions{MaxObjects: perPage},
 	})
-	if err != nil {
+	if err != nil || first.Returnval == nil {
 		return err
 	}
-	for page := first.Returnval; page != nil; {
+	page := first.Returnval
+	// vCenter keeps the pages that were not read, until it is told to drop them.
+	defer s.cleanUp(ctx, func(ctx context.Context) {
+		if page.Token != "" {
+			_, _ = methods.CancelRetrievePropertiesEx(ctx, s.soap, &types.CancelRetrievePropertiesEx{This: collector, Token: page.Token})
+		}
+	})
+	for {
 		for _, object := range page.Objects {
 			// After its session has ended, a read can succeed with nothing in it.
 			if slices.ContainsFunc(object.MissingSet, notAuthenticated) {
 				return errSessionLost
 			}
-			visit(object)
+			if !visit(object) {
+				return nil
+			}
 		}
 		if page.Token == "" {
-			break
+			return nil
 		}
 		next, err := methods.ContinueRetrievePropertiesEx(ctx, s.soap, &types.ContinueRetrievePropertiesEx{This: collector, Token: page.Token})
 		if err != nil {
-			s.cleanUp(ctx, func(ctx context.Context) {
-				_, _ = methods.CancelRetrievePropertiesEx(ctx, s.soap, &types.CancelRetrievePropertiesEx{This: collector, Token: page.Token})
-			})
 			return err
 		}
 		page = &next.Returnval
 	}
-	return nil
 }
 
 // cleanUp frees something on the server, even if ctx has ended. A failure needs
@@ -66,30 +79,6 @@ func notAuthenticated(missing types.MissingProperty) bool {
 }
 
 func notFound(err error) bool { return fault.Is(err, &types.ManagedObjectNotFound{}) }
-
-// createView returns a view of every VM that the user can see. It is not limited
-// to the configured datacenters, because a VM that has left them is not gone.
-func (s *Session) createView(ctx context.Context) (*moref, error) {
-	created, err := methods.CreateContainerView(ctx, s.soap, &types.CreateContainerView{
-		This: *s.content.ViewManager, Container: s.content.RootFolder, Type: []string{vmType}, Recursive: true,
-	})
-	if err != nil {
-		return nil, err
-	}
-	return &created.Returnval, nil
-}
-
-// viewSpec selects properties of every VM in a view.
-func viewSpec(view moref, paths ...string) types.PropertyFilterSpec {
-	return types.PropertyFilterSpec{
-		ObjectSet: []types.ObjectSpec{{
-			Obj:       view,
-			Skip:      new(true),
-			SelectSet: []types.BaseSelectionSpec{&types.TraversalSpec{Type: view.Type, Path: "view"}},
-		}},
-		PropSet: []types.PropertySpec{{Type: vmType, PathSet: paths}},
-	}
-}
 
 // property returns an object's value at path, or else the zero value.
 func property[T any](object types.ObjectContent, path string) T {

@@ -29,7 +29,9 @@ func (c *Client) Watch(ctx context.Context, changed func(UUID)) {
 		began := time.Now()
 		// Watch has a goroutine to itself, and must go on after a panic.
 		err := panics.Recover(func() error {
-			return c.withSession(ctx, func(s *Session) error { return s.watch(ctx, changed) })
+			return c.withSession(ctx, func(s *Session) error {
+				return s.withView(ctx, func(view moref) error { return s.watch(ctx, view, changed) })
+			})
 		})
 		if ctx.Err() != nil {
 			return
@@ -48,13 +50,7 @@ func (c *Client) Watch(ctx context.Context, changed func(UUID)) {
 }
 
 // watch sets up a collector of its own, as each can have only one waiter.
-func (s *Session) watch(ctx context.Context, changed func(UUID)) error {
-	view, err := s.createView(ctx)
-	if err != nil {
-		return err
-	}
-	defer s.cleanUp(ctx, func(ctx context.Context) { _, _ = methods.DestroyView(ctx, s.soap, &types.DestroyView{This: *view}) })
-
+func (s *Session) watch(ctx context.Context, view moref, changed func(UUID)) error {
 	created, err := methods.CreatePropertyCollector(ctx, s.soap, &types.CreatePropertyCollector{This: s.content.PropertyCollector})
 	if err != nil {
 		return err
@@ -66,7 +62,7 @@ func (s *Session) watch(ctx context.Context, changed func(UUID)) error {
 	})
 
 	// These properties change seldom, even across a large inventory.
-	spec := viewSpec(*view, pathUUID, pathPower, pathConnection, "guest.ipAddress")
+	spec := viewSpec(view, pathUUID, pathPower, pathConnection, "guest.ipAddress")
 	if _, err := methods.CreateFilter(ctx, s.soap, &types.CreateFilter{This: collector, Spec: spec}); err != nil {
 		return err
 	}
@@ -143,8 +139,8 @@ func (f *feed) next(ctx context.Context, changed func(UUID), caughtUp bool) (mor
 	return updates.Truncated != nil && *updates.Truncated, nil
 }
 
-// apply updates the index, and returns the UUID that the VM had.
-func (f *feed) apply(update types.ObjectUpdate) (before UUID, followed bool) {
+// apply updates the index. It returns the UUID to report the change under, and whether to.
+func (f *feed) apply(update types.ObjectUpdate) (UUID, bool) {
 	if update.Kind == types.ObjectUpdateKindLeave {
 		return f.client.Index.remove(update.Obj.Value)
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"k8s.io/utils/clock"
+	"k8s.io/utils/lru"
 )
 
 // listingTTL is how long after a listing the index counts as complete.
@@ -15,6 +16,8 @@ const listingTTL = 10 * time.Second
 // which VMs to read, and is never proof that a VM exists or is gone.
 type Index struct {
 	clock clock.PassiveClock
+	// followedUUIDs holds the UUIDs that lookups have most recently asked for.
+	followedUUIDs *lru.Cache
 
 	mu       sync.Mutex
 	byHandle map[string]indexEntry
@@ -38,7 +41,7 @@ type indexEntry struct {
 }
 
 func newIndex(clock clock.PassiveClock) *Index {
-	return &Index{clock: clock, byHandle: map[string]indexEntry{}, byID: map[UUID][]string{}, unannounced: map[string]bool{}}
+	return &Index{clock: clock, followedUUIDs: lru.New(10000), byHandle: map[string]indexEntry{}, byID: map[UUID][]string{}, unannounced: map[string]bool{}}
 }
 
 // Current reports whether the index can be expected to hold every VM.
@@ -88,18 +91,29 @@ func (x *Index) put(handle string, id UUID) (before UUID, followed bool) {
 	return before, entry.followed
 }
 
-// announce is put for a VM that the watch has shown.
-func (x *Index) announce(handle string, id UUID) (before UUID, followed bool) {
-	before, followed = x.put(handle, id)
+// announce is put for a VM that the watch has shown. A VM that has a followed UUID is
+// followed from now on. It returns the UUID that lookups know the VM by.
+func (x *Index) announce(handle string, id UUID) (known UUID, followed bool) {
+	known, followed = x.put(handle, id)
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if entry, exists := x.byHandle[handle]; exists {
-		entry.announced = true
-		x.store(handle, entry)
-	}
 	delete(x.unannounced, handle)
-	return before, followed
+	entry, exists := x.byHandle[handle]
+	if !exists {
+		return known, followed
+	}
+	entry.announced = true
+	if !entry.followed {
+		_, entry.followed = x.followedUUIDs.Get(entry.id)
+		known = entry.id
+	}
+	x.store(handle, entry)
+	return known, entry.followed
 }
+
+// FollowUUID makes Watch report any VM that appears with a canonical UUID, such as one
+// that is registered again or started from a replica.
+func (x *Index) FollowUUID(id UUID) { x.followedUUIDs.Add(id, nil) }
 
 // overdue returns, once each, the followed VMs that were unannounced at the
 // last call and still are. vCenter says nothing of a VM that comes and goes

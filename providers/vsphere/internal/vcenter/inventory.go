@@ -1,12 +1,10 @@
 package vcenter
 
 import (
-	"errors"
 	"fmt"
-	"net/url"
 	"slices"
-	"strings"
 
+	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
 )
 
@@ -17,9 +15,12 @@ type Inventory struct {
 	entities map[moref]entity
 }
 
+// entity is a folder, datacenter, cluster, host or resource pool.
 type entity struct {
 	name   string
 	parent moref
+	// unreadable is the fault that vCenter gave in place of a property.
+	unreadable error
 }
 
 func (inv Inventory) add(object types.ObjectContent) {
@@ -27,7 +28,13 @@ func (inv Inventory) add(object types.ObjectContent) {
 		inv.VMs[object.Obj.Value] = newVM(object)
 		return
 	}
-	inv.entities[plain(object.Obj)] = entity{name: property[string](object, "name"), parent: property[moref](object, "parent")}
+	e := entity{name: property[string](object, "name"), parent: property[moref](object, "parent")}
+	for _, missing := range object.MissingSet {
+		if missing.Fault.Fault != nil {
+			e.unreadable = soap.WrapVimFault(missing.Fault.Fault)
+		}
+	}
+	inv.entities[plain(object.Obj)] = e
 }
 
 // plain drops the server GUID, which a reference has in some answers only.
@@ -42,50 +49,17 @@ func (inv Inventory) chain(ref moref) []moref {
 	return chain
 }
 
-// DatacenterOf returns a VM's datacenter, or the zero reference if the user cannot see that far up.
-func (inv Inventory) DatacenterOf(vm *VM) moref {
-	chain := inv.chain(vm.parent)
-	if i := slices.IndexFunc(chain, isDatacenter); i >= 0 {
-		return chain[i]
-	}
-	return moref{}
-}
-
-func isDatacenter(ref moref) bool { return ref.Type == "Datacenter" }
-
-// Datacenters resolves the configured names, paths and references. None means all.
-// After an error, a VM that was not found may still exist. The datacenters that did
-// resolve are returned even then.
-func (inv Inventory) Datacenters(configured []string) (map[moref]bool, error) {
-	resolved, missing := map[moref]bool{}, slices.Clone(configured)
-	for ref := range inv.entities {
-		if !isDatacenter(ref) {
-			continue
-		}
-		names := func(text string) bool { return inv.isNamed(ref, text) }
-		if len(configured) == 0 || slices.ContainsFunc(configured, names) {
-			resolved[ref] = true
-			missing = slices.DeleteFunc(missing, names)
-		}
-	}
+// checkReadable fails if the read did not show an object above a VM in full. Its tags
+// and its ancestors are then unknown.
+func (inv Inventory) checkReadable(ref moref) error {
+	e, shown := inv.entities[ref]
 	switch {
-	case len(missing) > 0:
-		return resolved, fmt.Errorf("datacenter %q does not exist, or the user may not see it", missing[0])
-	case len(resolved) == 0:
-		return resolved, errors.New("the user may see no datacenter")
+	case ref.Type == vmType:
+		return nil
+	case !shown:
+		return fmt.Errorf("vCenter does not show %v; the user needs the right to read it", ref)
+	case e.unreadable != nil:
+		return fmt.Errorf("%v cannot be read: %w", ref, e.unreadable)
 	}
-	return resolved, nil
-}
-
-// isNamed reports whether text is a datacenter's reference, name or inventory path.
-func (inv Inventory) isNamed(datacenter moref, text string) bool {
-	chain := inv.chain(datacenter)
-	path := ""
-	for _, ref := range chain[:max(1, len(chain)-1)] { // The root folder is no part of a path.
-		path = "/" + inv.entities[ref].name + path
-	}
-	name := inv.entities[datacenter].name
-	unescaped, _ := url.PathUnescape(name) // vCenter escapes "%", "/" and "\" in names.
-	text = strings.TrimSuffix(strings.TrimPrefix(text, "./"), "/")
-	return text != "" && slices.Contains([]string{datacenter.String(), datacenter.Value, name, unescaped, path, path[1:]}, text)
+	return nil
 }

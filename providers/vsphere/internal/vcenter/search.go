@@ -33,10 +33,8 @@ func (s *Session) Search(ctx context.Context, keys []SearchKey) (found Candidate
 		return found, true, err
 	}
 	wasCurrent := c.Index.Current()
-	if err := c.listing.Acquire(ctx, 1); err != nil {
-		return nil, false, err
-	}
-	defer c.listing.Release(1)
+	unlock := c.listing.Lock(ctx)
+	defer unlock()
 	if !wasCurrent && c.Index.Current() {
 		found = Candidates{}
 		for _, key := range keys {
@@ -44,7 +42,10 @@ func (s *Session) Search(ctx context.Context, keys []SearchKey) (found Candidate
 		}
 		return found, false, nil
 	}
-	found, err = s.listAll(ctx, keys)
+	err = s.withView(ctx, func(view moref) (err error) {
+		found, err = s.listAll(ctx, view, keys)
+		return err
+	})
 	return found, true, err
 }
 
@@ -92,12 +93,8 @@ func (s *Session) find(ctx context.Context, id UUID, hostName string) ([]moref, 
 }
 
 // listAll reads the UUID of every VM, which also renews the index.
-func (s *Session) listAll(ctx context.Context, keys []SearchKey) (Candidates, error) {
+func (s *Session) listAll(ctx context.Context, view moref, keys []SearchKey) (Candidates, error) {
 	index := s.client.Index
-	view, err := s.view.Get(ctx, s.client.timeouts.Call, func(ctx context.Context, _ *moref) (*moref, error) { return s.createView(ctx) })
-	if err != nil {
-		return nil, err
-	}
 	paths := []string{pathUUID}
 	if slices.ContainsFunc(keys, func(key SearchKey) bool { return key.HostName != "" }) {
 		paths = append(paths, pathHostName)
@@ -107,7 +104,7 @@ func (s *Session) listAll(ctx context.Context, keys []SearchKey) (Candidates, er
 		found[key] = nil
 	}
 	finish := index.beginListing()
-	err = s.retrieve(ctx, viewSpec(*view, paths...), func(object types.ObjectContent) {
+	err := s.retrieve(ctx, viewSpec(view, paths...), func(object types.ObjectContent) {
 		id := ParseUUID(property[string](object, pathUUID))
 		index.put(object.Obj.Value, id)
 		for _, key := range []SearchKey{{UUID: id.Canonical()}, {HostName: strings.ToLower(property[string](object, pathHostName))}} {
@@ -116,9 +113,6 @@ func (s *Session) listAll(ctx context.Context, keys []SearchKey) (Candidates, er
 			}
 		}
 	})
-	if notFound(err) {
-		return nil, fmt.Errorf("%w: its view is gone", errSessionLost)
-	}
 	if err != nil {
 		return nil, err
 	}

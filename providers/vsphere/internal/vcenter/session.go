@@ -1,6 +1,7 @@
 package vcenter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -33,7 +34,6 @@ type Session struct {
 	content types.ServiceContent
 
 	rest cloudapi.Lazy[rest.Client]
-	view cloudapi.Lazy[moref]
 	tags *tagCache
 	// destroyed holds the handles that vCenter has said do not exist.
 	destroyed *lru.Cache
@@ -46,7 +46,7 @@ func (c *Client) openSession(ctx context.Context, expired *Session) (*Session, e
 			klog.FromContext(ctx).V(2).Info("Could not log out of an expired session", "vcenter", c.Name, "err", err)
 		}
 	}
-	if err := c.loginBackoff.Err(); err != nil {
+	if err := cmp.Or(c.Credentials.Missing, c.loginBackoff.Err()); err != nil {
 		return nil, err
 	}
 	s, err := c.identify(ctx)
@@ -83,7 +83,7 @@ func (c *Client) identify(ctx context.Context) (*Session, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.scope = "vsphere/" + strings.ToLower(content.About.InstanceUuid)
-	return &Session{Scope: c.scope, client: c, soap: caller, content: content, tags: newTagCache(), destroyed: lru.New(10000)}, nil
+	return &Session{Scope: c.scope, client: c, soap: caller, content: content, tags: newTagCache(c.timeouts.SharedRead), destroyed: lru.New(10000)}, nil
 }
 
 // withREST runs f, and once more after a login if the REST session has expired.
@@ -104,8 +104,6 @@ func (s *Session) withREST(ctx context.Context, f func(*rest.Client) error) erro
 func (s *Session) logout(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, s.client.timeouts.Probe)
 	defer cancel()
-	s.view.Close(ctx, 0) // A view ends with its session.
-
 	restErr := s.logoutREST(ctx)
 	_, err := methods.Logout(ctx, s.soap, &types.Logout{This: *s.content.SessionManager})
 	if sessionLost(err) {

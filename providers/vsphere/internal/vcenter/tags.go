@@ -12,46 +12,55 @@ import (
 
 	"github.com/vmware/govmomi/vapi/rest"
 	"github.com/vmware/govmomi/vapi/tags"
-	"golang.org/x/sync/semaphore"
 
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/config"
 )
 
 // namesTTL is how long the name of a tag or a category is cached.
 const namesTTL = time.Minute
 
-// tagCache is what a session knows of the tag service. lock guards it.
+// tagCache holds a session's latest snapshot of the tags.
 type tagCache struct {
-	lock   *semaphore.Weighted
-	begun  atomic.Uint64
-	latest *tagSnapshot
+	reading *cloudapi.SoftLock
+	begun   atomic.Uint64
+	latest  atomic.Pointer[tagSnapshot]
+}
 
-	// These map IDs to names: of all categories, and of the tags in the two that matter.
+func newTagCache(maxWait time.Duration) *tagCache {
+	return &tagCache{reading: cloudapi.NewSoftLock(maxWait)}
+}
+
+// tagNames maps IDs to names: of all categories, and of the tags in the two that matter.
+type tagNames struct {
 	categories, names map[string]string
 	namedAt           time.Time
 }
 
-func newTagCache() *tagCache {
-	return &tagCache{lock: semaphore.NewWeighted(1), categories: map[string]string{}, names: map[string]string{}}
-}
-
-// readTags returns the latest snapshot if it is good enough, and else reads one.
+// readTags returns the latest snapshot if it is good enough, and otherwise reads one.
 func (s *Session) readTags(ctx context.Context, categories config.Categories, goodEnough func(*tagSnapshot) bool) (*tagSnapshot, error) {
 	cache := s.tags
-	if err := cache.lock.Acquire(ctx, 1); err != nil {
-		return nil, err
+	if latest := cache.latest.Load(); latest != nil && goodEnough(latest) {
+		return latest, nil
 	}
-	defer cache.lock.Release(1)
-	if cache.latest != nil && goodEnough(cache.latest) {
-		return cache.latest, nil
+	unlock := cache.reading.Lock(ctx)
+	defer unlock()
+
+	known := tagNames{categories: map[string]string{}, names: map[string]string{}}
+	if latest := cache.latest.Load(); latest != nil {
+		if goodEnough(latest) {
+			return latest, nil
+		}
+		// Each read works on its own copy, because two may overlap.
+		known = tagNames{categories: maps.Clone(latest.names.categories), names: maps.Clone(latest.names.names), namedAt: latest.names.namedAt}
 	}
 	result := &tagSnapshot{serial: cache.begun.Add(1), readAt: s.client.clock.Now()}
 	err := s.withREST(ctx, func(client *rest.Client) error {
-		reader := tagReader{tagCache: cache, client: s.client, wanted: categories, manager: tags.NewManager(client)}
+		reader := tagReader{tagNames: known, client: s.client, wanted: categories, manager: tags.NewManager(client)}
 		err := reader.run(ctx, result)
 		if hasStatus(err, http.StatusNotFound) { // A tag or a category has been deleted.
-			clear(cache.categories)
-			clear(cache.names)
+			clear(reader.categories)
+			clear(reader.names)
 			err = reader.run(ctx, result)
 		}
 		return err
@@ -59,20 +68,21 @@ func (s *Session) readTags(ctx context.Context, categories config.Categories, go
 	if err != nil {
 		return nil, err
 	}
-	cache.latest = result
+	cache.latest.Store(result)
 	return result, nil
 }
 
 // tagReader asks what the zone and region tags are attached to, so its cost
 // grows with the zones and not with the Nodes.
 type tagReader struct {
-	*tagCache
 	client  *Client
 	wanted  config.Categories
 	manager *tags.Manager
 
-	// The lock guards these and the cache's maps during sendAll.
-	mu       sync.Mutex
+	// mu guards the fields below during sendAll.
+	mu sync.Mutex
+	tagNames
+	// members are the tags of each category, and attached the objects of each tag.
 	members  map[string][]string
 	attached map[string][]moref
 }
@@ -102,7 +112,9 @@ func (r *tagReader) run(ctx context.Context, result *tagSnapshot) error {
 		return err
 	}
 	maps.DeleteFunc(r.names, func(id, _ string) bool { return !slices.Contains(existing, id) })
-	result.zones, result.regions = r.byObject(zoneID), r.byObject(regionID)
+	result.zones = r.byObject(zoneID)
+	result.regions = r.byObject(regionID)
+	result.names = r.tagNames
 	return nil
 }
 

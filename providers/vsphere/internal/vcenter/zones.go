@@ -25,11 +25,14 @@ type tagSnapshot struct {
 	// serial numbers a session's snapshots in the order in which their reads began.
 	serial uint64
 	readAt time.Time
+	// names saves the next read from asking for them again.
+	names tagNames
 }
 
 // locate walks the three chains of objects above a VM as the stock CPI does. One
 // chain has to supply both tags, and until it has, a higher tag replaces a lower one.
-func (t *tagSnapshot) locate(vm *VM, inventory Inventory) (topology Topology, found bool) {
+// An object that cannot be read is an error, because the next chain may give another zone.
+func (t *tagSnapshot) locate(vm *VM, inventory Inventory) (topology Topology, found bool, err error) {
 	for _, chain := range [][]moref{
 		inventory.chain(vm.host),
 		inventory.chain(vm.pool),
@@ -37,14 +40,17 @@ func (t *tagSnapshot) locate(vm *VM, inventory Inventory) (topology Topology, fo
 	} {
 		topology = Topology{}
 		for _, ref := range chain {
+			if err := inventory.checkReadable(ref); err != nil {
+				return Topology{}, false, err
+			}
 			topology.Zone = cmp.Or(t.zones[ref], topology.Zone)
 			topology.Region = cmp.Or(t.regions[ref], topology.Region)
 			if topology.Zone != "" && topology.Region != "" {
-				return topology, true
+				return topology, true, nil
 			}
 		}
 	}
-	return Topology{}, false
+	return Topology{}, false, nil
 }
 
 // ZoneReader finds the zones of one batch of VMs. It reads the tags at most twice.
@@ -80,8 +86,9 @@ func (z *ZoneReader) Locate(vm *VM, inventory Inventory) (Topology, error) {
 		if err != nil {
 			return Topology{}, err
 		}
-		if topology, found := tags.locate(vm, inventory); found {
-			return topology, nil
+		topology, found, err := tags.locate(vm, inventory)
+		if found || err != nil {
+			return topology, err
 		}
 	}
 	return Topology{}, fmt.Errorf("tags of both categories %q and %q must be on or above its host, its resource pool, or the VM itself",
