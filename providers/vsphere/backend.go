@@ -80,6 +80,9 @@ func (b *backend) Endpoints() []string {
 	return names
 }
 
+// NSX implements nsx.Holder.
+func (b *backend) NSX() *nsx.Manager { return b.network }
+
 func (b *backend) Routes() (providers.Routes, bool) { return b.network.Routes() }
 
 func (b *backend) LoadBalancers() (providers.LoadBalancers, bool) { return b.network.LoadBalancers() }
@@ -107,7 +110,7 @@ func (b *backend) WatchMachines(ctx context.Context, changed func(id string)) {
 }
 
 func (b *backend) Close(ctx context.Context) error {
-	b.network.Close()
+	b.network.Close(ctx)
 	return b.eachVCenter(func(client *vcenter.Client) error { return client.Close(ctx) })
 }
 

@@ -144,20 +144,23 @@ func TestNSXObjectsAreAdoptedRepairedAndSwept(t *testing.T) {
 	}
 	w.must(replica.Stop())
 
-	t.Log("What is left looks as a stock CPI would leave it, with a route twice and two Services that it never cleaned up.")
+	t.Log("There is a route twice, two Services were never cleaned up, and other clusters have the same names.")
 	w.patchService("kept", `{"metadata":{"annotations":null}}`)
 	w.patchService("gone", `{"metadata":{"finalizers":null}}`)
 	w.patchService("retyped", `{"metadata":{"finalizers":null,"annotations":null},"spec":{"type":"NodePort"}}`)
 	w.deleteServices(services[1])
-	tags := `"tags":[{"scope":"vsphere.k8s.io/cluster-name","tag":"kubernetes"},{"scope":"vsphere.k8s.io/node-name","tag":"predecessor"}]`
+	clusterID := nsx.List(nsxRoutes)[0].Tag("multiccm.io/cluster-id")
+	tags := `"tags":[{"scope":"multiccm.io/cluster-id","tag":"` + clusterID + `"},{"scope":"vsphere.k8s.io/node-name","tag":"predecessor"}]`
 	nsx.Put(nsxRoutes+"/stale", `{"network":"10.244.1.0/24","next_hops":[{"ip_address":"10.20.9.9"}],`+tags+`}`)
 	nsx.Put(nsxRoutes+"/operators", `{"network":"10.244.7.0/24","next_hops":[{"ip_address":"10.20.7.7"}]}`)
-	nsx.Put(nsxPools+"/other-clusters", `{"tags":[{"scope":"owner","tag":"vsphere-cloud-controller-manager"},{"scope":"cluster","tag":"b"},{"scope":"service","tag":"b/gone"}]}`)
+	const names = `{"scope":"owner","tag":"vsphere-cloud-controller-manager"},{"scope":"cluster","tag":"kubernetes"},{"scope":"service","tag":"default/gone"}`
+	nsx.Put(nsxPools+"/unproven", `{"tags":[`+names+`]}`)
+	nsx.Put(nsxPools+"/other-clusters", `{"tags":[`+names+`,{"scope":"multiccm.io/cluster-id","tag":"b"}]}`)
 	nsx.Proxy.ResetCalls()
 	w.forgetEvents()
 
 	w.start(args...)
-	w.awaitNSX(nsx, nsxPools, "b/gone []", "default/kept [10.20.0.1]")
+	w.awaitNSX(nsx, nsxPools, "default/gone []", "default/gone []", "default/kept [10.20.0.1]")
 	w.awaitNSX(nsx, nsxdouble.Gateway+"/static-routes", "10.244.1.0/24 [10.20.0.1]", "10.244.7.0/24 [10.20.7.7]")
 	w.awaitNSX(nsx, "/infra/ip-pools/"+nsxdouble.PublicPool+"/ip-allocations", "default/kept []")
 	w.awaitServiceEvents(services[:1], reasonEnsured)

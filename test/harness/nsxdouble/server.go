@@ -1,10 +1,13 @@
 // Package nsxdouble is the part of NSX-T's Policy API that routes and load
-// balancers need, in memory. It enforces logins, paging, revisions, references
-// between objects and late realisation, as the API's documentation states them.
+// balancers need, in memory. It enforces logins and their lockout, the rate limit,
+// paging, revisions, references between objects, the ban on deleted paths and late
+// realisation.
+//
+// Fields and limits are those of VMware's Go SDK and API reference. The error codes
+// are those that VMware's nsx-operator knows, but for those marked as assumed.
 package nsxdouble
 
 import (
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -12,6 +15,10 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
+
+	"golang.org/x/time/rate"
+	"k8s.io/utils/clock"
 
 	"github.com/multiccm/multiccm/test/harness/faultproxy"
 )
@@ -27,30 +34,54 @@ const (
 
 	Gateway = "/infra/tier-1s/t1"
 
-	// The IP pools "public" and "private" have these IDs.
+	// The IP pools "public" and "private" have these IDs. Their addresses are those
+	// of 198.51.100.0/24 and 192.0.2.0/24.
 	PublicPool  = "pool-1"
 	PrivatePool = "pool-2"
 )
 
-const basePath = "/policy/api/v1"
+const (
+	basePath = "/policy/api/v1"
+
+	// requestsPerSecond is what NSX allows a user by default.
+	requestsPerSecond = 100
+)
 
 // Server is one NSX Manager. It is safe for concurrent use.
 type Server struct {
 	// Proxy is the way in, over TLS.
 	Proxy *faultproxy.Proxy
 
-	mu      sync.Mutex
-	objects map[string]Object // by path
-	polls   map[string]int
-	alarm   string
-	serial  int
-	tokens  map[string]bool
+	mu       sync.Mutex
+	clock    clock.PassiveClock
+	limiter  *rate.Limiter
+	pageSize int
+	account  account
+
+	// These are keyed by path. addresses has those of the IP allocations.
+	objects   map[string]Object
+	deletedAt map[string]time.Time
+	addresses map[string]string
+	polls     map[string]int
+
+	alarm string
+	held  bool
 }
 
 // NewForTest starts a Server with a gateway, two IP pools and the profiles "tcp" and "udp".
 func NewForTest(t testing.TB) *Server {
 	t.Helper()
-	s := &Server{objects: map[string]Object{}, polls: map[string]int{}, tokens: map[string]bool{}}
+	s := &Server{
+		clock:     clock.RealClock{},
+		limiter:   rate.NewLimiter(requestsPerSecond, requestsPerSecond),
+		pageSize:  defaultPageSize,
+		account:   account{password: Password, tokens: map[string]bool{}},
+		objects:   map[string]Object{},
+		deletedAt: map[string]time.Time{},
+		addresses: map[string]string{},
+		polls:     map[string]int{},
+	}
+	s.Put("/infra/domains/default", `{}`)
 	s.Put(Gateway, `{}`)
 	s.Put("/infra/ip-pools/"+PublicPool, `{"display_name":"public"}`)
 	s.Put("/infra/ip-pools/"+PrivatePool, `{"display_name":"private"}`)
@@ -79,11 +110,18 @@ func (s *Server) Writes() (writes []string) {
 	return writes
 }
 
-// ExpireTokens ends every access token.
-func (s *Server) ExpireTokens() {
+// SetClock replaces the clock of timestamps, of the lockout and of the ban on deleted paths.
+func (s *Server) SetClock(c clock.PassiveClock) { s.locked(func() { s.clock = c }) }
+
+// SetRateLimit replaces the number of requests a second beyond which the answer is 429.
+func (s *Server) SetRateLimit(limit rate.Limit, burst int) {
+	s.locked(func() { s.limiter = rate.NewLimiter(limit, burst) })
+}
+
+func (s *Server) locked(f func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	clear(s.tokens)
+	f()
 }
 
 type refusal struct {
@@ -111,18 +149,13 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (s *Server) answer(r *http.Request) (json.RawMessage, *refusal) {
 	if r.URL.Path == VMCPath {
-		if r.PostFormValue("refresh_token") != RefreshToken {
-			return nil, refuse(http.StatusBadRequest, 400, "invalid_grant: %s", r.PostFormValue("refresh_token"))
-		}
-		s.serial++
-		token := fmt.Sprint("access-", s.serial)
-		s.tokens[token] = true
-		return fmt.Appendf(nil, `{"access_token":%q,"expires_in":1799}`, token), nil
+		return s.account.issueToken(r.PostFormValue("refresh_token"))
 	}
-	login := base64.StdEncoding.EncodeToString([]byte(User + ":" + Password))
-	header, certified := r.Header.Get("Authorization"), r.TLS != nil && len(r.TLS.VerifiedChains) > 0
-	if !certified && header != "Basic "+login && header != "Remote "+login && !s.tokens[r.Header.Get("csp-auth-token")] {
+	if !s.account.admits(r, s.clock.Now()) {
 		return nil, refuse(http.StatusForbidden, 403, "Wrong credentials, or a locked account.")
+	}
+	if !s.limiter.Allow() {
+		return nil, refuse(http.StatusTooManyRequests, 102, "The client has exceeded its request rate.")
 	}
 
 	path := strings.TrimPrefix(r.URL.Path, basePath)
@@ -135,6 +168,9 @@ func (s *Server) answer(r *http.Request) (json.RawMessage, *refusal) {
 	var o Object
 	if body, err := io.ReadAll(r.Body); err != nil || json.Unmarshal(body, &o) != nil {
 		return nil, refuse(http.StatusBadRequest, 220, "The body is no JSON object.")
+	}
+	if refused := validate(path, o); refused != nil {
+		return nil, refused
 	}
 	if refused := s.write(path, o, r.Method == http.MethodPut); refused != nil || r.Method == http.MethodPatch {
 		return nil, refused

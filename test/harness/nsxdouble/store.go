@@ -2,7 +2,6 @@ package nsxdouble
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -10,62 +9,22 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 const (
-	// pageSize is far below the 1,000 of the real API, which may also cut a page short.
-	pageSize = 2
+	// defaultPageSize is far below the 1,000 of the real API, which may also cut a page short.
+	defaultPageSize = 2
 
-	realizedEntities = "/infra/realized-state/realized-entities"
+	// purgePeriod is how long NSX refuses to reuse the path of a deleted object.
+	purgePeriod = 5 * time.Minute
+
+	// codeAssumed stands for the error code of a refusal whose real code is not known.
+	codeAssumed = 255
 )
 
-// Object is a resource, by the names of its fields.
-type Object map[string]json.RawMessage
-
-// Text returns a field that is a string, or else its JSON.
-func (o Object) Text(field string) string {
-	var text string
-	if json.Unmarshal(o[field], &text) != nil {
-		return string(o[field])
-	}
-	return text
-}
-
-// Tag returns the value of the tag with the scope.
-func (o Object) Tag(scope string) string {
-	var tags []struct{ Scope, Tag string }
-	_ = json.Unmarshal(o["tags"], &tags) // It may have none.
-	for _, tag := range tags {
-		if tag.Scope == scope {
-			return tag.Tag
-		}
-	}
-	return ""
-}
-
-// Addresses returns the ip_address of each item of a field, such as "members", in order.
-func (o Object) Addresses(field string) (addresses []string) {
-	var items []Object
-	_ = json.Unmarshal(o[field], &items) // It may have none.
-	for _, item := range items {
-		addresses = append(addresses, item.Text("ip_address"))
-	}
-	slices.Sort(addresses)
-	return addresses
-}
-
-func (o Object) references() []string {
-	var paths []string
-	_ = json.Unmarshal(o["active_monitor_paths"], &paths) // It may have none.
-	for _, field := range []string{"pool_path", "lb_service_path", "application_profile_path", "connectivity_path"} {
-		if o[field] != nil {
-			paths = append(paths, o.Text(field))
-		}
-	}
-	return paths
-}
-
-// Put creates an object or changes some of its fields, as somebody else's client would. It panics on a refusal.
+// Put creates an object or changes some of its fields, as somebody else's client would.
+// Required fields may be left out. It panics on a refusal.
 func (s *Server) Put(objectPath, fields string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -78,6 +37,15 @@ func (s *Server) Put(objectPath, fields string) {
 	}
 }
 
+// Remove deletes an object, as somebody else's client would. It panics on a refusal.
+func (s *Server) Remove(objectPath string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if refused := s.remove(objectPath); refused != nil {
+		panic(refused.Message)
+	}
+}
+
 // List returns the objects of a collection, such as "/infra/lb-pools", in order of ID.
 func (s *Server) List(collection string) []Object {
 	s.mu.Lock()
@@ -85,12 +53,8 @@ func (s *Server) List(collection string) []Object {
 	return s.list(collection)
 }
 
-// FailRealization makes every intent fail with the alarm, or none if it is empty.
-func (s *Server) FailRealization(alarm string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.alarm = alarm
-}
+// SetPageSize replaces the largest number of objects in a page.
+func (s *Server) SetPageSize(size int) { s.locked(func() { s.pageSize = size }) }
 
 func (s *Server) list(collection string) []Object {
 	objects := []Object{}
@@ -121,66 +85,91 @@ func (s *Server) read(target string, query url.Values) (json.RawMessage, *refusa
 	case !isCollection || !s.hasParent(target):
 		return nil, notFound(target)
 	}
+	size := s.pageSize
+	if asked, err := strconv.Atoi(query.Get("page_size")); err == nil {
+		size = min(size, asked)
+	}
 	all := s.list(target)
 	start, _ := strconv.Atoi(query.Get("cursor"))
-	end := min(start+pageSize, len(all))
-	page := Object{"results": encode(all[min(start, end):end]), "result_count": encode(len(all))}
+	end := min(start+size, len(all))
+	page := Object{"results": encode(all[min(start, end):end])}
+	if start == 0 {
+		page["result_count"] = encode(len(all))
+	}
 	if end < len(all) {
 		page["cursor"] = encode(strconv.Itoa(end))
 	}
 	return encode(page), nil
 }
 
-// realize is done at the second asking. An allocation's address shows only here.
-func (s *Server) realize(intent string) (json.RawMessage, *refusal) {
-	o := s.objects[intent]
-	if o == nil {
-		return nil, notFound(intent)
-	}
-	entity := Object{"intent_paths": encode([]string{intent}), "state": encode("IN_PROGRESS")}
-	switch s.polls[intent]++; {
-	case s.polls[intent] == 1:
-	case s.alarm != "":
-		entity["state"], entity["alarms"] = encode("ERROR"), fmt.Appendf(nil, `[{"message":%q}]`, s.alarm)
-	default:
-		entity["state"] = encode("REALIZED")
-		entity["extended_attributes"] = fmt.Appendf(nil, `[{"key":"allocation_ip","values":["198.51.100.%s"]}]`, o.Text("_serial"))
-	}
-	return encode(Object{"results": encode([]Object{entity})}), nil
-}
-
 // write replaces an object, which needs its revision, or else merges into it. Stored objects never change.
 func (s *Server) write(target string, o Object, replace bool) *refusal {
-	old := s.objects[target]
+	old, now := s.objects[target], s.clock.Now()
 	switch {
 	case !s.hasParent(path.Dir(target)):
 		return notFound(path.Dir(path.Dir(target)))
+	case now.Before(s.deletedAt[target].Add(purgePeriod)):
+		return refuse(http.StatusBadRequest, 500045, "%s is marked for deletion. Use another path, or wait until it is purged.", target)
+	case old != nil && isAllocation(target):
+		return nil // An allocation cannot be updated, and the attempt is no error.
 	case replace && old != nil && o["_revision"] == nil:
-		return refuse(http.StatusBadRequest, 500127, "%s exists, and the request has no _revision.", target)
+		return refuse(http.StatusBadRequest, 500127, "%s exists, and the request has no _revision.", target) // The code is assumed.
 	case replace && o.Text("_revision") != old.Text("_revision"):
-		return refuse(http.StatusPreconditionFailed, 500071, "%s has another revision.", target)
-	}
-	for _, reference := range o.references() {
-		if s.objects[reference] == nil {
-			return refuse(http.StatusBadRequest, 500012, "The path %q is invalid.", reference)
-		}
+		return refuse(http.StatusPreconditionFailed, 500071, "%s has another revision.", target) // The code is assumed.
 	}
 	stored := Object{}
 	if !replace {
 		maps.Copy(stored, old)
 	}
 	maps.Copy(stored, o)
-	revision := 0
-	if stored["_serial"] = old["_serial"]; old == nil {
-		s.serial++
-		stored["_serial"] = encode(s.serial)
-	} else {
-		revision, _ = strconv.Atoi(old.Text("_revision"))
-		revision++
+	if refused := s.checkAgainstOthers(target, stored); refused != nil {
+		return refused
 	}
-	stored["id"], stored["path"], stored["_revision"] = encode(path.Base(target)), encode(target), encode(revision)
+
+	stored["id"], stored["path"] = encode(path.Base(target)), encode(target)
+	stored["_last_modified_time"] = encode(now.UnixMilli())
+	stored["_revision"], stored["_create_time"] = encode(0), stored["_last_modified_time"]
+	if old != nil {
+		revision, _ := strconv.Atoi(old.Text("_revision"))
+		stored["_revision"], stored["_create_time"] = encode(revision+1), old["_create_time"]
+	}
+	if isAllocation(target) {
+		s.addresses[target] = s.freeAddress(target, stored.Text("allocation_ip"))
+	}
 	s.objects[target] = stored
+	delete(s.polls, target)
 	return nil
+}
+
+// checkAgainstOthers refuses a missing reference, and what only one object may have.
+func (s *Server) checkAgainstOthers(target string, o Object) *refusal {
+	for _, reference := range o.references() {
+		if s.objects[reference] == nil {
+			return refuse(http.StatusBadRequest, 500012, "The path %q is invalid.", reference) // The code is assumed.
+		}
+	}
+	claim := s.exclusiveClaim(target, o)
+	if claim == "" {
+		return nil
+	}
+	for _, other := range s.list(path.Dir(target)) {
+		if other.Text("path") != target && s.exclusiveClaim(target, other) == claim {
+			return refuse(http.StatusBadRequest, codeAssumed, "%s has %s already.", other.Text("path"), claim)
+		}
+	}
+	return nil
+}
+
+// exclusiveClaim describes what no two objects of a collection may share, if anything.
+func (s *Server) exclusiveClaim(target string, o Object) string {
+	switch path.Dir(target) {
+	case "/infra/lb-services":
+		return o.Text("connectivity_path")
+	case "/infra/lb-virtual-servers":
+		protocol := s.objects[o.Text("application_profile_path")].Text("resource_type")
+		return strings.Join(append(o.texts("ports"), o.Text("ip_address"), protocol, o.Text("lb_service_path")), " ")
+	}
+	return ""
 }
 
 func (s *Server) remove(target string) *refusal {
@@ -193,6 +182,8 @@ func (s *Server) remove(target string) *refusal {
 		}
 	}
 	delete(s.objects, target)
+	delete(s.addresses, target)
 	delete(s.polls, target)
+	s.deletedAt[target] = s.clock.Now()
 	return nil
 }

@@ -26,6 +26,10 @@ type access struct {
 	remoteAuth     bool
 }
 
+func (a access) samePassword(b access) bool {
+	return a.password != "" && a.host == b.host && a.user == b.user && a.password == b.password && a.remoteAuth == b.remoteAuth
+}
+
 func (l *Loader) key(field string) string {
 	return l.section("NSXT") + "." + configfile.Spelling[nsxtSection](l.ini, field)
 }

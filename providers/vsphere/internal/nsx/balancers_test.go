@@ -1,6 +1,7 @@
 package nsx
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/test/harness/faultproxy"
-	"github.com/multiccm/multiccm/test/harness/nsxdouble"
 )
 
 func TestLifeOfALoadBalancer(t *testing.T) {
@@ -51,45 +51,6 @@ func TestLifeOfALoadBalancer(t *testing.T) {
 	f.expect("what is left", f.counts(), nothing)
 }
 
-// seedAsTheStockCPI writes one Service's objects as the CPI makes them and NSX completes them.
-func (f *fixture) seedAsTheStockCPI(cluster string) {
-	tags := func(more string) string {
-		return `"tags":[{"scope":"cluster","tag":"` + cluster + `"},{"scope":"owner","tag":"vsphere-cloud-controller-manager"},` +
-			`{"scope":"service","tag":"shop/web"}` + more + `]`
-	}
-	const port = `,{"scope":"port","tag":"TCP/80"}`
-	f.Put("/infra/lb-services/operators", `{"display_name":"shared","connectivity_path":"/infra/tier-1s/t1"}`)
-	f.Put("/infra/ip-pools/pool-1/ip-allocations/"+cluster, `{"allocation_ip":"203.0.113.7",`+tags("")+`}`)
-	f.Put("/infra/lb-monitor-profiles/"+cluster, `{"resource_type":"LBTcpMonitorProfile","monitor_port":30080,"interval":5,`+tags(port)+`}`)
-	f.Put("/infra/lb-pools/"+cluster, `{"algorithm":"IP_HASH","snat_translation":{"type":"LBSnatIpPool","ip_addresses":[]},`+
-		`"active_monitor_paths":["/infra/lb-monitor-profiles/`+cluster+`"],`+
-		`"members":[{"admin_state":"ENABLED","display_name":"kubernetes:node-1","ip_address":"10.0.0.1","weight":3}],`+tags(port)+`}`)
-	f.Put("/infra/lb-virtual-servers/"+cluster, `{"enabled":true,"ip_address":"203.0.113.7","ports":["80"],"default_pool_member_ports":["30080"],`+
-		`"pool_path":"/infra/lb-pools/`+cluster+`","lb_service_path":"/infra/lb-services/operators","application_profile_path":"/infra/lb-app-profiles/fast-tcp",`+
-		tags(port+`,{"scope":"ippoolid","tag":"pool-1"},{"scope":"lbclass","tag":"default"}`)+`}`)
-}
-
-func TestTheStockCPIsObjectsAreAdoptedAndOthersLeftAlone(t *testing.T) {
-	f, service := newFixture(t), newService("web")
-	service.Spec.Ports = service.Spec.Ports[:1]
-	for _, cluster := range []string{"a", "b", "c", "kubernetes"} { // Ours is on the second page.
-		f.seedAsTheStockCPI(cluster)
-	}
-	exists, err := f.balancers.Exists(t.Context(), service)
-	f.must(err)
-	listed, err := f.balancers.List(t.Context())
-	f.must(err)
-	f.expect("what is found", []string{fmt.Sprint(exists, len(listed), listed[0].Service), f.ensure(service, owning(1))}, "true 1 shop/web", "203.0.113.7")
-	f.expect("writes", f.Writes())
-
-	f.ensure(service, owning(1, 2))
-	f.expect("the pool", f.show(pools.path, "id", "algorithm", "snat_translation", "members")[3:],
-		`kubernetes IP_HASH {"type":"LBSnatIpPool","ip_addresses":[]} [{"admin_state":"ENABLED","display_name":"kubernetes:node-1","ip_address":"10.0.0.1","weight":3},`+
-			`{"admin_state":"ENABLED","display_name":"kubernetes:node-2","ip_address":"10.0.0.2"}]`)
-	f.must(f.balancers.Delete(t.Context(), service, f.apply))
-	f.expect("the others' objects", f.counts(), "[1 3 3 3 3 0]")
-}
-
 func TestSettingsReachTheObjects(t *testing.T) {
 	f := newFixture(t)
 	f.Put("/infra/lb-services/given", `{"connectivity_path":"/infra/tier-1s/t1"}`)
@@ -107,7 +68,11 @@ func TestRefusalsComeBeforeAnyChange(t *testing.T) {
 		`class: "gold" is none of the classes default, internal`: func(s *v1.Service) { s.Annotations = map[string]string{classAnnotation: "gold"} },
 		"spec.ports[1].protocol: NSX takes TCP and UDP":          func(s *v1.Service) { s.Spec.Ports[1].Protocol = v1.ProtocolSCTP },
 		"spec.ports[0].nodePort":                                 func(s *v1.Service) { s.Spec.Ports[0].NodePort = 0 },
-		`0 objects in /infra/lb-app-profiles are named "udb"`:    func(*v1.Service) {},
+		`spec.loadBalancerIP: "1.2.3" must be one IP address`:    func(s *v1.Service) { s.Spec.LoadBalancerIP = "1.2.3" },
+		`load-balancer-source-ranges: " office" must be a CIDR`: func(s *v1.Service) {
+			s.Annotations = map[string]string{v1.AnnotationLoadBalancerSourceRangesKey: "10.0.0.0/8, office"}
+		},
+		`0 objects in /infra/lb-app-profiles are named "udb"`: func(*v1.Service) {},
 	} {
 		service := newService("web")
 		edit(service)
@@ -160,9 +125,24 @@ func TestAnObjectThatChangesUnderAnUpdateIsReadAgain(t *testing.T) {
 	f.expect("the pool", f.show(pools.path, "algorithm", "@members"), "IP_HASH [10.0.0.2]")
 }
 
+func TestEveryAnswerThatMeansAStaleRevisionIsRetried(t *testing.T) {
+	f, service := newFixture(t), webService()
+	f.ensure(service, owning(1))
+	for i, answer := range []struct {
+		status int
+		body   string
+	}{
+		{http.StatusConflict, `{}`},
+		{http.StatusBadRequest, `{"error_code":500087}`},
+		{http.StatusBadRequest, `{"error_code":1,"related_errors":[{"error_code":500232}]}`},
+	} {
+		f.Proxy.Add(faultproxy.Rule{Count: 1, Match: writeTo(pools.path), Fault: faultproxy.Reply(answer.status, "application/json", answer.body)})
+		f.must(f.balancers.UpdateTargets(t.Context(), service, owning(2+i), f.apply))
+	}
+}
+
 func TestServicesThatComeTogetherShareOneLBService(t *testing.T) {
 	f := newFixture(t)
-	direct := func(_ string, change func() error) error { return change() }
 	var all sync.WaitGroup
 	for i := range 6 {
 		all.Go(func() {
@@ -202,12 +182,47 @@ func TestADryRunDescribesTheSameChanges(t *testing.T) {
 	}
 }
 
-func TestAnAddressThatCannotBeHadIsReported(t *testing.T) {
-	f := newFixture(t)
-	f.FailRealization("the pool is exhausted")
-	_, err := f.balancers.Ensure(t.Context(), newService("web"), owning(1), f.apply)
-	f.expectError(err, "the pool is exhausted")
-	f.Put(allocationsOf(nsxdouble.PublicPool).path+"/twin", `{"tags":`+f.List(allocationsOf(nsxdouble.PublicPool).path)[0].Text("tags")+`}`)
-	_, err = f.balancers.Ensure(t.Context(), newService("web"), owning(1), f.apply)
-	f.expectError(err, "has 2 allocations")
+func TestAClassTakesItsProfilesFromTheDefaultClassAndItsPoolFromTheSection(t *testing.T) {
+	f, service := newFixture(t), webService()
+	f.Put(appProfiles.path+"/slow", `{"display_name":"slow","resource_type":"LBFastTcpProfile"}`)
+	f.configure("{internal: {ipPoolId: pool-2}}", "{internal: {}, default: {ipPoolId: pool-2, tcpAppProfileName: slow}}")
+	service.Annotations = map[string]string{classAnnotation: "internal"}
+	f.ensure(service, owning(1))
+	f.expect("servers", f.show(virtualServers.path, "application_profile_path", "#ippoolid"), "/infra/lb-app-profiles/slow pool-1")
+}
+
+func TestAHangingCallDelaysNoOtherService(t *testing.T) {
+	for _, hanging := range []string{virtualServers.path, lbServices.path} {
+		t.Run(hanging, func(t *testing.T) {
+			f := newFixture(t)
+			f.hang(writeTo(hanging), func(ctx context.Context) { _, _ = f.balancers.Ensure(ctx, newService("created"), owning(1), direct) })
+			deleted, other := newService("deleted"), newService("other")
+			f.ensure(deleted, owning(1))
+			f.hang(writeTo(hanging), func(ctx context.Context) { _ = f.balancers.Delete(ctx, deleted, direct) })
+			f.ensure(other, owning(1))
+			f.delete(other)
+			inFlight := filter(f.Proxy.Calls(), func(c faultproxy.Call) bool { return c.Completed.IsZero() && writeTo(hanging)(c) && !c.Forwarded })
+			if len(inFlight) != 2 {
+				t.Errorf("%d calls still hang, so the other Service has waited for one", len(inFlight))
+			}
+		})
+	}
+}
+
+func TestTheLBServiceMayComeAndGoUnderASync(t *testing.T) {
+	f, first, second := newFixture(t), newService("first"), newService("second")
+	meanwhile := func(collection string, change func()) {
+		f.Proxy.Add(faultproxy.Rule{Count: 1, Match: writeTo(collection), Fault: faultproxy.EditRequest(func(_ *http.Request, body []byte) []byte {
+			change()
+			return body
+		})})
+	}
+	f.ensure(first, owning(1))
+	meanwhile(monitors.path, func() { f.delete(first) })
+	f.ensure(second, owning(1))
+	f.expect("objects", f.counts(), "[1 2 2 1 1 0]")
+
+	meanwhile(lbServices.path, func() { f.ensure(newService("third"), owning(1)) })
+	f.must(f.balancers.Delete(t.Context(), second, direct))
+	f.expect("objects", f.counts(), "[1 2 2 1 1 0]")
 }

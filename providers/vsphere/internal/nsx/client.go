@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -26,9 +25,13 @@ const (
 
 	requestTimeout  = 30 * time.Second
 	maxResponseSize = 64 << 20
+
+	// defaultPatience is how long a call waits for NSX to realise something. The
+	// controllers come back for what takes longer.
+	defaultPatience = 3 * time.Second
 )
 
-// retryOverload repeats a request that NSX has rejected with 429 or 503.
+// retryOverload repeats a request that NSX was too busy for.
 var retryOverload = cloudapi.Retry{Attempts: 6, Delay: 100 * time.Millisecond, If: func(err error) bool {
 	apiErr, ok := errors.AsType[*apiError](err)
 	return ok && apiErr.overloaded()
@@ -41,6 +44,7 @@ type client struct {
 	login    *login
 	limiter  *rate.Limiter
 	inFlight *semaphore.Weighted
+	patience time.Duration
 }
 
 func newClient(a access, opts providers.Options) *client {
@@ -48,7 +52,8 @@ func newClient(a access, opts providers.Options) *client {
 	return &client{
 		host:     a.host,
 		http:     guarded,
-		login:    &login{access: a, http: guarded, clock: opts.Clock, backoff: cloudapi.NewLoginBackoff(opts.Clock)},
+		login:    &login{access: a, http: guarded, clock: opts.Clock, guard: newLockoutGuard(opts.Clock)},
+		patience: defaultPatience,
 		limiter:  rate.NewLimiter(requestsPerSecond, requestsPerSecond),
 		inFlight: semaphore.NewWeighted(requestsInFlight),
 	}
@@ -84,21 +89,8 @@ func (c *client) do(ctx context.Context, r request) ([]byte, error) {
 }
 
 // sendLoggedIn repeats a request once if its VMware Cloud token has expired. Any
-// other rejected login starts the back-off.
-func (c *client) sendLoggedIn(ctx context.Context, r request) ([]byte, error) {
-	answer, err := c.send(ctx, r)
-	if loginRejected(err) && c.login.vmcToken != "" {
-		c.login.expireToken()
-		answer, err = c.send(ctx, r)
-	}
-	if loginRejected(err) {
-		c.login.expireToken()
-		return nil, c.login.backoff.Reject(err)
-	}
-	return answer, err
-}
-
-func (c *client) send(ctx context.Context, r request) ([]byte, error) {
+// other rejected login holds the credentials back.
+func (c *client) sendLoggedIn(ctx context.Context, r request) (answer []byte, err error) {
 	if err := c.inFlight.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
@@ -106,16 +98,24 @@ func (c *client) send(ctx context.Context, r request) ([]byte, error) {
 	if err := c.limiter.Wait(ctx); err != nil {
 		return nil, err
 	}
+	err = c.login.guard.try(ctx, func() (err error) {
+		answer, err = c.send(ctx, r)
+		if loginRejected(err) && c.login.vmcToken != "" {
+			answer, err = c.send(ctx, r)
+		}
+		return err
+	})
+	return answer, err
+}
+
+func (c *client) send(ctx context.Context, r request) ([]byte, error) {
 	address := "https://" + c.host + "/policy/api/v1" + (&url.URL{Path: r.path, RawQuery: r.query.Encode()}).String()
 	req, err := http.NewRequestWithContext(ctx, r.method, address, bytes.NewReader(r.body))
 	if err != nil {
 		return nil, err
 	}
 	req.Header.Set("Content-Type", "application/json")
-	if err := c.login.sign(req); err != nil {
-		return nil, err
-	}
-	return exchange(c.http, req)
+	return c.login.send(req)
 }
 
 // exchange returns the body of a success, and an *apiError for any other answer.
@@ -133,45 +133,4 @@ func exchange(client *http.Client, req *http.Request) ([]byte, error) {
 	apiErr := &apiError{status: response.StatusCode, retryAfter: time.Duration(seconds) * time.Second}
 	_ = json.Unmarshal(body, apiErr) // The body is optional: the status alone makes the error.
 	return nil, apiErr
-}
-
-type apiError struct {
-	Code    int    `json:"error_code"`
-	Message string `json:"error_message"`
-	Related []struct {
-		Message string `json:"error_message"`
-	} `json:"related_errors"`
-
-	status     int
-	retryAfter time.Duration
-}
-
-func (e *apiError) Error() string {
-	text := fmt.Sprintf("status %d", e.status)
-	if e.Code != 0 {
-		text += fmt.Sprintf(", error %d: %s", e.Code, e.Message)
-	}
-	for _, related := range e.Related {
-		text = strings.TrimSuffix(text, ".") + "; " + related.Message
-	}
-	return text
-}
-
-func (e *apiError) overloaded() bool {
-	return e.status == http.StatusTooManyRequests || e.status == http.StatusServiceUnavailable
-}
-
-// RetryAfter implements cloudapi.RetryAfterError.
-func (e *apiError) RetryAfter() time.Duration { return e.retryAfter }
-
-// loginRejected reports whether NSX has rejected the credentials. A wrong password
-// and a missing permission both have the status 403, and differ in the error code.
-func loginRejected(err error) bool {
-	e, ok := errors.AsType[*apiError](err)
-	return ok && (e.status == http.StatusUnauthorized || e.status == http.StatusForbidden && e.Code == http.StatusForbidden)
-}
-
-func hasStatus(err error, status int) bool {
-	apiErr, ok := errors.AsType[*apiError](err)
-	return ok && apiErr.status == status
 }

@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -86,14 +88,72 @@ func TestVMwareCloudsTokenIsReusedAndRenewed(t *testing.T) {
 	}
 }
 
-func TestAWrongPasswordIsNotRepeatedForFiveMinutes(t *testing.T) {
+// probeTogether sends eight requests at once, and returns how many were rejected.
+func (f *fixture) probeTogether() int32 {
+	var rejected atomic.Int32
+	var all sync.WaitGroup
+	for range 8 {
+		all.Go(func() {
+			if errors.Is(f.Probe(f.Context()), providers.ErrRejected) {
+				rejected.Add(1)
+			}
+		})
+	}
+	all.Wait()
+	return rejected.Load()
+}
+
+func TestAWrongPasswordDoesNotLockTheAccount(t *testing.T) {
 	f := newFixture(t)
-	f.configure(nsxdouble.Password, "wrong")
-	for minute := range 7 {
-		if err := f.Probe(t.Context()); !errors.Is(err, providers.ErrRejected) || f.Proxy.Count() != 1+minute/5 {
-			t.Errorf("minute %d: got %v after %d requests", minute, err, f.Proxy.Count())
-		}
+	replicas := []*fixture{f, f.cluster(ourID), f.cluster(ourID)}
+	f.must(f.Probe(t.Context()))
+	f.SetPassword("rotated")
+	f.Proxy.Add(faultproxy.Rule{Fault: faultproxy.Delay(10 * time.Millisecond)}) // So that requests overlap.
+	for minute := range 90 {
 		f.clock.Step(time.Minute)
+		for i, replica := range replicas {
+			if minute >= 2*i && replica.probeTogether() != 8 || f.LockedOut() {
+				t.Fatalf("minute %d: locked out %t, after %d requests", minute, f.LockedOut(), f.Proxy.Count())
+			}
+		}
+	}
+	f.SetPassword(nsxdouble.Password)
+	f.clock.Step(lockoutPeriod + retrySlot)
+	f.must(f.Probe(t.Context()))
+}
+
+func TestALockoutEndsThoughReplicasKeepTrying(t *testing.T) {
+	f := newFixture(t)
+	f.SetPassword("rotated")
+	var replicas []*fixture
+	for range 6 {
+		replicas = append(replicas, f.cluster(ourID))
+		replicas[len(replicas)-1].probeTogether()
+		f.clock.Step(2 * time.Minute)
+	}
+	if !f.LockedOut() {
+		t.Fatal("six wrong logins have not locked the account")
+	}
+	f.SetPassword(nsxdouble.Password)
+	for range 60 {
+		f.clock.Step(time.Minute)
+		for _, replica := range replicas {
+			_ = replica.Probe(t.Context()) // Only the last one must succeed.
+		}
+	}
+	f.must(replicas[0].Probe(t.Context()))
+}
+
+func TestTheClientStaysUnderNSXsRateLimit(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.SetRateLimit(100, 100)
+	f.client = newClient(f.config.access, f.shard.Options)
+	for range 16 {
+		f.probeTogether()
+	}
+	if throttled := filter(f.Proxy.Calls(), func(c faultproxy.Call) bool { return c.Status == http.StatusTooManyRequests }); len(throttled) > 0 {
+		t.Errorf("%d requests were throttled", len(throttled))
 	}
 }
 

@@ -3,13 +3,13 @@ package nsx
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"path"
 	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/multiccm/multiccm/internal/inputs"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/internal/configfile"
 )
@@ -50,35 +50,66 @@ func NewLoader(file *configfile.Report) *Loader {
 	return &Loader{file: file, access: file.Part("nsxt"), routes: file.Part("route"), balancing: file.Part("loadBalancer", "loadBalancerClass")}
 }
 
-// Load returns the valid features, and calls opts.Disable for each faulty one.
+// Load returns the valid features. A faulty one keeps the settings that it had before
+// a reload, or else is disabled.
 func (l *Loader) Load(ctx context.Context, sections Sections, ini bool, env map[string]string, opts providers.Options) Config {
 	l.ini = ini
-	var config Config
+	var config, previous Config
+	if m := previousManager(opts); m != nil {
+		previous = m.config
+	}
 	if sections.Route != (routeSection{}) {
 		config.tier1 = l.loadRoutes(sections.Route)
+	} else if previous.tier1 != "" {
+		l.faultIfMisspelt(l.section("Route"), configfile.Spelling[routeSection](l.ini, "RouterPath"))
 	}
 	if !reflect.ValueOf(sections.LoadBalancer).IsZero() || len(sections.LoadBalancerClass) > 0 {
 		config.balancing = l.loadBalancing(sections)
+	} else if previous.balancing != nil {
+		l.faultIfMisspelt(l.section("LoadBalancer"))
 	}
 	if err := l.routes.Err(); err != nil {
-		config.tier1 = ""
-		opts.Disable(featureRoutes, err)
+		config.tier1 = previous.tier1
+		reportFault(opts, featureRoutes, previous.tier1 != "", err)
 	}
 	if err := l.balancing.Err(); err != nil {
-		config.balancing = nil
-		opts.Disable(featureBalancers, err)
+		config.balancing = previous.balancing
+		reportFault(opts, featureBalancers, previous.balancing != nil, err)
 	}
 
-	if config.tier1 != "" || config.balancing != nil {
+	if config.hasFeature() {
 		config.access = l.loadAccess(ctx, sections.NSXT, env, opts.Inputs)
 	} else if sections.NSXT != (nsxtSection{}) && l.routes.Err() == nil && l.balancing.Err() == nil {
 		l.file.Warnf(l.section("NSXT"), "has no effect without a section %s or %s", l.section("Route"), l.section("LoadBalancer"))
 	}
+	// The other sections may be meant for another Manager, so none of them is taken.
 	if err := l.access.Err(); err != nil {
-		opts.Disable(featureAll, err)
-		return Config{}
+		reportFault(opts, featureAll, previous.hasFeature(), err)
+		return previous
 	}
 	return config
+}
+
+func (c Config) hasFeature() bool { return c.tier1 != "" || c.balancing != nil }
+
+func reportFault(opts providers.Options, feature string, keepsPrevious bool, cause error) {
+	if keepsPrevious {
+		opts.KeepPrevious(feature, cause)
+	} else {
+		opts.Disable(feature, cause)
+	}
+}
+
+// faultIfMisspelt tells a section that has been removed from one that only seems so,
+// because its name or one of its keys is mistyped. An unknown name is otherwise a warning.
+func (l *Loader) faultIfMisspelt(section string, keys ...string) {
+	for _, warning := range l.file.Warnings() {
+		for _, name := range append(keys, section) {
+			if strings.HasSuffix(warning, fmt.Sprintf("did you mean %q?", name)) {
+				l.file.Faultf(section, "has no settings, and %q seems to be misspelt", name)
+			}
+		}
+	}
 }
 
 func (l *Loader) section(field string) string { return configfile.Spelling[Sections](l.ini, field) }
@@ -111,12 +142,14 @@ func (l *Loader) loadBalancing(sections Sections) *balancing {
 	if section.TagsJSON != "" && json.Unmarshal([]byte(section.TagsJSON), &b.tags) != nil {
 		l.balancing.Faultf(key("TagsJSON"), "must be a JSON object of strings")
 	}
-	if len(b.tags) > configfile.MaxNamed {
-		l.balancing.Faultf(key("TagsJSON"), "%w", inputs.LimitError(configfile.MaxNamed, "entries"))
+	if err := checkTags(b.tags); err != nil {
+		l.balancing.Faultf(key("TagsJSON"), "%w", err)
 	}
 
+	// As in the stock CPI, a class takes its IP pool from the section before the class
+	// "default", and its profiles the other way round.
 	for label, own := range sections.LoadBalancerClass {
-		b.classes[label] = own.inherit(section.class).inherit(b.classes[defaultClass])
+		b.classes[label] = own.inherit(class{IPPoolName: section.IPPoolName, IPPoolID: section.IPPoolID}).inherit(b.classes[defaultClass])
 	}
 	// The others inherit from the default, so it alone can lack something.
 	base := b.classes[defaultClass]

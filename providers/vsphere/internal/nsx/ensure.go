@@ -3,7 +3,7 @@ package nsx
 import (
 	"cmp"
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -14,183 +14,163 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-// resolvedClass is a Service's load balancer class, with names resolved to IDs and
-// paths. The tags of existing virtual servers override the annotation.
-type resolvedClass struct {
-	class, ipPool string
-	profiles      map[v1.Protocol]string
-}
-
-func (r *run) ensure(ctx context.Context, targets providers.Targets) (*v1.LoadBalancerStatus, error) {
-	if err := r.read(ctx); err != nil {
-		return nil, err
+// ensure returns the address of a load balancer that is up, even beside an error.
+func (r *run) ensure(ctx context.Context, spec serviceSpec, targets providers.Targets) (address string, err error) {
+	served := r.servedAddress()
+	suspects := r.own.servers
+	if served == "" {
+		suspects = r.all.servers
 	}
-	resolved, err := r.resolveClass(ctx)
+	if err := r.misnamed(suspects); err != nil {
+		return served, err
+	}
+	class, err := r.prepare(ctx, spec)
 	if err != nil {
-		return nil, err
+		return served, err
 	}
-	ports := r.service.Spec.Ports
-	poolPaths := make([]string, len(ports))
-	for i, port := range ports {
-		poolPaths[i], err = r.ensurePool(ctx, port, targets)
-		if err != nil {
-			return nil, err
-		}
+	if served != "" {
+		return served, r.ensureExisting(ctx, spec, class, served, targets)
 	}
-	address, err := r.ensureAddress(ctx, resolved.ipPool)
+
+	former, err := r.addressInStatus()
 	if err != nil {
-		return nil, err
-	}
-	if err := r.ensureServers(ctx, resolved, address, poolPaths); err != nil {
-		return nil, err
-	}
-	return &v1.LoadBalancerStatus{Ingress: []v1.LoadBalancerIngress{{IP: address}}}, r.removeRemaining(ctx)
-}
-
-// resolveClass runs before anything is created, so that a wrong name leaves nothing behind.
-func (r *run) resolveClass(ctx context.Context) (resolvedClass, error) {
-	resolved := resolvedClass{class: className(r.service), profiles: map[v1.Protocol]string{}}
-	if len(r.servers) > 0 {
-		resolved.class, resolved.ipPool = cmp.Or(r.servers[0].Tags.get(classScope), resolved.class), r.servers[0].Tags.get(ipPoolScope)
-	}
-	c, known := r.classes[resolved.class]
-	if !known {
-		c = r.classes[defaultClass]
-	}
-	resolved.ipPool = cmp.Or(resolved.ipPool, c.IPPoolID)
-	if resolved.ipPool == "" {
-		ipPool, err := r.resolve(ctx, ipPools, c.IPPoolName, "")
-		if err != nil {
-			return resolved, err
-		}
-		resolved.ipPool = ipPool.ID
-	}
-	for _, port := range r.service.Spec.Ports {
-		path, name, resourceType := c.TCPAppProfilePath, c.TCPAppProfileName, "LBFastTcpProfile"
-		if port.Protocol == v1.ProtocolUDP {
-			path, name, resourceType = c.UDPAppProfilePath, c.UDPAppProfileName, "LBFastUdpProfile"
-		}
-		path = cmp.Or(resolved.profiles[port.Protocol], path)
-		if path == "" {
-			profile, err := r.resolve(ctx, appProfiles, name, resourceType)
-			if err != nil {
-				return resolved, err
-			}
-			path = profile.Path
-		}
-		resolved.profiles[port.Protocol] = path
-	}
-	return resolved, nil
-}
-
-func (r *run) displayName() string { return "cluster:" + r.cluster + ":" + r.key }
-
-func (r *run) tagsOf(port v1.ServicePort) tags {
-	return r.commonTags.with(tag{serviceScope, r.key}, tag{portScope, fmt.Sprintf("%s/%d", port.Protocol, port.Port)})
-}
-
-// takeOrNew removes the object for a port from left and returns it. If there is
-// none, it returns created.
-func takeOrNew[Spec any](left *[]*object[Spec], created *object[Spec]) *object[Spec] {
-	i := slices.IndexFunc(*left, func(o *object[Spec]) bool { return o.Tags.get(portScope) == created.Tags.get(portScope) })
-	if i < 0 {
-		return created
-	}
-	found := (*left)[i]
-	*left = slices.Delete(*left, i, i+1)
-	return found
-}
-
-func (r *run) ensurePool(ctx context.Context, port v1.ServicePort, targets providers.Targets) (path string, err error) {
-	monitorPaths := []string{}
-	if port.Protocol == v1.ProtocolTCP {
-		o := takeOrNew(&r.monitors, monitors.newObject("", r.tagsOf(port), monitor{Type: "LBTcpMonitorProfile"}))
-		spec := o.spec
-		if spec.Port != port.NodePort {
-			spec.Port, spec.Name = port.NodePort, fmt.Sprintf("%s:%d", r.displayName(), port.NodePort)
-		}
-		if err := monitors.save(ctx, r.client, o, spec, r.describe("monitor", o.Tags), r.apply); err != nil {
-			return "", err
-		}
-		monitorPaths = append(monitorPaths, o.Path)
-	}
-
-	snat := json.RawMessage(`{"type":"LBSnatAutoMap"}`)
-	if r.snatDisabled {
-		snat = json.RawMessage(`{"type":"LBSnatDisabled"}`)
-	}
-	o := takeOrNew(&r.pools, pools.newObject("", r.tagsOf(port), pool{Name: r.displayName(), SNAT: snat}))
-	spec := o.spec
-	spec.Monitors = monitorPaths
-	return o.Path, r.savePool(ctx, o, spec, targets)
-}
-
-func (r *run) ensureAddress(ctx context.Context, ipPool string) (address string, err error) {
-	if err := r.readAllocations(ctx); err != nil {
 		return "", err
 	}
-	var own []*object[allocation]
-	for _, a := range r.allocations {
-		if a.ipPool == ipPool {
-			own = append(own, a.object)
-		} else if err := r.release(ctx, a); err != nil { // The class was changed before there was a server.
-			return "", err
-		}
+	a, err := r.ensureAllocation(ctx, class.ipPool, cmp.Or(former, spec.address))
+	if former != "" && (a.failure != nil || hasStatus(err, http.StatusBadRequest)) {
+		err = r.noSecond(err)
 	}
-	col := allocationsOf(ipPool)
-	switch {
-	case len(own) > 1:
-		return "", fmt.Errorf("IP pool %s has %d allocations for the Service: delete all but the one in use", ipPool, len(own))
-	case len(own) == 1:
-		return r.addressOf(ctx, own[0])
+	if err != nil {
+		return "", err
 	}
-	o := col.newObject("", r.commonTags.with(tag{serviceScope, r.key}), allocation{})
-	err = r.apply(fmt.Sprintf("allocate an address for %s from IP pool %s", r.key, ipPool), func() (err error) {
-		err = col.write(ctx, r.client, http.MethodPatch, o, o.spec)
-		if err == nil {
-			o, err = col.get(ctx, r.client, o.ID)
-		}
-		if err == nil {
-			address, err = r.addressOf(ctx, o)
-		}
+	class.ipPool = a.ipPool
+	if err := r.build(ctx, spec, class, a.address, targets); err != nil {
+		return "", err
+	}
+	return a.address, errors.Join(r.releaseAllBut(ctx, a), spec.checkAddress(a.address))
+}
+
+// prepare reads the rest of what the Service has, and marks it.
+func (r *run) prepare(ctx context.Context, spec serviceSpec) (resolvedClass, error) {
+	class, err := r.resolveClass(ctx, spec.class)
+	if err != nil {
+		return class, err
+	}
+	if err := r.readClientRules(ctx, spec); err != nil {
+		return class, err
+	}
+	if err := r.claimAllocations(ctx); err != nil {
+		return class, err
+	}
+	if err := r.adopt(ctx); err != nil {
+		return class, err
+	}
+	return class, markAll(ctx, r, virtualServers, "virtual server", r.own.servers, r.marks())
+}
+
+// ensureExisting keeps the address that is served, whatever has become of its allocation.
+func (r *run) ensureExisting(ctx context.Context, spec serviceSpec, class resolvedClass, address string, targets providers.Targets) error {
+	a, err := r.ensureAllocation(ctx, class.ipPool, address)
+	err = errors.Join(err, r.build(ctx, spec, class, address, targets))
+	if err == nil {
+		err = r.releaseAllBut(ctx, a)
+	}
+	return errors.Join(err, spec.checkAddress(address))
+}
+
+func (spec serviceSpec) checkAddress(address string) error {
+	if spec.address == "" || spec.address == address {
+		return nil
+	}
+	return fmt.Errorf("spec.loadBalancerIP is %s, but the load balancer keeps its address %s: recreate the Service to change it", spec.address, address)
+}
+
+func (r *run) releaseAllBut(ctx context.Context, kept *poolAllocation) error {
+	return r.release(ctx, filter(r.own.allocations, func(a *poolAllocation) bool { return a != kept })...)
+}
+
+// build serves the Service's ports at an address, and removes what it no longer needs.
+// A virtual server is written only after the group that restricts it.
+func (r *run) build(ctx context.Context, spec serviceSpec, class resolvedClass, address string, targets providers.Targets) error {
+	service, err := r.ensureLBService(ctx)
+	if err != nil {
 		return err
-	})
-	return address, err
-}
-
-func (r *run) addressOf(ctx context.Context, o *object[allocation]) (string, error) {
-	if o.spec.Address != "" {
-		return o.spec.Address, nil
 	}
-	const key = "allocation_ip"
-	entity, err := r.client.awaitRealized(ctx, o.Path, func(e realizedEntity) bool { return e.attribute(key) != "" })
-	return entity.attribute(key), err
-}
-
-func (r *run) ensureServers(ctx context.Context, resolved resolvedClass, address string, poolPaths []string) error {
-	r.lbServiceMu.Lock()
-	defer r.lbServiceMu.Unlock()
-	var servicePath string
-	if len(r.servers) > 0 {
-		servicePath = r.servers[0].spec.LBService
+	rules, err := r.ensureClientRules(ctx, spec, address, service)
+	if err != nil {
+		return err
 	}
-	if servicePath == "" {
-		var err error
-		servicePath, err = r.ensureLBService(ctx)
-		if err != nil {
+	kept, err := r.ensurePools(ctx, spec, targets)
+	if err != nil {
+		return err
+	}
+	atAddress := pathsOf(filter(r.own.servers, func(o *object[virtualServer]) bool { return o.spec.Address == address }))
+	for i, port := range r.service.Spec.Ports {
+		created := newPart(r, virtualServers, virtualServer{Name: r.displayName(), Enabled: true},
+			portTag(port), tag{ipPoolScope, class.ipPool}, tag{classScope, class.class})
+		o := takeOrNew(&r.own.servers, created, atAddress)
+		server := o.spec
+		server.Address, server.Pool, server.Profile = address, kept[i].Path, class.profiles[port.Protocol]
+		server.LBService = cmp.Or(server.LBService, service.Path)
+		server.Ports, server.NodePorts = []string{strconv.Itoa(int(port.Port))}, []string{strconv.Itoa(int(port.NodePort))}
+		rules.applyTo(&server)
+		if err := save(ctx, r.client, virtualServers, o, server, r.describe("virtual server", o.meta), r.apply); err != nil {
 			return err
 		}
 	}
-	for i, port := range r.service.Spec.Ports {
-		ts := r.tagsOf(port).with(tag{ipPoolScope, resolved.ipPool}, tag{classScope, resolved.class})
-		o := takeOrNew(&r.servers, virtualServers.newObject("", ts, virtualServer{Name: r.displayName(), Enabled: true}))
-		spec := o.spec
-		spec.Address, spec.Pool, spec.Profile = address, poolPaths[i], resolved.profiles[port.Protocol]
-		spec.LBService = cmp.Or(spec.LBService, servicePath)
-		spec.Ports, spec.NodePorts = []string{strconv.Itoa(int(port.Port))}, []string{strconv.Itoa(int(port.NodePort))}
-		if err := virtualServers.save(ctx, r.client, o, spec, r.describe("virtual server", ts), r.apply); err != nil {
-			return err
+	if err := removeAll(ctx, r, virtualServers, "virtual server", r.own.servers); err != nil {
+		return err
+	}
+	r.knownPools.remember(r.service, kept)
+	return r.removeUnreferenced(ctx)
+}
+
+func (r *run) displayName() string { return displayName("cluster:%s:%s", r.cluster, r.key()) }
+
+func portTag(port v1.ServicePort) tag {
+	return tag{portScope, fmt.Sprintf("%s/%d", port.Protocol, port.Port)}
+}
+
+// firstServer returns a virtual server at the address that is served, or nil.
+func (r *run) firstServer() *object[virtualServer] {
+	address := r.servedAddress()
+	for _, o := range r.own.servers {
+		if o.spec.Address == address {
+			return o
 		}
 	}
 	return nil
+}
+
+// usedPaths returns what the Service's virtual servers refer to, directly or through their pools.
+func (r *run) usedPaths() (paths []string) {
+	for _, o := range r.own.servers {
+		paths = append(paths, o.spec.Pool, o.spec.AccessList.Group, o.spec.Persistence)
+	}
+	for _, o := range r.own.pools {
+		if slices.Contains(paths, o.Path) {
+			paths = append(paths, o.spec.Monitors...)
+		}
+	}
+	return paths
+}
+
+func pathsOf[Spec any](objects []*object[Spec]) (paths []string) {
+	for _, o := range objects {
+		paths = append(paths, o.Path)
+	}
+	return paths
+}
+
+// takeOrNew removes from left the object for the same port as created, and returns it.
+// Of several it prefers one that is in use. If there is none, it returns created.
+func takeOrNew[Spec any](left *[]*object[Spec], created *object[Spec], inUse []string) *object[Spec] {
+	found := created
+	for _, o := range *left {
+		if o.Tags.get(portScope) == created.Tags.get(portScope) && (found == created || slices.Contains(inUse, o.Path)) {
+			found = o
+		}
+	}
+	*left = filter(*left, func(o *object[Spec]) bool { return o != found })
+	return found
 }

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 	"time"
 
 	"k8s.io/utils/clock"
@@ -21,30 +20,23 @@ import (
 // login authenticates requests.
 type login struct {
 	access
-	http    *http.Client
-	clock   clock.PassiveClock
-	backoff *cloudapi.LoginBackoff
+	http  *http.Client
+	clock clock.PassiveClock
+	guard *lockoutGuard
+	token cloudapi.Lazy[accessToken]
+}
 
-	mu sync.Mutex
-	// token is VMware Cloud's, and is renewed at renewAt.
-	token   string
+// accessToken is VMware Cloud's.
+type accessToken struct {
+	value   string
 	renewAt time.Time
 }
 
-func (l *login) sign(req *http.Request) error {
-	if err := l.backoff.Err(); err != nil {
-		return err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
+// send adds the credentials to a request, and exchanges it.
+func (l *login) send(req *http.Request) ([]byte, error) {
 	switch {
 	case l.vmcToken != "":
-		if !l.clock.Now().Before(l.renewAt) {
-			if err := l.renew(req.Context()); err != nil {
-				return err
-			}
-		}
-		req.Header.Set("csp-auth-token", l.token)
+		return l.sendWithToken(req)
 	case l.user != "":
 		scheme := "Basic "
 		if l.remoteAuth {
@@ -52,16 +44,32 @@ func (l *login) sign(req *http.Request) error {
 		}
 		req.Header.Set("Authorization", scheme+base64.StdEncoding.EncodeToString([]byte(l.user+":"+l.password)))
 	}
-	return nil
+	return exchange(l.http, req)
 }
 
-// renew fetches a VMware Cloud access token. Its errors never quote the response,
-// which may contain the token.
-func (l *login) renew(ctx context.Context) error {
+func (l *login) sendWithToken(req *http.Request) ([]byte, error) {
+	token, err := l.token.Get(req.Context(), requestTimeout, l.fetchToken)
+	if err == nil && !l.clock.Now().Before(token.renewAt) {
+		l.token.Expire(token)
+		token, err = l.token.Get(req.Context(), requestTimeout, l.fetchToken)
+	}
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("csp-auth-token", token.value)
+	answer, err := exchange(l.http, req)
+	if loginRejected(err) {
+		l.token.Expire(token)
+	}
+	return answer, err
+}
+
+// fetchToken never quotes the response in an error, because it may contain the token.
+func (l *login) fetchToken(ctx context.Context, _ *accessToken) (*accessToken, error) {
 	ctx = cloudapi.Login(ctx, "NSXLogin")
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, l.vmcURL, strings.NewReader(url.Values{"refresh_token": {l.vmcToken}}.Encode()))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	body, err := exchange(l.http, req)
@@ -72,22 +80,14 @@ func (l *login) renew(ctx context.Context) error {
 		}
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var answer struct {
 		Token   string `json:"access_token"`
 		Seconds int    `json:"expires_in"`
 	}
 	if json.Unmarshal(body, &answer) != nil || answer.Token == "" {
-		return errors.New("VMware Cloud gave no access token")
+		return nil, errors.New("VMware Cloud gave no access token")
 	}
-	l.token, l.renewAt = answer.Token, l.clock.Now().Add(max(time.Minute, time.Duration(answer.Seconds)*time.Second/2))
-	return nil
-}
-
-// expireToken makes the next request fetch a new VMware Cloud token.
-func (l *login) expireToken() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.renewAt = time.Time{}
+	return &accessToken{answer.Token, l.clock.Now().Add(max(time.Minute, time.Duration(answer.Seconds)*time.Second/2))}, nil
 }

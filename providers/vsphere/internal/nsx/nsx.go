@@ -1,6 +1,7 @@
 // Package nsx implements the vSphere backend's routes and load balancers with NSX-T.
 // Its objects have the stock CPI's names and tags, so that either can adopt what the
-// other created.
+// other created. Further tags hold the cluster's ID, because two clusters may have
+// the same names: ownership.go has the rules.
 package nsx
 
 import (
@@ -12,22 +13,40 @@ import (
 
 // Manager is one NSX Manager. A nil Manager offers nothing.
 type Manager struct {
+	config    Config
 	client    *client
 	routes    *routes
 	balancers *balancers
 }
 
+// Holder is a backend that may have a Manager.
+type Holder interface {
+	// NSX may return nil.
+	NSX() *Manager
+}
+
+func previousManager(opts providers.Options) *Manager {
+	if holder, ok := opts.Previous.(Holder); ok {
+		return holder.NSX()
+	}
+	return nil
+}
+
 // New returns nil if config has neither routes nor load balancers. It does no I/O.
 func New(config Config, opts providers.Options) *Manager {
-	if config.tier1 == "" && config.balancing == nil {
+	if !config.hasFeature() {
 		return nil
 	}
-	m := &Manager{client: newClient(config.access, opts)}
+	m := &Manager{config: config, client: newClient(config.access, opts)}
+	// A reload is no reason to repeat a rejected password.
+	if previous := previousManager(opts); previous != nil && previous.config.access.samePassword(config.access) {
+		m.client.login.guard = previous.client.login.guard
+	}
 	if config.tier1 != "" {
-		m.routes = &routes{client: m.client, tier1: config.tier1, cluster: opts.ClusterName}
+		m.routes = newRoutes(m.client, config.tier1, opts)
 	}
 	if config.balancing != nil {
-		m.balancers = newBalancers(m.client, *config.balancing, opts.ClusterName)
+		m.balancers = newBalancers(m.client, *config.balancing, opts)
 	}
 	return m
 }
@@ -61,9 +80,10 @@ func (m *Manager) LoadBalancers() (providers.LoadBalancers, bool) {
 	return m.balancers, true
 }
 
-// Close drops the idle connections.
-func (m *Manager) Close() {
+// Close abandons any request for a token, and drops the idle connections.
+func (m *Manager) Close(ctx context.Context) {
 	if m != nil {
+		m.client.login.token.Close(ctx, 0)
 		m.client.http.CloseIdleConnections()
 	}
 }

@@ -6,44 +6,34 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"net/http"
 	"net/url"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/util/uuid"
-
-	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
-type tag struct {
-	Scope string `json:"scope"`
-	Tag   string `json:"tag"`
+// meta is what every NSX resource has. Its times are Unix milliseconds.
+type meta struct {
+	ID       string `json:"id"`
+	Path     string `json:"path"`
+	Tags     tags   `json:"tags"`
+	Revision int64  `json:"_revision"`
+	Created  int64  `json:"_create_time"`
+	Modified int64  `json:"_last_modified_time"`
 }
-
-type tags []tag
-
-func (ts tags) get(scope string) string {
-	if i := slices.IndexFunc(ts, func(t tag) bool { return t.Scope == scope }); i >= 0 {
-		return ts[i].Tag
-	}
-	return ""
-}
-
-func (ts tags) with(more ...tag) tags { return slices.Concat(ts, more) }
 
 // object is an NSX resource. Spec holds the fields that this package manages.
 type object[Spec any] struct {
-	ID   string `json:"id"`
-	Path string `json:"path"`
-	Tags tags   `json:"tags"`
-
+	meta
 	spec Spec
+
 	// fields holds every field as it was read, _revision included, so that an update
 	// preserves them. It is nil for a new object.
 	fields map[string]json.RawMessage
+}
+
+func filter[T any](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
 }
 
 // collection is the API path of one kind of resource. kind is part of a metric's label.
@@ -120,57 +110,8 @@ func (col collection[Spec]) get(ctx context.Context, c *client, id string) (*obj
 
 func (col collection[Spec]) decode(raw []byte) (*object[Spec], error) {
 	o := &object[Spec]{}
-	if err := errors.Join(json.Unmarshal(raw, o), json.Unmarshal(raw, &o.spec), json.Unmarshal(raw, &o.fields)); err != nil || o.ID == "" {
+	if err := errors.Join(json.Unmarshal(raw, &o.meta), json.Unmarshal(raw, &o.spec), json.Unmarshal(raw, &o.fields)); err != nil || o.ID == "" {
 		return nil, fmt.Errorf("NSX gave a garbled object of %s", col.path)
 	}
 	return o, nil
-}
-
-// newObject returns an object that does not exist in NSX yet. Without an ID it gets a random one.
-func (col collection[Spec]) newObject(id string, ts tags, spec Spec) *object[Spec] {
-	if id == "" {
-		id = string(uuid.NewUUID())
-	}
-	return &object[Spec]{ID: id, Path: col.path + "/" + id, Tags: ts, spec: spec}
-}
-
-// save creates a new object with the spec, or updates an existing one whose spec
-// differs. NSX rejects the update if the object has changed since it was read.
-func (col collection[Spec]) save(ctx context.Context, c *client, o *object[Spec], spec Spec, what string, apply providers.Apply) error {
-	verb := "create "
-	if o.fields != nil {
-		verb = "update "
-		if equality.Semantic.DeepEqual(o.spec, spec) {
-			return nil
-		}
-	}
-	return apply(verb+what, func() error { return col.write(ctx, c, http.MethodPut, o, spec) })
-}
-
-func (col collection[Spec]) write(ctx context.Context, c *client, method string, o *object[Spec], spec Spec) error {
-	fields := maps.Clone(o.fields)
-	if fields == nil {
-		encoded, _ := json.Marshal(o.Tags) // Strings always encode.
-		fields = map[string]json.RawMessage{"tags": encoded}
-	}
-	body, err := json.Marshal(spec)
-	if err == nil {
-		err = json.Unmarshal(body, &fields)
-	}
-	if err == nil {
-		body, err = json.Marshal(fields)
-	}
-	if err == nil {
-		_, err = c.do(ctx, request{operation: "Write" + col.kind, method: method, path: col.path + "/" + o.ID, body: body})
-	}
-	return err
-}
-
-// remove deletes an object. It succeeds if the object is already gone.
-func (col collection[Spec]) remove(ctx context.Context, c *client, id string) error {
-	_, err := c.do(ctx, request{operation: "Delete" + col.kind, method: http.MethodDelete, path: col.path + "/" + id})
-	if hasStatus(err, http.StatusNotFound) {
-		return nil
-	}
-	return err
 }

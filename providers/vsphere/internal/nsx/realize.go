@@ -8,17 +8,29 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
+
+	"k8s.io/cloud-provider/api"
 )
 
-// NSX applies a change asynchronously: it stores the intent, and later "realizes" it.
 const (
-	realizationTimeout = 15 * time.Second
-	firstPoll          = 100 * time.Millisecond
-	longestPoll        = time.Second
+	firstPoll   = 100 * time.Millisecond
+	longestPoll = time.Second
+
+	// unrealizedRetry is when the controller should come back for what NSX is still working on.
+	unrealizedRetry = 2 * time.Second
 )
 
-var errNotRealizable = errors.New("NSX could not realise it")
+// realization is how far NSX has got with an object. NSX applies a change
+// asynchronously: it stores the intent, and later "realizes" it.
+type realization struct {
+	done    bool
+	failure error
+
+	// address is that of an IP allocation. One that has failed may have it too.
+	address string
+}
 
 type realizedEntity struct {
 	IntentPaths []string `json:"intent_paths"`
@@ -32,50 +44,63 @@ type realizedEntity struct {
 	} `json:"extended_attributes"`
 }
 
-func (e realizedEntity) attribute(key string) string {
-	for _, attribute := range e.Attributes {
-		if attribute.Key == key && len(attribute.Values) > 0 {
-			return attribute.Values[0]
-		}
-	}
-	return ""
-}
-
-// awaitRealized polls the realized state of the object at path, until done accepts it.
-func (c *client) awaitRealized(ctx context.Context, path string, done func(realizedEntity) bool) (realizedEntity, error) {
-	deadline := time.Now().Add(realizationTimeout)
-	for pause := firstPoll; time.Now().Before(deadline); pause = min(2*pause, longestPoll) {
-		entities, err := c.realizedEntities(ctx, path)
-		if err != nil {
-			return realizedEntity{}, err
-		}
-		for _, entity := range entities {
-			if entity.State == "ERROR" {
-				return entity, fmt.Errorf("%w: %v", errNotRealizable, entity.Alarms)
+// realizationOf sums up the entities that NSX has made of one object.
+func realizationOf(entities []realizedEntity) realization {
+	state := realization{done: len(entities) > 0}
+	for _, entity := range entities {
+		state.done = state.done && entity.State == "REALIZED"
+		if entity.State == "ERROR" {
+			messages := []string{"NSX could not realise it"}
+			for _, alarm := range entity.Alarms {
+				messages = append(messages, alarm.Message)
 			}
-			if done(entity) {
-				return entity, nil
+			state.failure = errors.New(strings.Join(messages, ": "))
+		}
+		for _, attribute := range entity.Attributes {
+			if attribute.Key == "allocation_ip" && len(attribute.Values) > 0 {
+				state.address = attribute.Values[0]
 			}
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return realizedEntity{}, ctx.Err()
-		}
 	}
-	return realizedEntity{}, fmt.Errorf("NSX has not realised %s within %v", path, realizationTimeout)
+	return state
 }
 
-func (c *client) realizedEntities(ctx context.Context, path string) ([]realizedEntity, error) {
+func (c *client) realization(ctx context.Context, path string) (realization, error) {
 	body, err := c.get(ctx, "ListRealizedEntity", "/infra/realized-state/realized-entities", url.Values{"intent_path": {path}})
 	if hasStatus(err, http.StatusNotFound) {
-		return nil, nil
+		return realization{}, nil
+	}
+	if err != nil {
+		return realization{}, err
 	}
 	var page struct {
 		Results []realizedEntity `json:"results"`
 	}
-	if err == nil {
-		err = json.Unmarshal(body, &page)
+	if json.Unmarshal(body, &page) != nil {
+		return realization{}, fmt.Errorf("NSX gave a garbled state of %s", path)
 	}
-	return slices.DeleteFunc(page.Results, func(e realizedEntity) bool { return !slices.Contains(e.IntentPaths, path) }), err
+	return realizationOf(filter(page.Results, func(e realizedEntity) bool { return slices.Contains(e.IntentPaths, path) })), nil
+}
+
+// await repeats settled until it is true or fails. It returns a RetryError that names
+// what it waits for if that takes longer than the client's patience.
+func (c *client) await(ctx context.Context, what string, settled func(context.Context) (bool, error)) error {
+	// With a deadline in its place, the rate limiter would fail a call ahead of time.
+	polling, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer time.AfterFunc(c.patience, cancel).Stop()
+	for pause := firstPoll; polling.Err() == nil; pause = min(2*pause, longestPoll) {
+		done, err := settled(polling)
+		if done || err != nil && polling.Err() == nil {
+			return err
+		}
+		select {
+		case <-time.After(pause):
+		case <-polling.Done():
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return api.NewRetryError("waiting for NSX to realise "+what, unrealizedRetry)
 }

@@ -2,159 +2,138 @@ package nsx
 
 import (
 	"context"
-	"errors"
+	"crypto/sha256"
 	"fmt"
-	"net/http"
+	"path"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/multiccm/multiccm/providers"
 )
 
-// run is one sync of one Service, with the objects that it has read. IDs are random,
-// so objects are found by their tags alone.
+// idPrefix begins the ID of every load balancer object that is created here.
+const idPrefix = "multiccm-"
+
+// run is one sync of one Service, with the objects that it has read. Objects are
+// found by their tags, because the stock CPI gives them random IDs.
 type run struct {
 	*balancers
-	service *v1.Service
-	key     string
-	apply   providers.Apply
-	selects func(tags) bool
+	claimant
+	apply providers.Apply
 
-	servers     []*object[virtualServer]
-	pools       []*object[pool]
-	monitors    []*object[monitor]
-	allocations []poolAllocation
+	// own is the Service's share of all. Ensure takes out of it what is still needed.
+	all, own parts
 }
 
-type poolAllocation struct {
-	*object[allocation]
-	ipPool string
-}
-
-func (b *balancers) newRun(service *v1.Service, apply providers.Apply) *run {
-	key := service.Namespace + "/" + service.Name
-	return &run{balancers: b, service: service, key: key, apply: apply, selects: func(ts tags) bool { return ts.get(serviceScope) == key }}
-}
-
-func listOwn[Spec any](ctx context.Context, r *run, col collection[Spec]) ([]*object[Spec], error) {
-	all, err := col.list(ctx, r.client)
-	return slices.DeleteFunc(all, func(o *object[Spec]) bool { return !r.owns(o.Tags) || !r.selects(o.Tags) }), err
-}
-
-func (r *run) read(ctx context.Context) (err error) {
-	r.servers, err = listOwn(ctx, r, virtualServers)
-	if err != nil {
-		return err
-	}
-	r.pools, err = listOwn(ctx, r, pools)
-	if err != nil {
-		return err
-	}
-	r.monitors, err = listOwn(ctx, r, monitors)
-	return err
-}
-
-// readAllocations looks in the IP pools that the servers name, and in those of every class.
-func (r *run) readAllocations(ctx context.Context) error {
-	var ids []string
-	for _, server := range r.servers {
-		ids = append(ids, server.Tags.get(ipPoolScope))
-	}
-	var all []*object[named]
-	for _, c := range r.classes {
-		if c.IPPoolID != "" {
-			ids = append(ids, c.IPPoolID)
-			continue
-		}
-		if all == nil {
-			var err error
-			all, err = ipPools.list(ctx, r.client)
-			if err != nil {
-				return err
-			}
-		}
-		for _, ipPool := range withName(all, c.IPPoolName, "") {
-			ids = append(ids, ipPool.ID)
-		}
-	}
-	slices.Sort(ids)
-	for _, id := range slices.DeleteFunc(slices.Compact(ids), func(id string) bool { return id == "" }) {
-		own, err := listOwn(ctx, r, allocationsOf(id))
-		if err != nil && !hasStatus(err, http.StatusNotFound) {
-			return err
-		}
-		for _, o := range own {
-			r.allocations = append(r.allocations, poolAllocation{o, id})
-		}
-	}
-	return nil
-}
-
-func withName(all []*object[named], name, resourceType string) []*object[named] {
-	return slices.DeleteFunc(slices.Clone(all), func(o *object[named]) bool {
-		return o.spec.Name != name || resourceType != "" && o.spec.Type != resourceType
-	})
-}
-
-// resolve returns the one object that has a display name.
-func (r *run) resolve(ctx context.Context, col collection[named], name, resourceType string) (*object[named], error) {
-	all, err := col.list(ctx, r.client)
+// start reads the Service's virtual servers, pools and monitors.
+func (b *balancers) start(ctx context.Context, service *v1.Service, apply providers.Apply) (*run, error) {
+	clusterID, err := b.readClusterID(ctx)
 	if err != nil {
 		return nil, err
 	}
-	matches := withName(all, name, resourceType)
-	if len(matches) != 1 {
-		return nil, fmt.Errorf("%d objects in %s are named %q, and exactly one must be", len(matches), col.path, name)
+	r := &run{balancers: b, claimant: b.claimantFor(service, clusterID), apply: apply}
+	if err := b.readServers(ctx, &r.all); err != nil {
+		return nil, err
 	}
-	return matches[0], nil
+	r.own = r.claim(r.all)
+	if slices.ContainsFunc(r.own.servers, func(o *object[virtualServer]) bool { return o.spec.LBService != r.own.servers[0].spec.LBService }) {
+		configured, err := r.findLBService(ctx)
+		if err != nil {
+			return nil, err
+		}
+		r.lbService = configured.Path
+		r.own = r.claim(r.all)
+	}
+	return r, nil
+}
+
+// claimAllocations adds the Service's IP allocations to own, and whatever else has
+// been read since the start.
+func (r *run) claimAllocations(ctx context.Context) (err error) {
+	hasAddress := len(r.own.servers)+len(r.service.Status.LoadBalancer.Ingress) > 0
+	r.all.allocations, err = r.readAllocations(ctx, r.own, func(o meta) bool { return r.marked(o) || hasAddress && r.named(o) })
+	r.own = r.claim(r.all)
+	return err
+}
+
+// objectID is the same whenever the same object is created, so that a request that is
+// repeated or arrives late makes no second one.
+func objectID(identity ...string) string {
+	return fmt.Sprintf("%s%.16x", idPrefix, sha256.Sum256([]byte(strings.Join(identity, "\x00"))))
+}
+
+func createdHere(objectPath string) bool { return strings.HasPrefix(path.Base(objectPath), idPrefix) }
+
+// newPart returns an object that the Service lacks. more are its tags beside the common ones.
+func newPart[Spec any](r *run, col collection[Spec], spec Spec, more ...tag) *object[Spec] {
+	ts := r.commonTags.with(tag{serviceScope, r.key()}).with(more...).with(r.marks()...)
+	id := objectID(r.clusterID, r.key(), string(r.service.UID), col.path, ts.get(portScope), ts.get(requestedScope))
+	if slices.ContainsFunc(r.all.metas(), func(o meta) bool { return o.Path == col.path+"/"+id }) {
+		id = alternativeID(id)
+	}
+	return col.newObject(id, ts, spec)
 }
 
 // describe names one of the Service's objects without its ID, so that a dry run can name it too.
-func (r *run) describe(kind string, ts tags) string {
-	return fmt.Sprintf("the %s of %s for %s", kind, r.key, ts.get(portScope))
+func (r *run) describe(kind string, o meta) string {
+	description := fmt.Sprintf("the %s of %s", kind, r.key())
+	if port := o.Tags.get(portScope); port != "" {
+		description += " for " + port
+	}
+	return description
 }
 
-func removeAll[Spec any](ctx context.Context, r *run, col collection[Spec], kind string, objects []*object[Spec]) error {
+// save creates a new object with the spec, or updates an existing one whose spec differs.
+func save[Spec any](ctx context.Context, c *client, col collection[Spec], o *object[Spec], spec Spec, what string, apply providers.Apply) error {
+	switch {
+	case o.fields == nil:
+		o.spec = spec
+		return apply("create "+what, func() error { return col.create(ctx, c, o) })
+	case equality.Semantic.DeepEqual(o.spec, spec):
+		return nil
+	}
+	return apply("update "+what, func() error { return col.update(ctx, c, o, o.Tags, spec) })
+}
+
+// adopt marks the objects that are the Service's only through a virtual server, so
+// that they stay so when it is gone.
+func (r *run) adopt(ctx context.Context) error {
+	if err := markAll(ctx, r, pools, "pool", r.own.pools, r.poolMarks()); err != nil {
+		return err
+	}
+	if err := markAll(ctx, r, monitors, "monitor", r.own.monitors, r.marks()); err != nil {
+		return err
+	}
+	if err := markAll(ctx, r, groups, "group", r.own.groups, r.marks()); err != nil {
+		return err
+	}
+	return markAll(ctx, r, persistences, "persistence profile", r.own.persistences, r.marks())
+}
+
+// poolMarks also record an IP allocation that is not marked itself.
+func (r *run) poolMarks() tags {
+	marks := tags{}.with(tag{clusterIDScope, r.clusterID})
+	for _, a := range r.own.allocations {
+		if !r.marked(a.meta) && a.address != "" {
+			marks = marks.with(tag{allocationScope, a.Path})
+		}
+	}
+	return marks.with(r.marks()...)
+}
+
+func markAll[Spec any](ctx context.Context, r *run, col collection[Spec], kind string, objects []*object[Spec], marks tags) error {
 	for _, o := range objects {
-		if err := r.apply("delete "+r.describe(kind, o.Tags), func() error { return col.remove(ctx, r.client, o.ID) }); err != nil {
+		ts := o.Tags.with(marks...)
+		if slices.Equal(ts, o.Tags) {
+			continue
+		}
+		err := r.apply("tag "+r.describe(kind, o.meta)+" as this cluster's", func() error { return col.update(ctx, r.client, o, ts, o.spec) })
+		if err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// removeRemaining deletes the objects that are still listed in r. Each goes after
-// the objects that refer to it.
-func (r *run) removeRemaining(ctx context.Context) error {
-	if err := removeAll(ctx, r, virtualServers, "virtual server", r.servers); err != nil {
-		return err
-	}
-	if err := removeAll(ctx, r, pools, "pool", r.pools); err != nil {
-		return err
-	}
-	return removeAll(ctx, r, monitors, "monitor", r.monitors)
-}
-
-func (r *run) release(ctx context.Context, a poolAllocation) error {
-	return r.apply(fmt.Sprintf("release the address of %s to IP pool %s", r.key, a.ipPool), func() error {
-		return allocationsOf(a.ipPool).remove(ctx, r.client, a.ID)
-	})
-}
-
-func (r *run) delete(ctx context.Context) error {
-	if err := r.read(ctx); err != nil {
-		return err
-	}
-	if err := r.readAllocations(ctx); err != nil {
-		return err
-	}
-	if err := r.removeRemaining(ctx); err != nil {
-		return err
-	}
-	errs := []error{r.deleteUnusedLBService(ctx)}
-	for _, a := range r.allocations {
-		errs = append(errs, r.release(ctx, a))
-	}
-	return errors.Join(errs...)
 }

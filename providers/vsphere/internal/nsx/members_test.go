@@ -1,0 +1,67 @@
+package nsx
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/test/harness/faultproxy"
+)
+
+func TestUndecidedNodesStayAndAreNotAdded(t *testing.T) {
+	f, service := newFixture(t), webService()
+	f.ensure(service, owning(1, 2, 3, 4, 5))
+	undecided := nodes(1, 2, 3, 4, 6)
+	undecided[1].Node.Status.Addresses = nil
+	undecided[2].Node.Status.Addresses = []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "10.9.9.9"}}
+	undecided[3].Node.Name = "renamed"
+	undecided[3].Node.Status.Addresses[0].Type = v1.NodeInternalIP
+	f.must(f.balancers.UpdateTargets(t.Context(), service, providers.Targets{Undecided: undecided}, f.apply))
+	f.ensure(service, providers.Targets{Undecided: undecided})
+	f.expect("members", f.show(pools.path, "@members"), "[10.0.0.1 10.0.0.2 10.0.0.3 10.0.0.4]")
+}
+
+func TestANodeChangeCostsTheSameForEachServiceHoweverManyThereAre(t *testing.T) {
+	t.Parallel()
+	cost := func(count int) (calls, bytes int) {
+		f := newFixture(t)
+		f.SetPageSize(1000)
+		var services []*v1.Service
+		for i := range count {
+			services = append(services, newService(fmt.Sprint("web-", i)))
+			f.ensure(services[i], owning(1, 2, 3))
+		}
+		f.Proxy.ResetCalls()
+		f.Proxy.Add(faultproxy.Rule{Fault: faultproxy.RewriteResponse(func(_ *http.Response, body []byte) []byte {
+			bytes += len(body)
+			return body
+		})})
+		for _, service := range services {
+			f.must(f.balancers.UpdateTargets(t.Context(), service, owning(1, 2, 3, 4), f.apply))
+		}
+		return f.Proxy.Count() / count, bytes / count
+	}
+	callsOfOne, bytesOfOne := cost(1)
+	calls, bytes := cost(8)
+	if callsOfOne != 4 || calls != 4 || bytes != bytesOfOne {
+		t.Errorf("each of 8 Services costs %d calls and %d bytes, and a single one %d and %d", calls, bytes, callsOfOne, bytesOfOne)
+	}
+}
+
+func TestPoolsThatAnotherLeaderHasMadeFollowTheNodes(t *testing.T) {
+	f, service := newFixture(t), webService()
+	f.ensure(service, owning(1))
+	other := f.cluster(ourID)
+	service.Spec.Ports = newService("web").Spec.Ports
+	other.ensure(service, owning(1))
+	f.must(f.balancers.UpdateTargets(t.Context(), service, owning(2), f.apply))
+	f.expect("after a new port", f.show(pools.path, "@members"), "[10.0.0.2]", "[10.0.0.2]")
+
+	other.delete(service)
+	other.ensure(service, owning(2))
+	f.must(f.balancers.UpdateTargets(t.Context(), service, owning(3), f.apply))
+	f.expect("after new pools", f.show(pools.path, "@members"), "[10.0.0.3]", "[10.0.0.3]")
+}
