@@ -15,12 +15,16 @@ import (
 	"github.com/multiccm/multiccm/test/harness/faultproxy"
 	"github.com/multiccm/multiccm/test/harness/nsxdouble"
 	"github.com/multiccm/multiccm/test/harness/ocidouble"
+	"github.com/multiccm/multiccm/test/harness/released"
 	"github.com/multiccm/multiccm/test/harness/vcenter"
 )
 
 const (
-	nsxRoutes = nsxdouble.Gateway + "/static-routes"
-	nsxPools  = "/infra/lb-pools"
+	nsxRoutes    = nsxdouble.Gateway + "/static-routes"
+	nsxPools     = "/infra/lb-pools"
+	nsxMonitors  = "/infra/lb-monitor-profiles"
+	nsxServers   = "/infra/lb-virtual-servers"
+	nsxAddresses = "/infra/ip-pools/" + nsxdouble.PublicPool + "/ip-allocations"
 )
 
 // ociCloud is a shard's tenancy.
@@ -64,6 +68,27 @@ func (w *world) awaitNSX(nsx *nsxdouble.Server, collection string, want ...strin
 		}
 		return nil
 	})
+}
+
+// nsxSettings returns the fields and tags of every route and load balancer object, but
+// for those that change when one is adopted.
+func nsxSettings(nsx *nsxdouble.Server) map[string]string {
+	settings := map[string]string{}
+	for _, collection := range []string{nsxRoutes, nsxPools, nsxMonitors, nsxServers, nsxAddresses, "/infra/lb-services"} {
+		for _, o := range nsx.List(collection) {
+			for field := range o {
+				if !slices.Contains([]string{"tags", "_revision", "_last_modified_time"}, field) {
+					settings[o.Text("path")+" "+field] = o.Text(field)
+				}
+			}
+			for _, tag := range o.Items("tags") {
+				if !strings.HasPrefix(tag.Text("scope"), "multiccm.io/") {
+					settings[o.Text("path")+" tag "+tag.Text("scope")] = tag.Text("tag")
+				}
+			}
+		}
+	}
+	return settings
 }
 
 func (w *world) awaitVIP(name string) {
@@ -162,11 +187,50 @@ func TestNSXObjectsAreAdoptedRepairedAndSwept(t *testing.T) {
 	w.start(args...)
 	w.awaitNSX(nsx, nsxPools, "default/gone []", "default/gone []", "default/kept [10.20.0.1]")
 	w.awaitNSX(nsx, nsxdouble.Gateway+"/static-routes", "10.244.1.0/24 [10.20.0.1]", "10.244.7.0/24 [10.20.7.7]")
-	w.awaitNSX(nsx, "/infra/ip-pools/"+nsxdouble.PublicPool+"/ip-allocations", "default/kept []")
+	w.awaitNSX(nsx, nsxAddresses, "default/kept []")
 	w.awaitServiceEvents(services[:1], reasonEnsured)
 	if writes := nsx.Writes(); len(writes) != 1+2*4 || slices.ContainsFunc(writes, func(write string) bool { return !strings.HasPrefix(write, "DELETE") }) {
 		t.Errorf("got the writes %q, want only the deletions of a route and of four objects for each orphan", writes)
 	}
+}
+
+func TestARollbackKeepsAnNSXLoadBalancerRestrictedAndHealthy(t *testing.T) {
+	t.Parallel()
+	released.ForEach(t, func(t *testing.T, release released.Release) {
+		old, current := versionsOf(t, release)
+		w := newWorld(t)
+		vsphere, nsx := w.addVSphereWithNSX()
+		replica := w.startVersion(current, "upgraded")
+		w.addNode(vsphere)
+		service := newService("web", 30010, nil)
+		service.Spec.LoadBalancerSourceRanges = []string{"10.0.0.0/8"}
+		service.Spec.ExternalTrafficPolicy = v1.ServiceExternalTrafficPolicyLocal
+		service.Spec.SessionAffinity = v1.ServiceAffinityClientIP
+		services := w.createServices(service)
+		w.awaitVIP("web")
+		w.must(replica.Stop())
+		w.forgetEvents()
+
+		replica = w.startVersion(old, "rolled-back")
+		w.awaitServiceEvents(services, reasonEnsured)
+		monitors, servers := nsx.List(nsxMonitors), nsx.List(nsxServers)
+		if len(monitors) != 1 || monitors[0].Text("resource_type") != "LBTcpMonitorProfile" || monitors[0].Text("monitor_port") != "30010" {
+			t.Errorf("got the monitors %s, want one of the node port by TCP", monitors)
+		}
+		if len(servers) != 1 || servers[0].Child("access_list_control").Text("enabled") != "true" || servers[0].Text("_revision") != "0" {
+			t.Errorf("got the virtual servers %s, want the restricted one, unchanged", servers)
+		}
+		w.deleteServices(services...)
+		w.must(replica.Stop())
+		if left := nsxSettings(nsx); len(left) > 0 {
+			t.Errorf("the release has left %q", left)
+		}
+
+		t.Log("What the release does not know goes after the next upgrade.")
+		w.startVersion(current, "upgraded-again")
+		w.awaitNSX(nsx, "/infra/domains/default/groups")
+		w.awaitNSX(nsx, "/infra/lb-persistence-profiles")
+	})
 }
 
 func TestNothingIsTurnedOffSilently(t *testing.T) {

@@ -122,7 +122,7 @@ func (u *upgrade) handOverTo(next version, user string, load workload) {
 	services := must(u.services().List(u.t.Context(), metav1.ListOptions{})).Items
 	u.forgetEvents()
 	u.routed.Proxy.ResetCalls()
-	u.nsx.Proxy.ResetCalls()
+	nsxBefore := nsxSettings(u.nsx)
 
 	u.must(u.leader.Stop())
 	u.leader = standby
@@ -134,8 +134,8 @@ func (u *upgrade) handOverTo(next version, user string, load workload) {
 	u.awaitAtLeast(standby, "multiccm_nodes", map[string]string{"shard": "oci", "state": "stopped"}, 1)
 
 	u.aws.expectNoWrites(next.name + " took over")
-	for _, write := range u.nsx.Writes() {
-		u.t.Errorf("%s took over, and sent NSX %s", next.name, write)
+	if diff := cmp.Diff(nsxBefore, nsxSettings(u.nsx)); diff != "" {
+		u.t.Errorf("%s took over, and changed more in NSX than its own tags (-before +after):\n%s", next.name, diff)
 	}
 	for _, write := range u.AuditForTest(u.t, cluster.AuditQuery{User: user, Resource: "nodes"}) {
 		u.t.Errorf("%s took over, and wrote: %v %s", next.name, write, write.Body)

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 )
 
 // NSX's error codes, where the status alone does not tell what happened.
@@ -26,8 +25,7 @@ type apiError struct {
 	errorDetail
 	Related []errorDetail `json:"related_errors"`
 
-	status     int
-	retryAfter time.Duration
+	status int
 }
 
 type errorDetail struct {
@@ -50,9 +48,6 @@ func (e *apiError) overloaded() bool {
 	return hasStatus(e, http.StatusTooManyRequests, http.StatusServiceUnavailable) ||
 		e.status == http.StatusInternalServerError && hasCode(e, codeUnreachableBackend, codeTransactionAborted)
 }
-
-// RetryAfter implements cloudapi.RetryAfterError.
-func (e *apiError) RetryAfter() time.Duration { return e.retryAfter }
 
 // loginRejected reports whether NSX has rejected the credentials. A wrong password
 // and a missing permission both have the status 403, and differ in the error code.

@@ -9,11 +9,9 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
 	"time"
 
 	"golang.org/x/sync/semaphore"
-	"golang.org/x/time/rate"
 
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/internal/cloudapi"
@@ -42,19 +40,22 @@ type client struct {
 	host     string
 	http     *http.Client
 	login    *login
-	limiter  *rate.Limiter
 	inFlight *semaphore.Weighted
 	patience time.Duration
 }
 
 func newClient(a access, opts providers.Options) *client {
-	guarded := cloudapi.NewClient(opts, cloudapi.ClientConfig{TLS: a.tls, Timeout: requestTimeout, IdleConnections: requestsInFlight})
+	guarded := cloudapi.NewClient(opts, cloudapi.ClientConfig{
+		TLS:             a.tls,
+		Timeout:         requestTimeout,
+		IdleConnections: requestsInFlight,
+		Budget:          cloudapi.Budget{PerSecond: requestsPerSecond, Burst: requestsPerSecond},
+	})
 	return &client{
 		host:     a.host,
 		http:     guarded,
 		login:    &login{access: a, http: guarded, clock: opts.Clock, guard: newLockoutGuard(opts.Clock)},
 		patience: defaultPatience,
-		limiter:  rate.NewLimiter(requestsPerSecond, requestsPerSecond),
 		inFlight: semaphore.NewWeighted(requestsInFlight),
 	}
 }
@@ -95,9 +96,6 @@ func (c *client) sendLoggedIn(ctx context.Context, r request) (answer []byte, er
 		return nil, err
 	}
 	defer c.inFlight.Release(1)
-	if err := c.limiter.Wait(ctx); err != nil {
-		return nil, err
-	}
 	err = c.login.guard.try(ctx, func() (err error) {
 		answer, err = c.send(ctx, r)
 		if loginRejected(err) && c.login.vmcToken != "" {
@@ -129,8 +127,7 @@ func exchange(client *http.Client, req *http.Request) ([]byte, error) {
 	if response.StatusCode/100 == 2 {
 		return body, err
 	}
-	seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
-	apiErr := &apiError{status: response.StatusCode, retryAfter: time.Duration(seconds) * time.Second}
+	apiErr := &apiError{status: response.StatusCode}
 	_ = json.Unmarshal(body, apiErr) // The body is optional: the status alone makes the error.
 	return nil, apiErr
 }

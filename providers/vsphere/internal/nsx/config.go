@@ -143,7 +143,7 @@ func (l *Loader) loadBalancing(sections Sections) *balancing {
 		l.balancing.Faultf(key("TagsJSON"), "must be a JSON object of strings")
 	}
 	if err := checkTags(b.tags); err != nil {
-		l.balancing.Faultf(key("TagsJSON"), "%w", err)
+		l.balancing.Faultf(l.section("LoadBalancer")+".tags", "%w", err)
 	}
 
 	// As in the stock CPI, a class takes its IP pool from the section before the class

@@ -21,6 +21,7 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 	"github.com/multiccm/multiccm/providers/internal/configfile"
 	"github.com/multiccm/multiccm/providers/providertest"
 	"github.com/multiccm/multiccm/test/harness/faultproxy"
@@ -71,7 +72,7 @@ func (f *fixture) configure(edits ...string) {
 	if disabled := f.shard.Disabled(); len(disabled) > 0 {
 		f.Fatal(disabled)
 	}
-	f.client.limiter.SetLimit(rate.Inf)
+	*f.client.http = *cloudapi.NewClient(f.shard.Options, cloudapi.ClientConfig{TLS: f.config.access.tls, Timeout: requestTimeout}) // It has no budget.
 	m := f.Manager
 	f.Cleanup(func() { m.Close(f.Context()) })
 }

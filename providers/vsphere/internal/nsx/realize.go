@@ -85,7 +85,7 @@ func (c *client) realization(ctx context.Context, path string) (realization, err
 // await repeats settled until it is true or fails. It returns a RetryError that names
 // what it waits for if that takes longer than the client's patience.
 func (c *client) await(ctx context.Context, what string, settled func(context.Context) (bool, error)) error {
-	// With a deadline in its place, the rate limiter would fail a call ahead of time.
+	// With a deadline in its place, the request budget would fail a call ahead of time.
 	polling, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer time.AfterFunc(c.patience, cancel).Stop()
