@@ -21,6 +21,19 @@ func (s *session) checkAccess(ctx context.Context) error {
 	return err
 }
 
+// hasInstance stops at the first instance. A page may be empty and still name a next one.
+func (s *session) hasInstance(ctx context.Context) (bool, error) {
+	found, err := list("ListInstances", func(token *string) ([]core.Instance, *string, error) {
+		page, err := call(ctx, "ListInstances", s.compute.ListInstances,
+			core.ListInstancesRequest{CompartmentId: &s.compartment, Limit: new(1), Page: token})
+		if len(page.Items) > 0 {
+			return page.Items, nil, err
+		}
+		return page.Items, page.OpcNextPage, err
+	})
+	return len(found) > 0, err
+}
+
 func (s *session) listInstances(ctx context.Context) ([]core.Instance, error) {
 	return list("ListInstances", func(token *string) ([]core.Instance, *string, error) {
 		page, err := call(ctx, "ListInstances", s.compute.ListInstances,
@@ -29,12 +42,12 @@ func (s *session) listInstances(ctx context.Context) ([]core.Instance, error) {
 	})
 }
 
-func (s *session) getInstance(ctx context.Context, id string) (*core.Instance, error) {
+func (s *session) getInstance(ctx context.Context, id string) (core.GetInstanceResponse, error) {
 	answer, err := call(ctx, "GetInstance", s.compute.GetInstance, core.GetInstanceRequest{InstanceId: &id})
 	if err == nil && ptr.Deref(answer.Id, "") != id {
 		err = errors.New("GetInstance: the answer is about another instance")
 	}
-	return &answer.Instance, err
+	return answer, err
 }
 
 // listAttachments returns the live attachments of one instance or, given nil, of all. The oldest come first.
@@ -51,14 +64,24 @@ func (s *session) listAttachments(ctx context.Context, compartment string, insta
 	return all, err
 }
 
-func (s *session) getVNIC(ctx context.Context, id *string) (core.Vnic, error) {
-	answer, err := call(ctx, "GetVnic", s.network.GetVnic, core.GetVnicRequest{VnicId: id})
+func (s *session) getVNIC(ctx context.Context, id string) (core.Vnic, error) {
+	answer, err := call(ctx, "GetVnic", s.network.GetVnic, core.GetVnicRequest{VnicId: &id})
 	return answer.Vnic, err
 }
 
-func (s *session) listPrivateIPs(ctx context.Context, subnet string) ([]core.PrivateIp, error) {
+// listPrivateIPs returns the IPv4 addresses of the subnet or the VNIC that request names.
+func (s *session) listPrivateIPs(ctx context.Context, request core.ListPrivateIpsRequest) ([]core.PrivateIp, error) {
+	request.Limit = new(pageSize)
 	return list("ListPrivateIps", func(token *string) ([]core.PrivateIp, *string, error) {
-		page, err := call(ctx, "ListPrivateIps", s.network.ListPrivateIps, core.ListPrivateIpsRequest{SubnetId: &subnet, Limit: new(pageSize), Page: token})
+		request.Page = token
+		page, err := call(ctx, "ListPrivateIps", s.network.ListPrivateIps, request)
+		return page.Items, page.OpcNextPage, err
+	})
+}
+
+func (s *session) listIPv6s(ctx context.Context, subnet string) ([]core.Ipv6, error) {
+	return list("ListIpv6s", func(token *string) ([]core.Ipv6, *string, error) {
+		page, err := call(ctx, "ListIpv6s", s.network.ListIpv6s, core.ListIpv6sRequest{SubnetId: &subnet, Limit: new(pageSize), Page: token})
 		return page.Items, page.OpcNextPage, err
 	})
 }

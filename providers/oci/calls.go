@@ -35,18 +35,8 @@ func declare(ctx context.Context, operation string) context.Context {
 	return cloudapi.Write(ctx, operation)
 }
 
-// rateLimitedClient applies the configured rate limit to every attempt, retries included.
-type rateLimitedClient struct{ *backend }
-
-func (c rateLimitedClient) Do(request *http.Request) (*http.Response, error) {
-	if err := c.limiter.Wait(request.Context()); err != nil {
-		return nil, err
-	}
-	return c.http.Do(request)
-}
-
 // retryPolicy retries throttling and server errors, but only briefly, because the
-// controllers retry too.
+// controllers retry too. The HTTP client holds a retry back until Retry-After has passed.
 func retryPolicy() *common.RetryPolicy {
 	policy := common.NewRetryPolicy(3, func(r common.OCIOperationResponse) bool {
 		failure, ok := common.IsServiceError(r.Error)
@@ -67,7 +57,7 @@ func call[Request, Response any](ctx context.Context, operation string, send fun
 	failure, ok := common.IsServiceError(err)
 	switch {
 	case !ok:
-		return response, fmt.Errorf("%s: %s", operation, firstLine(err))
+		return response, fmt.Errorf("%s: %w", operation, shorten(err))
 	case failure.GetHTTPStatusCode() == http.StatusNotFound && failure.GetCode() == "NotAuthorizedOrNotFound":
 		return response, fmt.Errorf("%s: %w", operation, errNotAuthorizedOrNotFound)
 	case failure.GetHTTPStatusCode() == http.StatusUnauthorized:
@@ -76,10 +66,13 @@ func call[Request, Response any](ctx context.Context, operation string, send fun
 	return response, fmt.Errorf("%s: status %d, %s: %.200s", operation, failure.GetHTTPStatusCode(), failure.GetCode(), failure.GetMessage())
 }
 
-// firstLine drops the troubleshooting advice that the SDK appends to its errors.
-func firstLine(err error) string {
+// shorten drops the troubleshooting advice that the SDK appends to its errors.
+func shorten(err error) error {
+	if errors.Is(err, providers.ErrRejected) {
+		return err // It is one of ours, and short already.
+	}
 	line, _, _ := strings.Cut(err.Error(), "\n")
-	return line
+	return errors.New(line)
 }
 
 // list is cloudapi.Pages for an OCI operation. The SDK turns an empty body into a

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/nodeip"
 )
 
 // claim finds the instance of a Node without a providerID. The Node's name must
@@ -29,12 +30,7 @@ func (l *lookup) claim(ctx context.Context, node *v1.Node) (*core.Instance, erro
 	}
 	matches, err := l.filterCandidates(ctx, node, instances, named)
 	if err == nil && len(matches) == 0 && l.vcn != "" {
-		var hosts map[string][]string
-		hosts, err = l.hosts()
-		if err == nil {
-			label, _, _ := strings.Cut(node.Name, ".")
-			matches, err = l.filterCandidates(ctx, node, instances, slices.Concat(hosts[node.Name], hosts[label]))
-		}
+		matches, err = l.matchInVCN(ctx, node, instances)
 	}
 	switch {
 	case err != nil:
@@ -45,6 +41,25 @@ func (l *lookup) claim(ctx context.Context, node *v1.Node) (*core.Instance, erro
 		return nil, fmt.Errorf("%w: %s", providers.ErrAmbiguous, strings.Join(matches, ", "))
 	}
 	return instances[matches[0]], nil
+}
+
+// matchInVCN takes the Node's name for a host name label or an address. A name cannot
+// hold colons, so an IPv6 address has dashes in their place.
+func (l *lookup) matchInVCN(ctx context.Context, node *v1.Node, instances map[string]*core.Instance) ([]string, error) {
+	hosts, err := l.hosts(v1.IPv4Protocol)
+	if err != nil {
+		return nil, err
+	}
+	label, _, _ := strings.Cut(node.Name, ".")
+	candidates := slices.Concat(hosts[node.Name], hosts[label])
+	if ip := nodeip.Parse(strings.ReplaceAll(node.Name, "-", ":")); ip.Is6() {
+		hosts, err = l.hosts(v1.IPv6Protocol)
+		if err != nil {
+			return nil, err
+		}
+		candidates = append(candidates, hosts[ip.String()]...)
+	}
+	return l.filterCandidates(ctx, node, instances, candidates)
 }
 
 // filterCandidates drops the instances that are terminated, are in another VCN, or
@@ -67,63 +82,84 @@ func (l *lookup) filterCandidates(ctx context.Context, node *v1.Node, instances 
 }
 
 func (l *lookup) matchesNode(ctx context.Context, node *v1.Node, instance *core.Instance) (bool, error) {
-	attachments, err := l.attachmentsOf(ctx, instance)
+	reported := nodeip.Reported(node)
+	if l.vcn == "" && len(reported) == 0 {
+		return true, nil
+	}
+	attachments, err := l.attachmentsOf(instance)
 	if err != nil {
 		return false, err
 	}
-	reported := slices.DeleteFunc(slices.Clone(node.Status.Addresses), func(a v1.NodeAddress) bool { return a.Type != v1.NodeInternalIP })
-	inVCN, hasAddress := l.vcn == "", len(reported) == 0
-	for _, attachment := range attachments {
-		if !inVCN && attachment.SubnetId != nil {
-			vcn, err := l.vcnOf(ctx, *attachment.SubnetId)
-			if err != nil {
-				return false, err
-			}
-			inVCN = vcn == l.vcn
-		}
-		if !hasAddress {
-			vnic, err := l.getVNIC(ctx, attachment.VnicId)
-			if err != nil {
-				return false, err
-			}
-			hasAddress = slices.ContainsFunc(addressesOf([]core.Vnic{vnic}, true), func(own v1.NodeAddress) bool {
-				return slices.Contains(reported, v1.NodeAddress{Type: v1.NodeInternalIP, Address: own.Address})
-			})
-		}
+	// To rule this instance out would let another one of the same name be claimed for good.
+	if len(attachments) == 0 {
+		return false, fmt.Errorf("the instance %s has the Node's name, but shows no VNIC yet", *instance.Id)
 	}
-	return inVCN && hasAddress, nil
+	inVCN, err := l.inVCN(ctx, attachments)
+	if err != nil || !inVCN || len(reported) == 0 {
+		return inVCN, err
+	}
+	return l.hasAddress(ctx, instance, reported)
 }
 
-// readHosts maps the host name labels and private addresses of the cluster's VCN to instances.
-func (l *lookup) readHosts(ctx context.Context) (map[string][]string, error) {
+// inVCN is true for every instance if no VCN is configured.
+func (l *lookup) inVCN(ctx context.Context, attachments []core.VnicAttachment) (bool, error) {
+	if l.vcn == "" {
+		return true, nil
+	}
+	for _, attachment := range attachments {
+		if attachment.SubnetId == nil {
+			continue
+		}
+		vcn, err := l.vcnOf(ctx, *attachment.SubnetId)
+		if err != nil || vcn == l.vcn {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+// readHosts maps the addresses of one family in the cluster's VCN to instances. The IPv4
+// ones come with their host name labels.
+func (l *lookup) readHosts(ctx context.Context, family v1.IPFamily) (map[string][]string, error) {
 	byInstance, err := l.attachments()
 	if err != nil {
 		return nil, err
 	}
-	owners, subnets := map[string]string{}, map[string]bool{}
+	instanceOf, subnets := map[string]string{}, map[string]bool{}
 	for id, attachments := range byInstance {
 		for _, attachment := range attachments {
-			owners[*attachment.VnicId] = id
+			instanceOf[*attachment.VnicId] = id
 			if attachment.SubnetId != nil {
 				subnets[*attachment.SubnetId] = true
 			}
 		}
 	}
 	hosts := map[string][]string{}
+	add := func(name string, vnic *string) { hosts[name] = append(hosts[name], instanceOf[ptr.Deref(vnic, "")]) }
 	for subnet := range subnets {
-		var addresses []core.PrivateIp
 		vcn, err := l.vcnOf(ctx, subnet)
 		if err == nil && vcn == l.vcn {
-			addresses, err = l.listPrivateIPs(ctx, subnet)
+			err = l.visitHosts(ctx, subnet, family, add)
 		}
 		if err != nil {
 			return nil, err
 		}
-		for _, address := range addresses {
-			for _, name := range []string{ptr.Deref(address.IpAddress, ""), strings.ToLower(ptr.Deref(address.HostnameLabel, ""))} {
-				hosts[name] = append(hosts[name], owners[ptr.Deref(address.VnicId, "")])
-			}
-		}
 	}
 	return hosts, nil
+}
+
+func (l *lookup) visitHosts(ctx context.Context, subnet string, family v1.IPFamily, visit func(name string, vnic *string)) error {
+	if family == v1.IPv6Protocol {
+		addresses, err := l.listIPv6s(ctx, subnet)
+		for _, address := range addresses {
+			visit(nodeip.Parse(ptr.Deref(address.IpAddress, "")).String(), address.VnicId)
+		}
+		return err
+	}
+	addresses, err := l.listPrivateIPs(ctx, core.ListPrivateIpsRequest{SubnetId: &subnet})
+	for _, address := range addresses {
+		visit(ptr.Deref(address.IpAddress, ""), address.VnicId)
+		visit(strings.ToLower(ptr.Deref(address.HostnameLabel, "")), address.VnicId)
+	}
+	return err
 }

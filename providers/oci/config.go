@@ -2,16 +2,15 @@ package oci
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/url"
 	"regexp"
 	"strings"
 
-	"github.com/oracle/oci-go-sdk/v65/common"
-	"golang.org/x/time/rate"
-
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 	"github.com/multiccm/multiccm/providers/internal/configfile"
 )
 
@@ -33,7 +32,8 @@ type configFile struct {
 	// Endpoint is multiccm's own.
 	Endpoint string `yaml:"endpoint"`
 
-	// These serve the stock CCM's load balancers, volumes and monitoring.
+	// These serve the stock CCM's load balancers, volumes and monitoring. loadTags
+	// reads one part of tags.
 	LoadBalancer *configfile.Ignored `yaml:"loadBalancer"`
 	Metrics      configfile.Ignored  `yaml:"metrics"`
 	Tags         configfile.Ignored  `yaml:"tags"`
@@ -60,11 +60,18 @@ type settings struct {
 	region, compartment, vcn string
 	apiURL, metadataURL      string
 	credentials              credentials
-	readRate                 rate.Limit
-	readBurst                int
+	tls                      *tls.Config
+	budget                   cloudapi.Budget
+
+	// ipv6Only is true if $CLUSTER_IP_FAMILY says so.
+	ipv6Only bool
+
+	// tagsErr says why tags is incomplete.
+	tags    instanceTags
+	tagsErr error
 }
 
-var regionName = regexp.MustCompile(`^[a-z0-9-]*$`)
+var regionName = regexp.MustCompile(`^([a-z0-9-]+(\.[a-z0-9-]+)*)?$`)
 
 func loadSettings(opts providers.Options, getenv func(string) string) (settings, error) {
 	if opts.ConfigPath == "" {
@@ -81,6 +88,8 @@ func loadSettings(opts providers.Options, getenv func(string) string) (settings,
 		return settings{}, report.Err() // Nothing was read, so every key would seem to be missing.
 	}
 
+	env := environment{getenv: getenv, inputs: opts.Inputs, report: report}
+	env.refuseFlexCIDRs()
 	limits := file.RateLimiter
 	s := settings{
 		region:      strings.ToLower(strings.TrimSpace(file.Auth.Region)),
@@ -89,17 +98,18 @@ func loadSettings(opts providers.Options, getenv func(string) string) (settings,
 		apiURL:      strings.TrimRight(strings.TrimSpace(file.Endpoint), "/"),
 		metadataURL: cmp.Or(getenv("OCI_METADATA_BASE_URL"), "http://169.254.169.254/opc/v2"),
 		credentials: loadCredentials(report, file, getenv),
-		readRate:    rate.Limit(cmp.Or(limits.ReadRate, 20)),
-		readBurst:   cmp.Or(limits.ReadBurst, 5),
+		tls:         env.tls(),
+		budget:      cloudapi.Budget{PerSecond: cmp.Or(limits.ReadRate, 20), Burst: cmp.Or(limits.ReadBurst, 5)},
+		ipv6Only:    env.ipv6Only(),
 	}
+	s.tags, s.tagsErr = loadTags(opts.ConfigPath, raw)
 	if limits.Disabled {
-		s.readRate = rate.Inf
-	}
-	if !(s.readRate > 0) || s.readBurst < 0 {
+		s.budget = cloudapi.Budget{}
+	} else if !(s.budget.PerSecond > 0) || s.budget.Burst < 0 {
 		report.Faultf("rateLimiter", "rateLimitQPSRead and rateLimitBucketRead must be positive")
 	}
 	if !regionName.MatchString(s.region) {
-		report.Faultf("auth.region", "must be a region's name, such as us-phoenix-1")
+		report.Faultf("auth.region", "must be a region's name, such as us-phoenix-1, or a Private Cloud Appliance's domain")
 	}
 	if s.apiURL != "" && !isOrigin(s.apiURL) {
 		report.Faultf("endpoint", "must be a URL without a path, such as https://iaas.example.com")
@@ -129,12 +139,4 @@ func ocid(report *configfile.Report, key, value string, kinds ...string) string 
 func isOrigin(text string) bool {
 	u, err := url.Parse(text)
 	return err == nil && (u.Scheme == "https" || u.Scheme == "http") && u.Host != "" && u.Scheme+"://"+u.Host == text
-}
-
-// canonicalRegion turns a region's short key, such as phx, into its name. It takes
-// the lock because the SDK may add to its table of regions.
-func canonicalRegion(region string) string {
-	sdkGlobals.Lock()
-	defer sdkGlobals.Unlock()
-	return string(common.StringToRegion(region))
 }

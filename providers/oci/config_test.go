@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -104,10 +105,20 @@ func TestASyntaxErrorIsNotBuriedUnderMissingKeys(t *testing.T) {
 func TestAWholeStockFileLoads(t *testing.T) {
 	shard := providertest.NewOptions(t, "testdata/stock.yaml")
 	s, err := loadSettings(shard.Options, noVariables)
-	if err != nil || s.readRate != 12.5 || s.readBurst != 7 || s.region != "us-ashburn-1" || s.compartment != "ocid1.compartment.oc1..cluster" {
+	if err != nil || s.budget.PerSecond != 12.5 || s.budget.Burst != 7 || s.region != "us-ashburn-1" || s.compartment != "ocid1.compartment.oc1..cluster" {
 		t.Errorf("got %+v, %v", s, err)
 	}
 	if warnings := shard.Warnings(); len(warnings) != 1 || !strings.Contains(warnings[0], "loadBalancer: has no effect") {
 		t.Errorf("got the warnings %q", warnings)
+	}
+}
+
+func TestFlexCIDRsAreRefusedByName(t *testing.T) {
+	for value, refused := range map[string]bool{"true": true, " True": true, "1": true, "false": false, "": false} {
+		t.Setenv("ENABLE_FLEX_CIDR_CONTROLLER", value)
+		_, err := loadSettings(providertest.NewOptions(t, "testdata/stock.yaml").Options, os.Getenv)
+		if (err != nil) != refused || refused && !strings.Contains(err.Error(), "ENABLE_FLEX_CIDR_CONTROLLER") {
+			t.Errorf("%q: got %v", value, err)
+		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/rsa"
 	"errors"
 	"fmt"
-	"net/http"
 	"strconv"
 	"strings"
 	"sync"
@@ -14,16 +13,21 @@ import (
 	"github.com/oracle/oci-go-sdk/v65/common/auth"
 
 	"github.com/multiccm/multiccm/internal/inputs"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 	"github.com/multiccm/multiccm/providers/internal/configfile"
 )
 
-// sdkGlobals guards variables that the SDK writes without a lock.
-var sdkGlobals sync.Mutex
+// metadataURLs guards the SDK's variables for the addresses of the instance metadata. It
+// is held while an instance principal reads that, which delays no other kind of login.
+var metadataURLs sync.Mutex
 
 // credentials is one of the three ways to log in.
 type credentials interface {
 	// logIn may block for minutes: the SDK takes no context here.
-	logIn(client *http.Client, region string) (signer common.KeyProvider, tenancy string, err error)
+	logIn(b *backend, region string) (signer common.KeyProvider, tenancy string, err error)
+
+	// needsMetadata reports whether the login works only on an OCI instance.
+	needsMetadata() bool
 }
 
 func loadCredentials(report *configfile.Report, file configFile, getenv func(string) string) credentials {
@@ -67,27 +71,31 @@ func (k apiKey) PrivateRSAKey() (*rsa.PrivateKey, error) { return k.key, nil }
 
 func (k apiKey) KeyID() (string, error) { return k.tenancy + "/" + k.user + "/" + k.fingerprint, nil }
 
-func (k apiKey) logIn(*http.Client, string) (common.KeyProvider, string, error) {
+func (apiKey) needsMetadata() bool { return false }
+
+func (k apiKey) logIn(*backend, string) (common.KeyProvider, string, error) {
 	return k, k.tenancy, nil
 }
 
 type instancePrincipal struct{}
 
-func (instancePrincipal) provider(client *http.Client) (common.ConfigurationProvider, error) {
-	sdkGlobals.Lock()
-	defer sdkGlobals.Unlock()
+func (instancePrincipal) needsMetadata() bool { return true }
+
+func (instancePrincipal) provider(b *backend) (common.ConfigurationProvider, error) {
+	metadataURLs.Lock()
+	defer metadataURLs.Unlock()
 	return auth.InstancePrincipalConfigurationProviderWithCustomClient(func(common.HTTPRequestDispatcher) (common.HTTPRequestDispatcher, error) {
-		return client, nil
+		return cloudapi.LoginClient(b.http, "Login"), nil
 	})
 }
 
-func (p instancePrincipal) logIn(client *http.Client, _ string) (common.KeyProvider, string, error) {
-	provider, err := p.provider(client)
+func (p instancePrincipal) logIn(b *backend, _ string) (common.KeyProvider, string, error) {
+	provider, err := p.provider(b)
 	if err != nil {
 		return nil, "", err
 	}
 	tenancy, err := provider.TenancyOCID()
-	return provider, tenancy, err
+	return &tokenSigner{provider: provider}, tenancy, err
 }
 
 // workloadIdentity exchanges the pod's token at an identity domain.
@@ -132,48 +140,38 @@ func (w workloadIdentity) GetToken() (string, error) {
 	return inputs.ReadToken(w.tokenPath)
 }
 
-func (w workloadIdentity) logIn(client *http.Client, region string) (signer common.KeyProvider, tenancy string, err error) {
+func (w workloadIdentity) needsMetadata() bool { return w.asInstance }
+
+func (w workloadIdentity) logIn(b *backend, region string) (signer common.KeyProvider, tenancy string, err error) {
 	w.exchange.Region = region
 	if w.asInstance {
-		w.exchange.InstancePrincipalProvider, err = instancePrincipal{}.provider(client)
+		w.exchange.InstancePrincipalProvider, err = instancePrincipal{}.provider(b)
 		if err != nil {
 			return nil, "", err
 		}
 	}
-	sdkGlobals.Lock()
+	regionTable.Lock()
 	provider, err := auth.TokenExchangeConfigurationProviderFromIssuer(w, w.exchange)
-	sdkGlobals.Unlock()
+	regionTable.Unlock()
 	if err != nil {
 		return nil, "", err
+	}
+	exchanged := &tokenSigner{provider: provider}
+	if !w.asInstance {
+		exchanged.backoff = b.logins.For(b.opts.Clock, w.exchange.DomainUrl, w.exchange.ClientId, w.exchange.ClientSecret)
+	}
+	if _, err := exchanged.KeyID(); err != nil {
+		return nil, "", fmt.Errorf("exchanging the pod's token: %w", err)
 	}
 	// A resource's token and a user's name the tenancy differently.
 	for _, name := range []string{auth.TenancyOCIDClaimKey, "tenant"} {
 		claim, err := provider.(auth.ClaimHolder).GetClaim(name)
 		if tenancy, ok := claim.(string); ok {
-			return &serialSigner{KeyProvider: provider}, tenancy, nil
+			return exchanged, tenancy, nil
 		}
 		if err != nil && !errors.Is(err, auth.ErrNoSuchClaim) {
 			return nil, "", fmt.Errorf("exchanging the pod's token: %w", err)
 		}
 	}
 	return nil, "", errors.New("the exchanged token names no tenancy")
-}
-
-// serialSigner calls a KeyProvider under a lock, because the SDK's token exchange
-// is not safe for concurrent use.
-type serialSigner struct {
-	common.KeyProvider
-	mu sync.Mutex
-}
-
-func (s *serialSigner) PrivateRSAKey() (*rsa.PrivateKey, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.KeyProvider.PrivateRSAKey()
-}
-
-func (s *serialSigner) KeyID() (string, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.KeyProvider.KeyID()
 }

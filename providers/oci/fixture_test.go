@@ -1,12 +1,18 @@
 package oci
 
 import (
+	"context"
+	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/providertest"
@@ -16,12 +22,17 @@ import (
 type fixture struct {
 	*testing.T
 	*ocidouble.Server
+	cloud   providers.Type
+	shard   *providertest.Shard
 	backend providers.Backend
+	// ownHosts are the only ones that a request may reach.
+	ownHosts []string
 }
 
 // newFixture points the SDK's metadata client at the double.
 func newFixture(t *testing.T, pageSize int) *fixture {
-	f := &fixture{T: t, Server: ocidouble.NewForTest(t, pageSize)}
+	f := &fixture{T: t, Server: ocidouble.NewForTest(t, pageSize), cloud: Type()}
+	f.ownHosts = []string{f.Proxy.Addr()}
 	for name, value := range f.Env() {
 		t.Setenv(name, value)
 	}
@@ -39,7 +50,33 @@ func writeFile(t testing.TB, content string) string {
 
 func (f *fixture) open(config string) {
 	f.Helper()
-	f.backend = providertest.NewOptions(f, writeFile(f, config)).Open(Type())
+	f.shard = providertest.NewOptions(f, writeFile(f, config))
+	guard := f.shard.Options.Guard
+	f.shard.Options.Guard = func(next http.RoundTripper, classify func(*http.Request) providers.Call) http.RoundTripper {
+		return onlyHosts{next: guard(next, classify), hosts: f.ownHosts}
+	}
+	f.backend = f.shard.Open(f.cloud)
+}
+
+// onlyHosts refuses a request to any other host before it is sent.
+type onlyHosts struct {
+	next  http.RoundTripper
+	hosts []string
+}
+
+func (o onlyHosts) RoundTrip(request *http.Request) (*http.Response, error) {
+	if !slices.Contains(o.hosts, request.URL.Host) {
+		return nil, fmt.Errorf("not the double: %s://%s; refused", request.URL.Scheme, request.URL.Host)
+	}
+	return o.next.RoundTrip(request)
+}
+
+func (f *fixture) eventually(what string, holds func() bool) {
+	f.Helper()
+	poll := func(context.Context) (bool, error) { return holds(), nil }
+	if wait.PollUntilContextTimeout(f.Context(), 5*time.Millisecond, 2*time.Minute, true, poll) != nil {
+		f.Fatalf("gave up waiting until %s", what)
+	}
 }
 
 func queryFor(node *v1.Node) providers.Query {

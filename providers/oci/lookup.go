@@ -26,7 +26,7 @@ const (
 	maxRefreshes = 200
 )
 
-// lookup is the state of one call of Lookup. It makes each listing at most once.
+// lookup is the state of one call of Lookup. It makes each of the reads below at most once.
 type lookup struct {
 	*session
 	useListing bool
@@ -34,14 +34,15 @@ type lookup struct {
 	instances   func() (map[string]*core.Instance, error)
 	attachments func() (map[string][]core.VnicAttachment, error)
 	access      func() error
-	hosts       func() (map[string][]string, error)
+	hosts       func(v1.IPFamily) (map[string][]string, error)
+	vnic        func(id string) (core.Vnic, error)
+
+	// attachmentsOf is keyed by the pointer, which is the same throughout one query.
+	attachmentsOf func(*core.Instance) ([]core.VnicAttachment, error)
 }
 
 func (b *backend) Lookup(ctx context.Context, queries []providers.Query, answer func(int, providers.Result)) {
-	s, err := b.session(ctx)
-	if err == nil {
-		err = b.opts.AdmitScope(endpoint, s.scope)
-	}
+	s, err := b.admittedSession(ctx)
 	if err != nil {
 		for i := range queries {
 			answer(i, providers.Result{Err: err})
@@ -57,7 +58,8 @@ func (b *backend) Lookup(ctx context.Context, queries []providers.Query, answer 
 		query := queries[i]
 		wantsAddresses := query.Initialize
 		if !query.Initialize && refreshes < maxRefreshes && !notReady(query.Node) {
-			wantsAddresses, refreshes = true, refreshes+1
+			wantsAddresses = true
+			refreshes++
 		}
 		states.Go(func() error {
 			var instance *core.Instance
@@ -78,7 +80,7 @@ func (b *backend) Lookup(ctx context.Context, queries []providers.Query, answer 
 				defer func() { <-slots }()
 				// The machine exists even if its addresses cannot be read.
 				result.Machine.Incomplete = panics.Recover(func() (err error) {
-					result.Machine.Addresses, err = l.addresses(ctx, query.Node, instance)
+					result.Machine.Addresses, err = l.addresses(ctx, query, instance)
 					return err
 				})
 				answer(i, result)
@@ -99,7 +101,9 @@ func notReady(node *v1.Node) bool {
 func (s *session) newLookup(ctx context.Context, useListing bool) *lookup {
 	l := &lookup{session: s, useListing: useListing}
 	l.access = sync.OnceValue(func() error { return s.checkAccess(ctx) })
-	l.hosts = sync.OnceValues(func() (map[string][]string, error) { return l.readHosts(ctx) })
+	l.hosts = oncePerKey(func(family v1.IPFamily) (map[string][]string, error) { return l.readHosts(ctx, family) })
+	l.vnic = oncePerKey(func(id string) (core.Vnic, error) { return s.getVNIC(ctx, id) })
+	l.attachmentsOf = oncePerKey(func(instance *core.Instance) ([]core.VnicAttachment, error) { return l.readAttachments(ctx, instance) })
 	l.instances = sync.OnceValues(func() (map[string]*core.Instance, error) {
 		all, err := s.listInstances(ctx)
 		byID := map[string]*core.Instance{}
@@ -119,6 +123,25 @@ func (s *session) newLookup(ctx context.Context, useListing bool) *lookup {
 	return l
 }
 
+// oncePerKey is sync.OnceValues for a function with an argument. Calls with different
+// keys do not wait for each other.
+func oncePerKey[K comparable, V any](f func(K) (V, error)) func(K) (V, error) {
+	var results sync.Map
+	return func(key K) (V, error) {
+		once, _ := results.LoadOrStore(key, sync.OnceValues(func() (V, error) { return f(key) }))
+		return once.(func() (V, error))()
+	}
+}
+
+func (l *lookup) readAttachments(ctx context.Context, instance *core.Instance) ([]core.VnicAttachment, error) {
+	compartment := ptr.Deref(instance.CompartmentId, l.compartment)
+	if !l.useListing || compartment != l.compartment {
+		return l.listAttachments(ctx, compartment, instance.Id)
+	}
+	byInstance, err := l.attachments()
+	return byInstance[*instance.Id], err
+}
+
 // find returns a query's result, without addresses, and the instance if it is running or stopped.
 func (l *lookup) find(ctx context.Context, query providers.Query) (instance *core.Instance, result providers.Result) {
 	var err error
@@ -133,7 +156,7 @@ func (l *lookup) find(ctx context.Context, query providers.Query) (instance *cor
 	case err != nil:
 		return nil, providers.Result{Err: err}
 	}
-	result = describe(instance, l.scope)
+	result = l.describe(instance)
 	if result.State != providers.Running && result.State != providers.Stopped {
 		return nil, result
 	}
@@ -150,9 +173,9 @@ func (l *lookup) byID(ctx context.Context, id string) (*core.Instance, error) {
 			return listed[id], err
 		}
 	}
-	instance, err := l.getInstance(ctx, id)
+	answer, err := l.getInstance(ctx, id)
 	if !errors.Is(err, errNotAuthorizedOrNotFound) {
-		return instance, err
+		return &answer.Instance, err
 	}
 	// Credentials without any access get the same 404, so check that they can list.
 	if !l.useListing {

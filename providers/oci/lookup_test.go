@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -92,19 +93,14 @@ func TestAddressesAndLabels(t *testing.T) {
 	plain := f.Launch(ocidouble.Instance{VNICs: vnics})
 	want := providers.Machine{
 		ProviderID: "oci://" + plain.ID, Scope: ocidouble.Scope, InstanceType: "VM.Standard.E5.Flex", Zone: "PHX-AD-1", Region: "phx",
-		Labels:    map[string]string{"oci.oraclecloud.com/fault-domain": "FAULT-DOMAIN-2"},
-		Addresses: []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "10.0.0.1"}, {Type: v1.NodeExternalIP, Address: "192.0.2.1"}},
+		Labels:      map[string]string{"oci.oraclecloud.com/fault-domain": "FAULT-DOMAIN-2"},
+		Annotations: map[string]string{"oci.oraclecloud.com/compartment-id": ocidouble.Compartment},
+		Addresses:   []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "10.0.0.1"}, {Type: v1.NodeExternalIP, Address: "192.0.2.1"}},
 	}
 	if diff := cmp.Diff(want, f.expect(providers.Running, plain.Node()).Machine); diff != "" {
 		t.Error(diff)
 	}
 
-	node := f.Launch(ocidouble.Instance{VNICs: vnics, ISCSI: true}).Node()
-	node.Labels["oci.oraclecloud.com/ip-family-ipv6"] = "true"
-	const all = "[{InternalIP 10.0.0.1} {ExternalIP 192.0.2.1} {InternalIP fd00::1} {ExternalIP 2001:db8::1} {InternalIP 10.1.0.1}]"
-	if got := fmt.Sprint(f.expect(providers.Running, node).Machine.Addresses); got != all {
-		t.Errorf("got %s, want %s", got, all)
-	}
 	if machine := f.expect(providers.Running, f.Launch(ocidouble.Instance{VNICs: []ocidouble.VNIC{}}).Node()).Machine; machine.Incomplete == nil {
 		t.Errorf("an instance without a VNIC is %+v", machine)
 	}
@@ -120,8 +116,10 @@ func TestClaims(t *testing.T) {
 	launch("twin", "", ocidouble.VNIC{})
 	launch("twin", "", ocidouble.VNIC{})
 	worker, labelled := launch("Worker", "", ocidouble.VNIC{PrivateIP: "10.0.0.1"}), launch("", "", ocidouble.VNIC{PrivateIP: "10.0.0.2", HostnameLabel: "node1"})
+	further := launch("further", "", ocidouble.VNIC{SecondaryIPs: []string{"10.0.0.9"}, IPv6: []string{"fd00:0001:2:3:4:5:6:7"}})
 
 	for _, tc := range []struct{ name, reports, want string }{
+		{"fd00-1-2-3-4-5-6-7", "", further}, {"fd00-1-2-3-4-5-6-8", "", ""}, {"further", "10.0.0.9", further},
 		{"worker", "", worker}, {"worker", "10.0.0.1", worker}, {"worker", "192.168.0.1", ""},
 		{"node1", "", labelled}, {"node1.sub.vcn.oraclevcn.com", "", labelled}, {"10.0.0.2", "", labelled},
 		{"node10", "", ""}, {"stranger", "", ""},
@@ -144,6 +142,7 @@ func TestClaims(t *testing.T) {
 
 func TestCallsForABatch(t *testing.T) {
 	f := newFixture(t, 100)
+	f.FullPages()
 	var joining, refreshed, lost []providers.Query
 	for range 300 {
 		spec := f.Launch(ocidouble.Instance{}).NodeSpec()
@@ -197,4 +196,103 @@ func FuzzParseID(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestWhatTheCSIDriverNeeds(t *testing.T) {
+	t.Setenv("CLUSTER_IP_FAMILY", "IPv6")
+	f := newFixture(t, 2)
+	const compartment = "ocid1.compartment.oc1..other"
+	spec := f.Launch(ocidouble.Instance{Compartment: compartment}).NodeSpec()
+	if got := f.expect(providers.Running, spec.Node()).Machine.Labels["csi-ipv6-full-ad-name"]; got != "Uocm.PHX-AD-1" {
+		t.Errorf("csi-ipv6-full-ad-name = %q", got)
+	}
+
+	spec.NotReady = true
+	old := queryFor(spec.Node())
+	old.Initialize = false
+	if got := f.lookup(old)[0].Machine.Annotations["oci.oraclecloud.com/compartment-id"]; got != compartment {
+		t.Errorf("an older Node gets the compartment %q, want the instance's own", got)
+	}
+}
+
+func TestShowsAnyMachine(t *testing.T) {
+	f := newFixture(t, 100)
+	checker, ok := f.backend.(providers.ScopeChecker)
+	if !ok {
+		t.Fatal("the backend is no ScopeChecker")
+	}
+	expect := func(when string, want, wantErr bool) {
+		t.Helper()
+		if got, err := checker.ShowsAnyMachine(t.Context(), ocidouble.Scope); got != want || (err != nil) != wantErr {
+			t.Errorf("%s: got %t, %v", when, got, err)
+		}
+	}
+	f.Launch(ocidouble.Instance{Hidden: true})
+	expect("with nothing to see", false, false)
+	for range 5 {
+		f.Launch(ocidouble.Instance{State: "STOPPED"})
+	}
+	f.TakeCalls()
+	expect("behind an empty page", true, false)
+	if calls := f.TakeCalls()["ListInstances"]; calls != 2 {
+		t.Errorf("%d calls, want the empty page and one more", calls)
+	}
+	f.Blind(true)
+	expect("without rights", false, true)
+}
+
+func TestAnInstanceThatTheListingsLagBehind(t *testing.T) {
+	f := newFixture(t, 2)
+	for _, instance := range []ocidouble.Instance{{Unlisted: true}, {VNICs: []ocidouble.VNIC{{Attaching: true}}}} {
+		if machine := f.expect(providers.Running, f.Launch(instance).Node()).Machine; machine.Incomplete == nil {
+			t.Errorf("%+v is complete: %+v", instance, machine)
+		}
+	}
+
+	// The new instance may yet turn out to be in the VCN, so the older one is not the only match.
+	f.Launch(ocidouble.Instance{Name: "twin"})
+	f.Launch(ocidouble.Instance{Name: "twin", VNICs: []ocidouble.VNIC{{Attaching: true}}})
+	f.expect(providers.Unknown, cluster.NodeSpec{Name: "twin"}.Node())
+}
+
+func TestAClaimReadsEachVNICOnce(t *testing.T) {
+	f := newFixture(t, 100)
+	instance := f.Launch(ocidouble.Instance{})
+	address := v1.NodeAddress{Type: v1.NodeInternalIP, Address: instance.VNICs[0].PrivateIP}
+	result := f.lookup(queryFor(cluster.NodeSpec{Name: instance.Name, Addresses: []v1.NodeAddress{address}}.Node()))[0]
+	if calls := f.TakeCalls(); len(result.Machine.Addresses) != 1 || calls["GetVnic"] != 1 {
+		t.Errorf("got %+v after the calls %v", result, calls)
+	}
+}
+
+func TestTheConfiguredRateKeepsClearOfThrottling(t *testing.T) {
+	f := newFixture(t, 100)
+	var queries []providers.Query
+	for range 30 {
+		queries = append(queries, queryFor(f.Launch(ocidouble.Instance{}).Node()))
+	}
+	f.open(strings.Replace(f.Config(), "disableRateLimiter: true", "rateLimitQPSRead: 40, rateLimitBucketRead: 1", 1))
+	f.Throttle(40, 2*concurrentCalls+2) // Requests in flight may arrive together.
+	for _, result := range f.lookup(queries...) {
+		if len(result.Machine.Addresses) == 0 {
+			t.Fatalf("got %+v", result)
+		}
+	}
+	if throttled := f.TakeCalls()["throttled"]; throttled > 0 {
+		t.Errorf("%d calls were throttled", throttled)
+	}
+}
+
+func TestRetryAfterIsHonoured(t *testing.T) {
+	f := newFixture(t, 2)
+	node := f.Launch(ocidouble.Instance{}).Node()
+	f.Throttle(0, 0)
+	f.Proxy.Add(faultproxy.Rule{Fault: faultproxy.RewriteResponse(func(response *http.Response, body []byte) []byte {
+		response.Header.Set("Retry-After", "60")
+		return body
+	})})
+	f.expect(providers.Unknown, node)
+	if sent := f.Proxy.Count(); sent != 1 {
+		t.Errorf("%d requests were sent, want none after the first", sent)
+	}
 }

@@ -1,7 +1,6 @@
 package ocidouble
 
 import (
-	"crypto"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/sha256"
@@ -13,7 +12,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -61,21 +59,31 @@ func (s *Server) RevokeKeys() {
 	clear(s.keys)
 }
 
-var signatureHeader = regexp.MustCompile(`^Signature version="1",headers="([^"]*)",keyId="([^"]*)",algorithm="rsa-sha256",signature="([^"]*)"$`)
+// RegionInfo is what the instance metadata says of the host's region.
+type RegionInfo struct {
+	Name   string `json:"regionIdentifier"`
+	Key    string `json:"regionKey"`
+	Realm  string `json:"realmKey"`
+	Domain string `json:"realmDomainComponent"`
+}
 
-func (s *Server) signed(r *http.Request) bool {
-	match := signatureHeader.FindStringSubmatch(r.Header.Get("Authorization"))
-	if match == nil || s.keys[match[2]] == nil {
-		return false
+// SetHostRegion moves the host that the metadata describes to another region.
+func (s *Server) SetHostRegion(region RegionInfo) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.host = region
+}
+
+// metadata returns the documents of the instance metadata by path.
+func (s *Server) metadata(certificate string) map[string]string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return map[string]string{
+		"instance/":           fmt.Sprintf(`{"canonicalRegionName":%q,"compartmentId":%q}`, s.host.Name, Compartment),
+		"instance/region":     strings.Replace(s.host.Name, Region, "phx", 1), // The oldest regions give their key.
+		"instance/regionInfo": string(must(json.Marshal(s.host))),
+		"identity/cert.pem":   certificate, "identity/intermediate.pem": certificate, "identity/key.pem": KeyPEM(),
 	}
-	var lines []string
-	for name := range strings.FieldsSeq(match[1]) {
-		value := map[string]string{"(request-target)": strings.ToLower(r.Method) + " " + r.URL.RequestURI(), "host": r.Host}[name]
-		lines = append(lines, name+": "+value+r.Header.Get(name))
-	}
-	digest := sha256.Sum256([]byte(strings.Join(lines, "\n")))
-	signature, err := base64.StdEncoding.DecodeString(match[3])
-	return err == nil && rsa.VerifyPKCS1v15(s.keys[match[2]], crypto.SHA256, digest[:], signature) == nil
 }
 
 func (s *Server) serveLogins(mux *http.ServeMux) {
@@ -83,18 +91,17 @@ func (s *Server) serveLogins(mux *http.ServeMux) {
 	der := must(x509.CreateCertificate(rand.Reader, host, host, Key().Public(), Key()))
 	s.keys[fmt.Sprintf("%s/fed-x509-sha256/%s", Tenancy, strings.ReplaceAll(fmt.Sprintf("% x", sha256.Sum256(der)), " ", ":"))] = &Key().PublicKey
 	certificate := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
-	for path, content := range map[string]string{
-		"instance/{$}":    fmt.Sprintf(`{"canonicalRegionName":%q,"compartmentId":%q}`, Region, Compartment),
-		"instance/region": "phx", "identity/cert.pem": certificate, "identity/intermediate.pem": certificate, "identity/key.pem": KeyPEM(),
-	} {
-		mux.HandleFunc("GET /opc/v2/"+path, func(w http.ResponseWriter, r *http.Request) {
-			if r.Header.Get("Authorization") != "Bearer Oracle" {
-				refuse(w, http.StatusUnauthorized, "NotAuthenticated")
-				return
-			}
+	mux.HandleFunc("GET /opc/v2/{path...}", func(w http.ResponseWriter, r *http.Request) {
+		content, exists := s.metadata(certificate)[r.PathValue("path")]
+		switch {
+		case r.Header.Get("Authorization") != "Bearer Oracle":
+			refuse(w, http.StatusUnauthorized, "NotAuthenticated")
+		case !exists:
+			http.NotFound(w, r)
+		default:
 			_, _ = io.WriteString(w, content)
-		})
-	}
+		}
+	})
 	mux.HandleFunc("POST /v1/x509", func(w http.ResponseWriter, r *http.Request) {
 		var details struct{ PublicKey string }
 		_ = json.NewDecoder(r.Body).Decode(&details) // Without a key, no token is issued.

@@ -1,19 +1,24 @@
-// Package ocidouble is the part of OCI's Core Services API that nodes need, in
-// memory, with instance metadata and both token services. It verifies request
-// signatures, pages every listing, and has one 404 for absence and for missing rights.
+// Package ocidouble is the part of OCI's Core Services API that Nodes need, in
+// memory, with instance metadata and both token services.
+//
+// Like OCI, it verifies signatures and their date, refuses malformed OCIDs, foreign
+// page tokens, stale ETags and unknown tag namespaces, and has one 404 for absence and
+// for missing rights. Its listings are paged, and a page may be empty. On request it
+// throttles, and lags behind a launch.
 package ocidouble
 
 import (
-	"cmp"
+	"crypto/rand"
 	"crypto/rsa"
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"slices"
-	"strconv"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
+
+	"golang.org/x/time/rate"
 
 	"github.com/multiccm/multiccm/test/harness/faultproxy"
 )
@@ -32,32 +37,56 @@ type Server struct {
 	// Proxy is the way in.
 	Proxy *faultproxy.Proxy
 
-	mu        sync.Mutex
-	instances []*Instance
-	keys      map[string]*rsa.PublicKey // by keyId
-	pageSize  int
-	blind     bool
-	calls     map[string]int
+	handler http.Handler
+
+	mu         sync.Mutex
+	instances  []*Instance
+	keys       map[string]*rsa.PublicKey // by keyId
+	host       RegionInfo
+	pageSize   int
+	fullPages  bool
+	pageTokens map[string]pagePosition
+	blind      bool
+	limiter    *rate.Limiter
+	calls      map[string]int
 }
 
 // NewForTest starts a Server whose pages hold up to pageSize items.
 func NewForTest(t testing.TB, pageSize int) *Server {
 	t.Helper()
-	s := &Server{pageSize: pageSize, keys: map[string]*rsa.PublicKey{apiKeyID: &Key().PublicKey}, calls: map[string]int{}}
+	s := &Server{
+		keys:       map[string]*rsa.PublicKey{apiKeyID: &Key().PublicKey},
+		host:       RegionInfo{Name: Region, Key: "PHX", Realm: "oc1", Domain: "oraclecloud.com"},
+		pageSize:   pageSize,
+		pageTokens: map[string]pagePosition{},
+		limiter:    rate.NewLimiter(rate.Inf, 0),
+		calls:      map[string]int{},
+	}
 	mux := http.NewServeMux()
 	s.serveLogins(mux)
 	for _, route := range []struct {
-		operation, path string
-		handle          http.HandlerFunc
+		operation, method, path string
+		handle                  http.HandlerFunc
 	}{
-		{"ListInstances", "instances", s.listInstances}, {"GetInstance", "instances/{id}", s.getInstance},
-		{"ListVnicAttachments", "vnicAttachments", s.listAttachments}, {"GetVnic", "vnics/{id}", s.getVNIC},
-		{"GetSubnet", "subnets/{id}", getSubnet}, {"ListPrivateIps", "privateIps", s.listPrivateIPs},
+		{"ListInstances", "GET", "instances", s.listInstances},
+		{"GetInstance", "GET", "instances/{id}", s.getInstance},
+		{"UpdateInstance", "PUT", "instances/{id}", s.updateInstance},
+		{"ListVnicAttachments", "GET", "vnicAttachments", s.listAttachments},
+		{"GetVnic", "GET", "vnics/{id}", s.getVNIC},
+		{"GetSubnet", "GET", "subnets/{id}", s.getSubnet},
+		{"ListPrivateIps", "GET", "privateIps", s.listPrivateIPs},
+		{"ListIpv6s", "GET", "ipv6", s.listIPv6s},
 	} {
-		mux.HandleFunc("GET /20160918/"+route.path, s.authorized(route.operation, route.handle))
+		mux.HandleFunc(route.method+" /20160918/"+route.path, s.checked(route.operation, route.handle))
 	}
+	s.handler = mux
 	s.Proxy = faultproxy.NewForTest(t, faultproxy.Options{Handler: mux})
 	return s
+}
+
+// NewTLSProxy returns a second way in, whose certificate no system trusts.
+func (s *Server) NewTLSProxy(t testing.TB) *faultproxy.Proxy {
+	return faultproxy.NewForTest(t, faultproxy.Options{Handler: s.handler, TLS: true})
 }
 
 // Config returns a cloud-provider.yaml with the user's API key.
@@ -78,6 +107,14 @@ func (s *Server) Blind(blind bool) {
 	s.blind = blind
 }
 
+// Throttle answers the API requests beyond a token bucket with 429 TooManyRequests.
+// TakeCalls counts those as "throttled".
+func (s *Server) Throttle(perSecond float64, burst int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.limiter = rate.NewLimiter(rate.Limit(perSecond), burst)
+}
+
 // TakeCalls returns the number of API requests by operation since the last time.
 func (s *Server) TakeCalls() map[string]int {
 	s.mu.Lock()
@@ -87,15 +124,21 @@ func (s *Server) TakeCalls() map[string]int {
 	return calls
 }
 
-func (s *Server) authorized(operation string, handle http.HandlerFunc) http.HandlerFunc {
+// checked makes the checks that every operation of the API shares.
+func (s *Server) checked(operation string, handle http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.calls[operation]++
 		switch {
-		case !s.signed(r):
+		case !s.signed(r, "host"):
 			refuse(w, http.StatusUnauthorized, "NotAuthenticated")
-		case s.blind:
+		case !s.limiter.Allow():
+			s.calls["throttled"]++
+			refuse(w, http.StatusTooManyRequests, "TooManyRequests")
+		case !validOCIDs(r):
+			refuse(w, http.StatusBadRequest, "InvalidParameter")
+		case s.blind || !s.knowsCompartment(r.URL.Query().Get("compartmentId")):
 			hide(w)
 		default:
 			handle(w, r)
@@ -103,8 +146,29 @@ func (s *Server) authorized(operation string, handle http.HandlerFunc) http.Hand
 	}
 }
 
+var ocidForm = regexp.MustCompile(`^ocid1\.[a-z]+\.[A-Za-z0-9]+\.[A-Za-z0-9.-]*\.[A-Za-z0-9]+$`)
+
+func validOCIDs(r *http.Request) bool {
+	for name, values := range r.URL.Query() {
+		if strings.HasSuffix(name, "Id") && !ocidForm.MatchString(values[0]) {
+			return false
+		}
+	}
+	return r.PathValue("id") == "" || ocidForm.MatchString(r.PathValue("id"))
+}
+
+func (s *Server) knowsCompartment(id string) bool {
+	for _, in := range s.instances {
+		if in.Compartment == id {
+			return true
+		}
+	}
+	return id == "" || id == Compartment || id == Tenancy
+}
+
 func reply[T any](w http.ResponseWriter, status int, body T) {
 	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("opc-request-id", rand.Text())
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // A client that has left needs no answer.
 }
@@ -114,19 +178,3 @@ func refuse(w http.ResponseWriter, status int, code string) {
 }
 
 func hide(w http.ResponseWriter) { refuse(w, http.StatusNotFound, "NotAuthorizedOrNotFound") }
-
-// page answers with one page of a listing that needs the query parameter.
-func page[T any](s *Server, w http.ResponseWriter, r *http.Request, needed string, items []T) {
-	query := r.URL.Query()
-	limit, limitErr := strconv.Atoi(cmp.Or(query.Get("limit"), "100"))
-	start, startErr := strconv.Atoi(cmp.Or(query.Get("page"), "0"))
-	if limitErr != nil || startErr != nil || limit < 1 || limit > 1000 || start > len(items) || query.Get(needed) == "" {
-		refuse(w, http.StatusBadRequest, "InvalidParameter")
-		return
-	}
-	end := min(start+min(limit, s.pageSize), len(items))
-	if end < len(items) {
-		w.Header().Set("opc-next-page", strconv.Itoa(end))
-	}
-	reply(w, http.StatusOK, slices.Insert([]T{}, 0, items[start:end]...))
-}
