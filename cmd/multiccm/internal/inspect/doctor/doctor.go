@@ -42,7 +42,7 @@ func Diagnose(c Input) Report {
 	r := &Report{Findings: []Finding{}}
 	for _, check := range []func(Input, *Report){
 		checkPreflights, checkShardsExist, checkHolders, checkLeaseWarnings, checkHealth, checkOverlaps, checkStockCCMs,
-		checkTaintedNodes, checkDuplicates, checkKubelets, checkInfrastructure, checkMachineConfigs, checkServices,
+		checkTaintedNodes, checkDuplicates, checkKubelets, checkInfrastructure, checkMachineConfigs, checkOCITagging, checkServices,
 	} {
 		check(c, r)
 	}
