@@ -197,3 +197,15 @@ func TestARequestBodyCanBeDrainedAfterItsAnswer(t *testing.T) {
 	_, err := io.Copy(io.Discard, body)
 	must(t, err)
 }
+
+func TestRetryAfterIsHonoured(t *testing.T) {
+	f := newFixture(t)
+	queries := known(f.Launch(ec2double.Instance{}))
+	f.inject(describeInstances, faultproxy.RewriteResponse(func(response *http.Response, body []byte) []byte {
+		response.Header.Set("Retry-After", "60")
+		return body
+	}))
+	f.inject(describeInstances, faultproxy.EC2Throttle())
+	expectError(t, f.expect(queries, providers.Unknown)[0].Err, "Retry-After")
+	expectEqual(t, "attempts", 1, f.proxy.Count(describeInstances))
+}

@@ -60,8 +60,7 @@ func annotatedServices(b belongings) []*v1.Service {
 			"additional-resource-tags": "team=shop,bare", "target-node-labels": "pool", "cross-zone-load-balancing-enabled": "true",
 			"access-log-enabled": "true", "access-log-s3-bucket-name": "logs", "access-log-s3-bucket-prefix": "shop",
 			"healthcheck-protocol": "http", "healthcheck-port": "10254", "healthcheck-path": "/ready", "healthcheck-interval": "10",
-			"healthcheck-timeout": "7", "healthcheck-healthy-threshold": "4", "healthcheck-unhealthy-threshold": "4",
-			"proxy-protocol": "*",
+			"healthcheck-healthy-threshold": "4", "healthcheck-unhealthy-threshold": "4",
 		}, withSourceRanges("10.1.0.0/16", "198.51.100.0/24")),
 		newService("network-tls", 30210, settings{
 			"type": "nlb", "ssl-cert": b.certificate, "ssl-ports": "443", "ssl-negotiation-policy": policy, "backend-protocol": "ssl",

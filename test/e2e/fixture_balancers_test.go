@@ -85,7 +85,8 @@ func (c *balancerCloud) awaitTargets(services []*v1.Service, instances ...string
 }
 
 // snapshot reads the account. The names that derive from these Services' UIDs
-// are replaced, so that it compares equal with one taken of their namesakes.
+// are replaced, and multiccm's own tags dropped, so that it compares equal with one
+// taken of their namesakes.
 func (c *balancerCloud) snapshot(services ...*v1.Service) moto.Snapshot {
 	c.w.t.Helper()
 	var pairs []string
@@ -97,7 +98,7 @@ func (c *balancerCloud) snapshot(services ...*v1.Service) moto.Snapshot {
 	raw, err := c.Snapshot(c.w.t.Context())
 	c.w.must(err)
 	snapshot := moto.Snapshot{}
-	for key, lines := range raw {
+	for key, lines := range raw.WithoutOwnerTags() {
 		for i := range lines {
 			lines[i] = names.Replace(lines[i])
 		}

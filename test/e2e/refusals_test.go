@@ -48,7 +48,7 @@ func TestAnInvalidNewServiceIsRefusedBeforeAnythingIsMade(t *testing.T) {
 			[]string{annotationPrefix + "healthcheck-protocol", "TCP", "HTTP", "HTTPS"},
 		},
 		{
-			newService("attributes", 30140, settings{"type": "nlb", "target-group-attributes": "stickiness.enabled=true"}),
+			newService("attributes", 30140, settings{"type": "nlb", "target-group-attributes": "proxy_protocol_v2.enabled=yes"}),
 			[]string{annotationPrefix + "target-group-attributes", "preserve_client_ip.enabled", "proxy_protocol_v2.enabled"},
 		},
 		{

@@ -27,13 +27,16 @@ type Balancing struct {
 
 	// NodeGroup is the cluster-tagged security group, named "nodes", of LaunchNodes.
 	NodeGroup string
+
+	mender *mender
 }
 
 // ForLoadBalancers builds the network, and from now on mends the answers in
 // which moto differs from AWS. Call it once, before any load balancer exists.
 func (a *Account) ForLoadBalancers(ctx context.Context) (*Balancing, error) {
-	a.direct.Add(faultproxy.Rule{Fault: (&mender{balancers: map[string]*notes{}}).fault})
 	b := &Balancing{Account: a, Classic: elb.NewFromConfig(a.SDK), Network: elbv2.NewFromConfig(a.SDK), PublicSubnets: map[string]string{}}
+	b.mender = &mender{balancers: map[string]*notes{}}
+	a.direct.Add(faultproxy.Rule{Fault: b.mender.fault})
 
 	s := &script{ctx: ctx, account: a}
 	gateway := s.call("CreateInternetGateway").text("internetGatewayId")

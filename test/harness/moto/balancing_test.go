@@ -2,13 +2,16 @@ package moto_test
 
 import (
 	"errors"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"github.com/aws/smithy-go"
+	testingclock "k8s.io/utils/clock/testing"
 
 	"github.com/multiccm/multiccm/test/harness/moto"
 )
@@ -60,6 +63,31 @@ func TestBalancingRefusesWhatAWSRefuses(t *testing.T) {
 	listener.Protocol = types.ProtocolEnumTls
 	_, err = b.Network.CreateListener(ctx, listener)
 	expect("creating another listener on the port", "DuplicateListener", err)
+
+	listeners, err := b.Network.DescribeListeners(ctx, &elbv2.DescribeListenersInput{LoadBalancerArn: arn})
+	expect("listing listeners", "", err)
+	_, err = b.Network.ModifyListener(ctx, &elbv2.ModifyListenerInput{ListenerArn: listeners.Listeners[0].ListenerArn, Protocol: types.ProtocolEnumTls})
+	expect("turning on TLS without a policy", "ValidationError", err)
+	_, err = b.Network.SetSecurityGroups(ctx, &elbv2.SetSecurityGroupsInput{LoadBalancerArn: arn, SecurityGroups: []string{"sg-0123456789abcdef0"}})
+	expect("attaching a group that does not exist", "InvalidSecurityGroup", err)
+	_, err = b.Network.DescribeTags(ctx, &elbv2.DescribeTagsInput{ResourceArns: slices.Repeat([]string{*arn}, 21)})
+	expect("reading the tags of 21 resources", "ValidationError", err)
+	bare, err := b.Network.CreateLoadBalancer(ctx, &elbv2.CreateLoadBalancerInput{Name: aws.String("bare"), Type: balancer.Type, Subnets: balancer.Subnets})
+	expect("creating an NLB without groups", "", err)
+	_, err = b.Network.SetSecurityGroups(ctx, &elbv2.SetSecurityGroupsInput{LoadBalancerArn: bare.LoadBalancers[0].LoadBalancerArn, SecurityGroups: []string{group}})
+	expect("giving it one", "InvalidConfigurationRequest", err)
+
+	b.SetLimits(moto.Limits{Clock: testingclock.NewFakeClock(time.Now()), Throttle: true, PageSize: 1})
+	for range 40 {
+		page, err := b.Network.DescribeLoadBalancers(ctx, &elbv2.DescribeLoadBalancersInput{})
+		expect("a read within the bucket", "", err)
+		if len(page.LoadBalancers) != 1 || page.NextMarker == nil {
+			t.Fatalf("got a page of %d with the marker %v, want one load balancer and a marker", len(page.LoadBalancers), page.NextMarker)
+		}
+	}
+	_, err = b.Network.DescribeTargetGroups(ctx, &elbv2.DescribeTargetGroupsInput{}, func(o *elbv2.Options) { o.RetryMaxAttempts = 1 })
+	expect("another read of the same API", "Throttling", err)
+	b.SetLimits(moto.Limits{})
 
 	b.EnforceStockPolicy()
 	viaProxy := func(o *elbv2.Options) { o.BaseEndpoint = &b.URL }

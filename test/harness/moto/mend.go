@@ -3,8 +3,8 @@ package moto
 import (
 	"context"
 	"encoding/xml"
-	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -20,6 +20,8 @@ type mender struct {
 	mu sync.Mutex
 	// balancers holds what moto forgets, by a Classic one's name or an NLB's ARN.
 	balancers map[string]*notes
+
+	limits limits
 }
 
 // notes is what moto does not keep about one load balancer.
@@ -33,6 +35,8 @@ type notes struct {
 	// targetGroups is by listener ARN, and addresses by subnet.
 	targetGroups map[string]string
 	addresses    map[string]*element
+
+	deletionProtection bool
 }
 
 func newNotes(creation url.Values) *notes {
@@ -55,6 +59,10 @@ func (r *relay) send(form url.Values) answer {
 	request := r.exchange.Request.Clone(context.WithoutCancel(r.exchange.Request.Context()))
 	body := strings.ReplaceAll(form.Encode(), "+", "%20")
 	request.Body, request.ContentLength, request.GetBody = io.NopCloser(strings.NewReader(body)), int64(len(body)), nil
+	if form.Get("Version") == apiEC2().version {
+		// moto picks the service by the signature's scope, and a call to ELB may need to ask EC2.
+		request.Header.Set("Authorization", strings.Replace(request.Header.Get("Authorization"), "/"+apiClassic().service+"/", "/ec2/", 1))
+	}
 	got, err := readAnswer(r.exchange.Forward(request))
 	if err != nil {
 		r.err = err
@@ -69,21 +77,15 @@ func (m *mender) fault(exchange faultproxy.Exchange) (*http.Response, error) {
 	if err := request.ParseForm(); err != nil {
 		return nil, err
 	}
+	moto, form := &relay{exchange: exchange}, request.PostForm
+	action := form.Get("Action")
+	elb := form.Get("Version") == apiClassic().version || form.Get("Version") == apiNetwork().version
 	m.mu.Lock()
 	defer m.mu.Unlock()
-
-	moto, form := &relay{exchange: exchange}, request.PostForm
-	var got answer
-	switch {
-	case form.Get("Version") == apiClassic().version:
-		got = m.classic(moto, form)
-	case form.Get("Version") == apiNetwork().version:
-		got = m.network(moto, form)
-	case form.Get("Action") == "DeleteSecurityGroup":
-		got = m.deleteSecurityGroup(moto, form)
-	default:
+	if !elb && !strings.Contains(action, "SecurityGroup") && action != "DescribeSubnets" {
 		return exchange.Forward(exchange.Request)
 	}
+	got := m.limits.serve(form, func() answer { return m.answer(moto, form) })
 	if moto.err != nil {
 		return nil, moto.err
 	}
@@ -94,18 +96,24 @@ func (m *mender) fault(exchange faultproxy.Exchange) (*http.Response, error) {
 	return faultproxy.Reply(got.status, "text/xml", string(body))(exchange)
 }
 
-// deleteSecurityGroup refuses while a load balancer has the group, or another group names it.
-func (m *mender) deleteSecurityGroup(moto *relay, form url.Values) answer {
-	id := form.Get("GroupId")
-	referring := moto.send(apiEC2().form("DescribeSecurityGroups", "Filter.1.Name", "ip-permission.group-id", "Filter.1.Value.1", id))
-	inUse := slices.ContainsFunc(referring.find("securityGroupInfo").texts("groupId"), func(other string) bool { return other != id })
-	for _, balancer := range m.balancers {
-		inUse = inUse || slices.Contains(balancer.securityGroups, id)
+func (m *mender) answer(moto *relay, form url.Values) answer {
+	if refused, ok := m.refuse(moto, form); ok {
+		return refused
 	}
-	if !inUse {
+	switch {
+	case form.Get("Version") == apiClassic().version:
+		return m.classic(moto, form)
+	case form.Get("Version") == apiNetwork().version:
+		return m.network(moto, form)
+	default:
 		return moto.send(form)
 	}
-	violation := refusal(http.StatusBadRequest, "DependencyViolation", fmt.Sprintf("resource %s has a dependent object", id))
-	violation.element = branch("Response", branch("Errors", violation.Children...))
-	return violation
+}
+
+// forget drops a load balancer that was deleted. AWS holds on to its groups for a while.
+func (m *mender) forget(key string) {
+	if balancer, ok := m.balancers[key]; ok {
+		m.limits.hold(slices.AppendSeq(slices.Clone(balancer.securityGroups), maps.Values(balancer.targetGroups)))
+	}
+	delete(m.balancers, key)
 }

@@ -15,7 +15,7 @@ func (m *mender) classic(moto *relay, form url.Values) answer {
 	balancer, exists := m.balancers[name]
 	switch {
 	case action == "DeleteLoadBalancer":
-		delete(m.balancers, name)
+		m.forget(name)
 		return moto.send(form)
 	case name != "" && !exists && action != "CreateLoadBalancer":
 		// moto crashes on most calls for a load balancer that is gone.

@@ -105,7 +105,12 @@ func (m *mender) describeTargetGroups(moto *relay, form url.Values) answer {
 func (m *mender) noteNetwork(form url.Values, got answer) {
 	switch form.Get("Action") {
 	case "DeleteLoadBalancer":
-		delete(m.balancers, form.Get("LoadBalancerArn"))
+		m.forget(form.Get("LoadBalancerArn"))
+	case "ModifyLoadBalancerAttributes":
+		i := slices.Index(members(form, "Attributes.member.%d.Key"), "deletion_protection.enabled")
+		if balancer, ok := m.balancers[form.Get("LoadBalancerArn")]; ok && i >= 0 {
+			balancer.deletionProtection = members(form, "Attributes.member.%d.Value")[i] == "true"
+		}
 	case "SetSecurityGroups":
 		if balancer, ok := m.balancers[form.Get("LoadBalancerArn")]; ok {
 			balancer.securityGroups = members(form, "SecurityGroups.member.%d")

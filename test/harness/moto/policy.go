@@ -1,6 +1,7 @@
 package moto
 
 import (
+	"context"
 	"net/http"
 	"slices"
 	"strings"
@@ -52,6 +53,20 @@ func refuse(status int, ec2Code, elbCode, message string) faultproxy.Fault {
 		}
 		return faultproxy.ELBError(status, elbCode, message)(exchange)
 	}
+}
+
+// Replay sends a call that Proxy has recorded to the account, as if it arrived only now.
+func (b *Balancing) Replay(ctx context.Context, call faultproxy.Call) error {
+	to := apiEC2()
+	if version := call.Form.Get("Version"); version != to.version {
+		to = api{apiClassic().service, version}
+	}
+	var pairs []string
+	for key := range call.Form {
+		pairs = append(pairs, key, call.Form.Get(key))
+	}
+	_, err := b.query(ctx, to, call.Operation, pairs...)
+	return err
 }
 
 // Writes returns the calls that Proxy has seen which could change something.

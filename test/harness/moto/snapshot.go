@@ -30,6 +30,18 @@ func (b *Balancing) Snapshot(ctx context.Context) (Snapshot, error) {
 	return s.snapshot, s.err
 }
 
+// WithoutOwnerTags drops the tags in which multiccm records a resource's cluster and
+// Service. The stock CCM writes none of them.
+func (s Snapshot) WithoutOwnerTags() Snapshot {
+	without := Snapshot{}
+	for key, lines := range s {
+		without[key] = slices.DeleteFunc(slices.Clone(lines), func(line string) bool {
+			return strings.Contains(line, "=multiccm.io/cluster-id ") || strings.Contains(line, "=multiccm.io/service ")
+		})
+	}
+	return without
+}
+
 // Targets returns the sorted instances of a Classic load balancer, or of each
 // target group of an NLB. It is an error if there is neither of that name.
 func (b *Balancing) Targets(ctx context.Context, name string) (pools [][]string, err error) {
@@ -107,9 +119,8 @@ func (s *survey) securityGroups() {
 		// One line for each source, as the grouping of rules means nothing.
 		for _, rule := range group.find("ipPermissions").Children {
 			ports := fmt.Sprintf("%s %s-%s", rule.text("ipProtocol"), rule.text("fromPort"), rule.text("toPort"))
-			for _, source := range slices.Concat(rule.find("ipRanges").Children, rule.find("ipv6Ranges").Children, rule.find("groups").Children) {
-				from := source.text("cidrIp") + source.text("cidrIpv6") + source.text("groupId")
-				s.add(key, leaf("ingress", ports+" from "+from+" "+source.text("description")))
+			for _, source := range ruleSources(rule) {
+				s.add(key, leaf("ingress", ports+" from "+sourceText(source)+" "+source.text("description")))
 			}
 		}
 	}

@@ -33,7 +33,7 @@ func Code(err error) string {
 // IsThrottled reports whether a call failed for the account's rate limit.
 func IsThrottled(err error) bool {
 	_, throttled := retry.DefaultThrottleErrorCodes[Code(err)]
-	return throttled || errors.Is(err, errBackingOff)
+	return throttled || errors.Is(err, errBackingOff) || errors.Is(err, cloudapi.ErrThrottled)
 }
 
 // IsDenied reports whether the IAM policy does not allow a call.

@@ -2,21 +2,16 @@ package cloud
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
-	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go/middleware"
-	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"golang.org/x/time/rate"
 	"k8s.io/utils/clock"
 
@@ -27,9 +22,6 @@ const (
 	// Retries are few and quick, since the controllers ask again within seconds.
 	maxAttempts = 3
 	retryDelay  = 50 * time.Millisecond
-
-	// maxRetryAfter keeps one faulty header from stopping a shard for long.
-	maxRetryAfter = time.Minute
 
 	// Rates are in calls per second. initialRate is the rate at which EC2 refills the
 	// token bucket of a Describe action. From maxLimitedRate on, the limit is lifted.
@@ -92,11 +84,9 @@ func (b bucket) budget() *rate.Limiter {
 type pace struct {
 	// budget always applies, and backoff only after AWS has throttled a call.
 	budget, backoff *rate.Limiter
-	// notBefore is the end of the pause that a Retry-After header asked for.
-	notBefore atomic.Pointer[time.Time]
 }
 
-// pacer keeps a shard's calls within AWS's rate limits.
+// pacer keeps a shard's calls within AWS's rate limits. The HTTP client honours Retry-After.
 type pacer struct {
 	clock clock.Clock
 
@@ -114,21 +104,10 @@ func (p *pacer) limit(ctx context.Context, in middleware.DeserializeInput, next 
 	if throttled || err == nil {
 		pace.backoff.SetLimit(nextRate(pace.backoff.Limit(), throttled))
 	}
-	now := p.clock.Now()
-	pause := retryAfter(err, now)
-	if pause > 0 {
-		pace.notBefore.Store(new(now.Add(min(pause, maxRetryAfter))))
-	}
 	return out, metadata, err
 }
 
 func (p *pacer) wait(ctx context.Context, pace *pace) error {
-	notBefore := pace.notBefore.Load()
-	if notBefore != nil {
-		if err := p.sleep(ctx, notBefore.Sub(p.clock.Now())); err != nil {
-			return err
-		}
-	}
 	now := p.clock.Now()
 	token := pace.budget.ReserveN(now, 1)
 	if err := p.sleep(ctx, token.DelayFrom(now)); err != nil {
@@ -163,22 +142,6 @@ func (p *pacer) pace(b bucket) *pace {
 		p.paces[b] = &pace{budget: b.budget(), backoff: rate.NewLimiter(rate.Inf, 1)}
 	}
 	return p.paces[b]
-}
-
-// retryAfter returns the pause that a failed call's Retry-After header asks for, if any.
-func retryAfter(err error, now time.Time) time.Duration {
-	failure, ok := errors.AsType[*smithyhttp.ResponseError](err)
-	if !ok || failure.Response == nil || failure.Response.Response == nil {
-		return 0
-	}
-	header := failure.Response.Header.Get("Retry-After")
-	if seconds, err := strconv.ParseInt(header, 10, 32); err == nil {
-		return time.Duration(seconds) * time.Second
-	}
-	if date, err := http.ParseTime(header); err == nil {
-		return date.Sub(now)
-	}
-	return 0
 }
 
 // nextRate halves the rate after a throttled call and raises it after a good one.

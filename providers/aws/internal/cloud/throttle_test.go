@@ -2,7 +2,6 @@ package cloud
 
 import (
 	"context"
-	"net/http"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/middleware"
-	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"golang.org/x/time/rate"
 	"k8s.io/utils/clock"
 
@@ -71,20 +69,4 @@ func TestTheReadsOfAnELBAPIBackOffTogether(t *testing.T) {
 			t.Error("another read of the throttled API did not wait")
 		}
 	})
-}
-
-func TestRetryAfterIsHonoured(t *testing.T) {
-	// The clock of synctest starts at midnight.
-	for header, want := range map[string]time.Duration{
-		"7": 7 * time.Second, "Sat, 01 Jan 2000 00:00:20 GMT": 20 * time.Second, "86400": maxRetryAfter, "soon": 0, "-1": 0,
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			p := &pacer{clock: clock.RealClock{}}
-			response := &smithyhttp.Response{Response: &http.Response{StatusCode: http.StatusServiceUnavailable, Header: http.Header{"Retry-After": {header}}}}
-			waitOf(t.Context(), p, config.ServiceEC2, "CreateRoute", &smithyhttp.ResponseError{Response: response, Err: &smithy.GenericAPIError{Code: "Unavailable"}})
-			if wait := waitOf(t.Context(), p, config.ServiceEC2, "CreateRoute", nil); wait != want {
-				t.Errorf("after Retry-After %q the next call waited %v, want %v", header, wait, want)
-			}
-		})
-	}
 }

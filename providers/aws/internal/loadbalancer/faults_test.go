@@ -58,6 +58,9 @@ func (f *fixture) interruptions(op operation) (all []interruption) {
 	f.Proxy.ResetCalls()
 	f.just(op)
 	for i, call := range f.Proxy.Calls() {
+		if call.Operation == "DescribeTags" {
+			continue // The policy denies it first.
+		}
 		all = append(all, interruption{fmt.Sprint("before call ", i, ", ", call.Operation), faultproxy.Rule{Skip: i, Count: 1, Fault: moto.Failure()}})
 		if !strings.HasPrefix(call.Operation, "Describe") {
 			all = append(all, interruption{fmt.Sprint("after call ", i, ", ", call.Operation), faultproxy.Rule{Skip: i, Count: 1, Fault: failAfter}})
@@ -83,7 +86,10 @@ func TestARetryConvergesAfterAFailureAtEachCall(t *testing.T) {
 		f := newFixture(t, managedMode, sharedProbe)
 		f.just(f.ensuring(newService(2, "type", "nlb")))
 		without := f.snapshot()
-		service := newService(1, "type", kind, "proxy-protocol", "*", "cross-zone-load-balancing-enabled", "true")
+		service := newService(1, "type", kind, "cross-zone-load-balancing-enabled", "true")
+		if kind == "classic" {
+			annotate(service, "proxy-protocol", "*")
+		}
 		create, remove := f.ensuring(service), f.deleting(service)
 		creations := f.interruptions(create)
 		with := f.snapshot()

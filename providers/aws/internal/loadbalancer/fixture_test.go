@@ -1,6 +1,9 @@
 package loadbalancer
 
 import (
+	stdcmp "cmp"
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -14,6 +17,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/cloud-provider/api"
 	testingclock "k8s.io/utils/clock/testing"
 
 	"github.com/multiccm/multiccm/providers"
@@ -42,23 +46,33 @@ func TestMain(m *testing.M) {
 // fixture is a shard with two Nodes, whose account enforces the stock IAM policy.
 type fixture struct {
 	*moto.Balancing
-	t           *testing.T
-	global      []string
-	clusterName string
-	clock       *testingclock.FakeClock
-	balancers   providers.LoadBalancers
-	nodes       providers.Targets
+	t                      *testing.T
+	global                 []string
+	clusterName, clusterID string
+	// config, if set, replaces the file that global would give.
+	config    string
+	clock     *testingclock.FakeClock
+	balancers providers.LoadBalancers
+	nodes     providers.Targets
 }
 
 func newFixture(t *testing.T, global ...string) *fixture {
 	t.Helper()
-	f := &fixture{t: t, global: global, clusterName: "kubernetes", clock: testingclock.NewFakeClock(time.Now())}
+	f := &fixture{t: t, global: global, clusterName: "kubernetes", clusterID: "this-cluster", clock: testingclock.NewFakeClock(time.Now())}
 	f.Balancing = must(simulator.Account(t, moto.AccountOptions{}).ForLoadBalancers(t.Context()))(t)
 	f.Setenv(t)
 	f.EnforceStockPolicy()
 	f.nodes.Owned = f.launch(2)
 	f.restart()
 	return f
+}
+
+// skippingClock moves on by itself when the backend waits for its budget of calls.
+type skippingClock struct{ *testingclock.FakeClock }
+
+func (c skippingClock) After(d time.Duration) <-chan time.Time {
+	defer c.Step(d)
+	return c.FakeClock.After(d)
 }
 
 func must[T any](value T, err error) func(*testing.T) T {
@@ -81,11 +95,13 @@ func (f *fixture) allow(actions ...string) {
 func (f *fixture) restart() {
 	f.t.Helper()
 	path := filepath.Join(f.t.TempDir(), "cloud.conf")
-	if err := os.WriteFile(path, []byte(f.Config(f.global...)), 0o600); err != nil {
+	if err := os.WriteFile(path, []byte(stdcmp.Or(f.config, f.Config(f.global...))), 0o600); err != nil {
 		f.t.Fatal(err)
 	}
 	opts := providertest.NewOptions(f.t, path).Options
-	opts.Clock, opts.ClusterName = f.clock, f.clusterName
+	opts.Clock, opts.ClusterName = skippingClock{f.clock}, f.clusterName
+	clusterID := f.clusterID
+	opts.ClusterID = func(context.Context) (string, error) { return clusterID, nil }
 	cfg := must(config.Load(opts))(f.t)
 	connection := must(cloud.New(f.t.Context(), cfg, opts))(f.t)
 	f.t.Cleanup(func() { connection.Close(f.t.Context()) })
@@ -160,7 +176,12 @@ func (f *fixture) deleting(service *v1.Service) operation {
 // just runs an operation that must succeed.
 func (f *fixture) just(op operation) {
 	f.t.Helper()
-	if err := op(forReal); err != nil {
+	f.succeeds(op(forReal))
+}
+
+func (f *fixture) succeeds(err error) {
+	f.t.Helper()
+	if err != nil {
 		f.t.Fatal(err)
 	}
 }
@@ -190,6 +211,28 @@ func (f *fixture) do(op operation) (actions []string) {
 	f.just(op)
 	expect(f.t, "writes of a repeat", nil, f.written())
 	return actions
+}
+
+// warned checks that Ensure returns the load balancer's address along with an error,
+// and returns the actions written.
+func (f *fixture) warned(service *v1.Service, texts ...string) []string {
+	f.t.Helper()
+	f.Proxy.ResetCalls()
+	status, err := f.balancers.Ensure(f.t.Context(), service, f.nodes, forReal)
+	expectFailure(f.t, err, texts...)
+	if status == nil || len(status.Ingress) != 1 {
+		f.t.Fatalf("status is %v beside the error %v, want an address", status, err)
+	}
+	return f.written()
+}
+
+// expectFailure is expectError for an error that must not pass for a wait.
+func expectFailure(t *testing.T, err error, texts ...string) {
+	t.Helper()
+	expectError(t, err, texts...)
+	if _, retry := errors.AsType[*api.RetryError](err); retry {
+		t.Fatalf("%v is a RetryError", err)
+	}
 }
 
 // written returns the actions that were written since it was last called.

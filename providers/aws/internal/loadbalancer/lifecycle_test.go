@@ -94,9 +94,14 @@ func TestLifeOfANetworkLoadBalancer(t *testing.T) {
 	f.expectRules(nodeGroup, operatorRule, "tcp 30001-30001 from 0.0.0.0/0 kubernetes.io/rule/nlb/client="+name, "icmp 3-4 from 0.0.0.0/0 kubernetes.io/rule/nlb/mtu")
 
 	const rules, newGroup = authorize + " " + revoke + " ", "CreateTargetGroup RegisterTargets "
+	// The Nodes admit the new port before a listener sends to it, and the old one until none does.
+	switching := func(listeners string) string {
+		return newGroup + authorize + " " + listeners + " " + revoke + " DeleteTargetGroup"
+	}
 	f.walk(service, []step{
 		{"narrow the sources", func() { service.Spec.LoadBalancerSourceRanges = []string{"10.1.0.0/16"} }, rules + rules},
 		{"set attributes", set("cross-zone-load-balancing-enabled", "true", "access-log-enabled", "true", "access-log-s3-bucket-name", "logs"), "ModifyLoadBalancerAttributes"},
+		{"add a tag", set("additional-resource-tags", "team=shop"), "AddTags"},
 		{"change one threshold", set("healthcheck-unhealthy-threshold", "5"), "ModifyTargetGroup"},
 		{"terminate TLS on the same port", set("ssl-cert", certificate), "ModifyListener"},
 		{"choose a policy", set("ssl-negotiation-policy", "ELBSecurityPolicy-TLS-1-2-2017-01"), "ModifyListener"},
@@ -104,9 +109,9 @@ func TestLifeOfANetworkLoadBalancer(t *testing.T) {
 		{"stop terminating it", set("ssl-cert", ""), "ModifyListener"},
 		{"keep traffic local", func() {
 			service.Spec.ExternalTrafficPolicy, service.Spec.HealthCheckNodePort = v1.ServiceExternalTrafficPolicyLocal, 32000
-		}, newGroup + "ModifyListener " + rules + "DeleteTargetGroup"},
-		{"move the port", func() { service.Spec.Ports[0].Port, service.Spec.Ports[0].NodePort = 53, 30053 }, rules + newGroup + "CreateListener DeleteListener " + rules + "DeleteTargetGroup"},
-		{"switch to UDP", func() { service.Spec.Ports[0].Protocol = v1.ProtocolUDP }, rules + newGroup + "DeleteListener CreateListener " + rules + "DeleteTargetGroup"},
+		}, switching("ModifyListener")},
+		{"move the port", func() { service.Spec.Ports[0].Port, service.Spec.Ports[0].NodePort = 53, 30053 }, rules + switching("CreateListener DeleteListener")},
+		{"switch to UDP", func() { service.Spec.Ports[0].Protocol = v1.ProtocolUDP }, rules + switching("DeleteListener CreateListener")},
 		{"take a given group", set("security-groups", given), "SetSecurityGroups DeleteSecurityGroup"},
 		{"allow target group attributes", func() {
 			f.allow("DescribeTargetGroupAttributes", "ModifyTargetGroupAttributes")
@@ -159,15 +164,35 @@ func TestWhatAWSCannotChangeIsRefusedWhileTargetsFollow(t *testing.T) {
 	})
 }
 
-func TestAnotherControllersServiceIsLeftAlone(t *testing.T) {
+func TestALoadBalancerStaysOursWhenItsServiceAsksForAnotherController(t *testing.T) {
+	eachKind(t, func(t *testing.T, kind string) {
+		f := newFixture(t)
+		empty := f.snapshot()
+		external := newService(1, "type", "external")
+		expect(t, "declines", true, model.Declines(external))
+		expect(t, "exists at first", false, must(f.balancers.Exists(t.Context(), external))(t))
+
+		f.just(f.ensuring(newService(1, "type", kind)))
+		expect(t, "exists", true, must(f.balancers.Exists(t.Context(), external))(t))
+		expectError(t, f.balancers.Validate(external), `is "external"`, "put the annotation back")
+		f.nodes.Owned = f.launch(1)
+		f.just(f.retargeting(external))
+		f.expectTargets(external, f.nodes.Owned...)
+		f.just(f.deleting(external))
+		expect(t, "account after deletion", empty, f.snapshot())
+	})
+}
+
+func TestAClassicCertificateChangesInPlaceWhereThePolicyAllows(t *testing.T) {
 	f := newFixture(t)
-	f.Proxy.ResetCalls()
-	for _, kind := range []string{"external", "nlb-ip"} {
-		service := newService(1, "type", kind)
-		expect(t, "declines", true, model.Declines(service))
-		expect(t, "exists", false, must(f.balancers.Exists(t.Context(), service))(t))
-	}
-	expect(t, "calls", 0, f.Proxy.Count())
+	first, second := must(f.NewCertificate(t.Context(), "first"))(t), must(f.NewCertificate(t.Context(), "second"))(t)
+	f.just(f.ensuring(newService(1, "ssl-cert", first)))
+	f.just(f.ensuring(newService(1, "ssl-cert", second)))
+	f.expectSettings("classic/", second)
+
+	const inPlace = "SetLoadBalancerListenerSSLCertificate"
+	f.allow(inPlace)
+	expect(t, "writes", []string{inPlace}, f.do(f.ensuring(newService(1, "ssl-cert", first))))
 }
 
 func TestALoadBalancerInAnotherVPCIsNotThisShards(t *testing.T) {

@@ -8,8 +8,13 @@ package loadbalancer
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
@@ -25,27 +30,36 @@ import (
 // balancer is a Service's load balancer of one kind, as it was just read.
 type balancer interface {
 	VPC() (vpc string, exists bool)
-	Ensure(ctx context.Context, pool *targets.Pool) (hostname string, err error)
+	Hostname() string
+	SecurityGroups() []string
+	Tags(ctx context.Context) (map[string]string, error)
+	Ensure(ctx context.Context, pool *targets.Pool) error
 	UpdateTargets(ctx context.Context, pool *targets.Pool) error
-	Delete(ctx context.Context) error
 }
 
 type manager struct {
-	cloud     *cloud.Cloud
-	settings  model.Settings
-	instances *targets.Cache
-	firewall  *firewall.Firewall
-	tagCache  reconcile.TagCache
+	cloud      *cloud.Cloud
+	settings   model.Settings
+	clusterUID func(context.Context) (string, error)
+	instances  *targets.Cache
+	firewall   *firewall.Firewall
+	memory     reconcile.Memory
 }
+
+var (
+	_ providers.Inventory     = (*manager)(nil)
+	_ providers.NodeLabelUser = (*manager)(nil)
+)
 
 // New returns the load balancers of one shard. It does not use the network.
 func New(connection *cloud.Cloud, cfg config.LoadBalancers, opts providers.Options) providers.LoadBalancers {
 	instances := targets.NewCache(opts.Clock)
 	return &manager{
-		cloud:     connection,
-		settings:  model.Settings{LoadBalancers: cfg, ClusterName: opts.ClusterName},
-		instances: instances,
-		firewall:  firewall.New(cfg, instances),
+		cloud:      connection,
+		settings:   model.Settings{LoadBalancers: cfg, ClusterName: opts.ClusterName},
+		clusterUID: opts.ClusterID,
+		instances:  instances,
+		firewall:   firewall.New(cfg, instances),
 	}
 }
 
@@ -54,20 +68,25 @@ func (m *manager) Validate(service *v1.Service) error {
 	return err
 }
 
+func (m *manager) NodeLabels(service *v1.Service) []string {
+	want, _ := model.Parse(service, m.settings) // The selector is read from an invalid Service too.
+	return slices.Sorted(maps.Keys(want.NodeLabels))
+}
+
 func (m *manager) Exists(ctx context.Context, service *v1.Service) (bool, error) {
-	if model.Declines(service) {
-		return false, nil
-	}
 	run, err := m.start(ctx, service, nil)
 	if err != nil {
 		return false, err
 	}
 	b, _, err := m.locate(ctx, run)
+	if errors.Is(err, reconcile.ErrAnotherCluster) {
+		return false, nil
+	}
 	return err == nil && inVPC(b, run), err
 }
 
 // Ensure returns a status along with an error if the load balancer is up, and only
-// a part of it failed or has to wait.
+// a part of it failed, has to wait, or is not as the Service asks.
 func (m *manager) Ensure(ctx context.Context, service *v1.Service, nodes providers.Targets, apply providers.Apply) (*v1.LoadBalancerStatus, error) {
 	if err := m.Validate(service); err != nil {
 		return nil, err
@@ -84,27 +103,30 @@ func (m *manager) Ensure(ctx context.Context, service *v1.Service, nodes provide
 	if exists && vpc != run.VPC {
 		return nil, reconcile.InvalidServicef("load balancer %s is in %s, and this shard in %s", run.Want.Name, vpc, run.VPC)
 	}
-	pool, err := m.instances.Select(ctx, run, nodes)
-	if err != nil {
-		return nil, err
-	}
 
-	hostname, err := "", checkKind(run.Want, kind)
+	err = checkKind(run.Want, kind)
+	if asClassic, ok := model.ParseAsClassic(service, m.settings); ok && kind == model.Classic {
+		run.RecordError(err)
+		asClassic.Identity = run.Want.Identity
+		run.Want, err = asClassic, nil
+	}
+	pool := m.instances.Select(ctx, run, nodes)
 	if err == nil {
-		hostname, err = b.Ensure(ctx, pool)
+		err = b.Ensure(ctx, pool)
 	}
 	_, refused := errors.AsType[reconcile.InvalidServiceError](err)
-	if refused && inVPC(b, run) {
+	if refused && exists {
 		run.RecordError(b.UpdateTargets(ctx, pool))
-	}
-	if err != nil {
+	} else if err != nil {
 		return nil, run.Result(err)
 	}
+
 	status := &v1.LoadBalancerStatus{}
-	if hostname != "" {
-		status.Ingress = []v1.LoadBalancerIngress{{Hostname: hostname}}
+	if b.Hostname() != "" {
+		status.Ingress = []v1.LoadBalancerIngress{{Hostname: b.Hostname()}}
 	}
-	return status, run.Result(nil)
+	run.RecordError(err)
+	return status, run.Result(errors.Join(run.Want.Warnings...))
 }
 
 func checkKind(want *model.LoadBalancer, kind model.Kind) error {
@@ -127,55 +149,63 @@ func (m *manager) UpdateTargets(ctx context.Context, service *v1.Service, nodes 
 	if err != nil || !inVPC(b, run) {
 		return err
 	}
-	// Nodes that have left need no lookup to be removed.
-	pool, err := m.instances.Select(ctx, run, nodes)
-	run.RecordError(err)
-	return run.Result(b.UpdateTargets(ctx, pool))
+	return run.Result(b.UpdateTargets(ctx, m.instances.Select(ctx, run, nodes)))
 }
 
-// Delete deletes the load balancer of either kind, since the type annotation may have changed.
-func (m *manager) Delete(ctx context.Context, service *v1.Service, apply providers.Apply) error {
-	run, err := m.start(ctx, service, apply)
-	if err != nil {
-		return err
-	}
-	deleted := false
-	for _, kind := range []model.Kind{model.Classic, model.Network} {
-		b, err := m.find(ctx, run, kind)
-		if err != nil {
-			return run.Result(err)
-		}
-		// If neither kind exists, package network still deletes leftover rules and groups.
-		_, exists := b.VPC()
-		leftovers := kind == model.Network && !exists && !deleted
-		if !leftovers && !inVPC(b, run) {
-			continue
-		}
-		if err := b.Delete(ctx); err != nil {
-			return run.Result(err)
-		}
-		deleted = true
-	}
-	if err := run.Result(nil); err != nil || run.Dry() {
-		return err
-	}
-	m.tagCache.Forget(run.Want.Name)
-	return nil
-}
-
-func (m *manager) start(ctx context.Context, service *v1.Service, apply providers.Apply) (*reconcile.Run, error) {
+// connect returns a Run that is about no Service yet.
+func (m *manager) connect(ctx context.Context) (*reconcile.Run, error) {
 	clients, err := m.cloud.Clients(ctx)
 	if err != nil {
 		return nil, err
 	}
-	run := &reconcile.Run{Clients: clients, TagCache: &m.tagCache, Apply: apply}
-	run.Want, _ = model.Parse(service, m.settings) // Only Ensure needs a valid Service.
+	run := &reconcile.Run{Clients: clients, Memory: &m.memory, Want: &model.LoadBalancer{}, Needs: sets.New[model.Kind]()}
 	run.VPC, err = clients.VPC(ctx)
 	if err != nil {
 		return nil, err
 	}
 	run.Cluster, err = clients.Cluster(ctx)
-	return run, err
+	if err != nil {
+		return nil, err
+	}
+	run.Want.ClusterUID, err = m.clusterUID(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("read the cluster's ID: %w", err)
+	}
+	return run, nil
+}
+
+func (m *manager) start(ctx context.Context, service *v1.Service, apply providers.Apply) (*reconcile.Run, error) {
+	run, err := m.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	want, _ := model.Parse(service, m.settings) // Only Ensure needs a valid Service.
+	want.ClusterUID = run.Want.ClusterUID
+	run.Want, run.Apply = want, apply
+
+	if want.Kind == model.Network || service.Spec.Type == v1.ServiceTypeLoadBalancer && !model.Declines(service) {
+		run.Needs.Insert(want.Kind)
+	}
+	kind, published := publishedKind(service, want.Name)
+	if published {
+		run.Needs.Insert(kind)
+	}
+	return run, nil
+}
+
+// publishedKind returns the kind of the load balancer with this name, if the Service's
+// status shows it. The region comes before ".elb." only in a Classic one's host name.
+func publishedKind(service *v1.Service, name string) (model.Kind, bool) {
+	for _, ingress := range service.Status.LoadBalancer.Ingress {
+		switch {
+		case !strings.Contains(ingress.Hostname, name):
+		case strings.Contains(ingress.Hostname, ".elb.amazonaws."):
+			return model.Classic, true
+		default:
+			return model.Network, true
+		}
+	}
+	return "", false
 }
 
 // locate returns the Service's existing load balancer of either kind, or else an
@@ -186,14 +216,38 @@ func (m *manager) locate(ctx context.Context, run *reconcile.Run) (balancer, mod
 		otherKind = model.Network
 	}
 	wanted, err := m.find(ctx, run, wantedKind)
-	if _, exists := wanted.VPC(); exists || err != nil {
-		return wanted, wantedKind, err
+	if err != nil {
+		return nil, "", err
+	}
+	if _, exists := wanted.VPC(); exists {
+		return wanted, wantedKind, m.checkOwner(ctx, run, wanted, wantedKind)
 	}
 	other, err := m.find(ctx, run, otherKind)
 	if _, exists := other.VPC(); exists {
-		return other, otherKind, nil
+		return other, otherKind, m.checkOwner(ctx, run, other, otherKind)
 	}
 	return wanted, wantedKind, err
+}
+
+// checkOwner returns an error that wraps ErrAnotherCluster if the load balancer has
+// another cluster's ID. Where its tags may not be read, its own security group tells.
+func (m *manager) checkOwner(ctx context.Context, run *reconcile.Run, b balancer, kind model.Kind) error {
+	name := run.Want.Name
+	if !inVPC(b, run) || run.Want.ClusterUID == "" || m.memory.Notes(name).Owned {
+		return nil
+	}
+	tags, err := b.Tags(ctx)
+	switch {
+	case err != nil:
+	case tags == nil && len(b.SecurityGroups()) > 0:
+		_, err = m.firewall.Read(ctx, run, kind, b.SecurityGroups())
+	default:
+		err = run.CheckCluster("load balancer "+name, tags)
+	}
+	if err == nil {
+		m.memory.Note(name, func(n *reconcile.Notes) { n.Owned = true })
+	}
+	return err
 }
 
 func (m *manager) find(ctx context.Context, run *reconcile.Run, kind model.Kind) (balancer, error) {

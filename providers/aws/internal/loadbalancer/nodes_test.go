@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -11,8 +12,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/aws/internal/config"
 	"github.com/multiccm/multiccm/test/harness/faultproxy"
 	"github.com/multiccm/multiccm/test/harness/moto"
 )
@@ -100,7 +104,7 @@ func TestAnInstanceThatEC2DoesNotShowIsAwaitedForAWhile(t *testing.T) {
 func TestInstancesAreLookedUpByIDInBatches(t *testing.T) {
 	f := newFixture(t)
 	for i := range 399 {
-		f.nodes.Undecided = append(f.nodes.Undecided, providers.Target{ID: fmt.Sprintf("i-%017x", i)})
+		f.nodes.Undecided = append(f.nodes.Undecided, providers.Target{Node: f.nodes.Owned[0].Node, ID: fmt.Sprintf("i-%017x", i)})
 	}
 	f.just(f.ensuring(newService(1)))
 	calls := f.Proxy.Calls("DescribeInstances")
@@ -120,9 +124,7 @@ func TestAStoppedInstanceKeepsNoOtherOut(t *testing.T) {
 	}
 
 	// The cache still has it running.
-	err := f.ensuring(second)(forReal)
-	expectRetry(t, err)
-	expectError(t, err, "refuses "+f.nodes.Owned[0].ID)
+	f.just(f.ensuring(second))
 	f.expectTargets(second, f.nodes.Owned[1:]...)
 
 	f.clock.Step(time.Minute)
@@ -158,8 +160,9 @@ func TestSharedRulesStayUntilTheirLastUserGoes(t *testing.T) {
 		}
 		a, b, c, d := newService(1, "type", kind), newService(2, "type", kind), newService(3, "type", kind), newService(4, "type", kind)
 		f.just(f.ensuring(a))
+		f.Proxy.ResetCalls()
 		together(f.ensuring(b), f.ensuring(c), f.ensuring(d))
-		expect(t, "lookups of instances", 1, f.Proxy.Count("DescribeInstances"))
+		expect(t, "further lookups of instances", 0, f.Proxy.Count("DescribeInstances"))
 
 		f.do(f.deleting(a))
 		f.do(f.deleting(b))
@@ -189,12 +192,80 @@ func TestNodeGroupsCanBeLeftAlone(t *testing.T) {
 	})
 }
 
-func TestRulesAreRevokedFirstInAFullGroup(t *testing.T) {
+func TestNodesThatLostTheirProviderIDKeepTheirTargets(t *testing.T) {
+	eachKind(t, func(t *testing.T, kind string) {
+		f := newFixture(t)
+		hosts := must(f.LaunchNodes(t.Context(), 4))(t)
+		var nodes []providers.Target
+		for _, host := range hosts {
+			nodes = append(nodes, providers.Target{Node: host.Node(), ID: host.ID})
+		}
+		f.nodes.Owned = nodes
+		service := newService(1, "type", kind)
+		f.just(f.ensuring(service))
+		unidentified := func(name string, addresses ...v1.NodeAddress) providers.Target {
+			return providers.Target{Node: &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: v1.NodeStatus{Addresses: addresses}}}
+		}
+
+		f.nodes = providers.Targets{Undecided: []providers.Target{unidentified("worker-1")}}
+		expect(t, "writes while no Node can be recognised", nil, f.warned(service, "without a providerID, such as worker-1"))
+
+		shortName, _, _ := strings.Cut(hosts[1].PrivateDNSName, ".")
+		f.nodes.Undecided = []providers.Target{
+			unidentified("worker-1", v1.NodeAddress{Type: v1.NodeInternalIP, Address: hosts[0].PrivateIP}), unidentified(shortName), unidentified(hosts[2].ID + ".corp.example"),
+		}
+		f.do(f.retargeting(service))
+		f.expectTargets(service, nodes[:3]...)
+		expect(t, "writes of a full sync", nil, f.do(f.ensuring(service)))
+
+		f.nodes.Undecided = nil
+		f.do(f.retargeting(service))
+		f.expectTargets(service)
+	})
+}
+
+func TestATargetStaysThoughItsInstanceLosesItsTagOrTheSelectorIsMistyped(t *testing.T) {
 	f := newFixture(t)
+	service, nodes := newService(1), f.nodes.Owned
+	f.just(f.ensuring(service))
+	mistyped := newService(1, "target-node-labels", "pool: web")
+	expect(t, "writes for a mistyped selector", nil, f.do(f.retargeting(mistyped)))
+
+	must(f.EC2.DeleteTags(t.Context(), &ec2.DeleteTagsInput{Resources: []string{nodes[0].ID, nodes[1].ID}, Tags: []types.Tag{{Key: aws.String(f.ClusterTag())}}}))(t)
+	f.clock.Step(2 * time.Minute)
+	expect(t, "writes without the tag", nil, f.warned(service, "cannot be registered", f.ClusterTag()))
+}
+
+func TestARefusedTargetThatRunsIsAFailure(t *testing.T) {
+	f := newFixture(t)
+	f.Proxy.Add(faultproxy.Rule{Operation: "RegisterTargets", Fault: faultproxy.ELBError(http.StatusBadRequest, "InvalidTarget", "The instance type is not supported")})
+	f.warned(newService(1, "type", "nlb"), f.nodes.Owned[0].ID, "The instance type is not supported")
+}
+
+func TestANodeBecomesATargetWhileAnotherZoneIsDown(t *testing.T) {
+	f := newFixture(t)
+	impaired := must(f.Launch(t.Context(), moto.InstanceOptions{Zone: "us-east-1b"}))(t)
+	f.nodes.Owned = append(f.nodes.Owned, providers.Target{Node: impaired.Node(), ID: impaired.ID})
 	service := newService(1, "type", "nlb")
 	f.just(f.ensuring(service))
-	service.Spec.Ports[0].NodePort = 31000
-	f.Proxy.Add(faultproxy.Rule{Operation: authorize, Count: 1, Fault: faultproxy.EC2Error(http.StatusBadRequest, "RulesPerSecurityGroupLimitExceeded", "full")})
-	f.just(f.ensuring(service))
-	f.expectRules(nodeGroup, operatorRule, "tcp 31000-31000 from 0.0.0.0/0 kubernetes.io/rule/nlb/client="+nameOf(service), "icmp 3-4 from 0.0.0.0/0 kubernetes.io/rule/nlb/mtu")
+
+	f.clock.Step(2 * time.Minute)
+	f.Proxy.Add(faultproxy.Rule{
+		Operation: "DescribeInstances",
+		Match: func(call faultproxy.Call) bool {
+			return !call.Form.Has("InstanceId.1") || strings.Contains(string(call.Body), impaired.ID)
+		},
+		Fault: faultproxy.EC2Error(http.StatusServiceUnavailable, "Unavailable", "A zone does not answer."),
+	})
+	for _, sync := range []operation{f.retargeting(service), f.ensuring(service)} {
+		f.nodes.Owned = append(f.nodes.Owned, f.launch(1)...)
+		expectError(t, sync(forReal), "A zone does not answer")
+		f.expectTargets(service, f.nodes.Owned...)
+	}
+}
+
+func TestOnlyTheSelectorsLabelsMatter(t *testing.T) {
+	user := New(nil, config.LoadBalancers{}, providers.Options{}).(providers.NodeLabelUser)
+	expect(t, "labels without a selector", nil, user.NodeLabels(newService(1)))
+	expect(t, "labels of an invalid Service", []string{"gpu", "pool"}, user.NodeLabels(newService(1, "target-node-labels", "pool=web, gpu", "subnets", "")))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 // codeNeedsInterface is EC2's error code for the ID of an instance with several
@@ -21,7 +22,7 @@ type hop struct{ instance, eni string }
 // primaryENIs caches the primary interface of the instances that have several. That
 // never changes, so an entry cannot go stale.
 type primaryENIs struct {
-	listing cloud.Gate
+	listing *cloudapi.SoftLock
 
 	mu         sync.Mutex
 	byInstance map[string]string
@@ -55,11 +56,7 @@ func (p *primaryENIs) get(instance string) string {
 // find lists the whole VPC, so that one call serves all the Nodes that join together.
 // While a zone is down, EC2 answers only a call that names the instance.
 func (p *primaryENIs) find(ctx context.Context, clients *cloud.Clients, vpc, instance string) (string, error) {
-	leave, err := p.listing.Enter(ctx)
-	if err != nil {
-		return "", err
-	}
-	defer leave()
+	defer p.listing.Lock(ctx)()
 	if eni := p.get(instance); eni != "" {
 		return eni, nil
 	}

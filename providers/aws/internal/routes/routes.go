@@ -17,6 +17,7 @@ import (
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 	"github.com/multiccm/multiccm/providers/aws/internal/config"
 	"github.com/multiccm/multiccm/providers/aws/internal/providerid"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 // Routes implements providers.Routes. It is no RouteUpdater, because the stock IAM
@@ -30,7 +31,7 @@ type Routes struct {
 
 // New returns the routes of one shard.
 func New(connection *cloud.Cloud, cfg config.Config) *Routes {
-	r := &Routes{cloud: connection, config: cfg}
+	r := &Routes{cloud: connection, config: cfg, primaryENIs: primaryENIs{listing: cloudapi.NewSoftLock(maxSharedWait)}}
 	r.pass.Store(newPass(""))
 	return r
 }

@@ -3,12 +3,10 @@ package classic
 
 import (
 	"context"
-	"maps"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
 	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/firewall"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/model"
@@ -38,27 +36,34 @@ func Find(ctx context.Context, run *reconcile.Run, fw *firewall.Firewall) (*Bala
 // VPC returns the load balancer's VPC, if it exists.
 func (b *Balancer) VPC() (vpc string, exists bool) { return aws.ToString(b.actual.VPCId), b.exists }
 
-// Ensure makes the load balancer match the Service, and returns its host name.
-func (b *Balancer) Ensure(ctx context.Context, pool *targets.Pool) (string, error) {
-	if b.exists {
-		if err := b.run.CheckScheme(aws.ToString(b.actual.Scheme)); err != nil {
-			return "", err
-		}
-	}
+// Hostname returns the load balancer's DNS name, if it has one.
+func (b *Balancer) Hostname() string { return aws.ToString(b.actual.DNSName) }
+
+// SecurityGroups returns the IDs of the attached groups.
+func (b *Balancer) SecurityGroups() []string { return b.actual.SecurityGroups }
+
+// Tags returns the tags of a load balancer that exists, or nil if they may not be read.
+func (b *Balancer) Tags(ctx context.Context) (map[string]string, error) {
+	tags, err := b.run.ClassicTags(ctx, *b.name)
+	return tags[*b.name], err
+}
+
+// Ensure makes the load balancer match the Service.
+func (b *Balancer) Ensure(ctx context.Context, pool *targets.Pool) error {
 	all, err := subnets.List(ctx, b.run)
 	if err != nil {
-		return "", err
+		return err
 	}
-	chosen, err := all.Choose(ctx, b.run)
+	chosen, err := b.chooseSubnets(ctx, all)
 	if err != nil {
-		return "", err
+		return err
 	}
 	front, err := b.firewall.Read(ctx, b.run, model.Classic, b.actual.SecurityGroups)
 	if err != nil {
-		return "", err
+		return err
 	}
 	if err := front.Ensure(ctx, b.exists); err != nil {
-		return "", err
+		return err
 	}
 
 	if b.exists {
@@ -67,7 +72,7 @@ func (b *Balancer) Ensure(ctx context.Context, pool *targets.Pool) (string, erro
 		err = b.create(ctx, chosen, front)
 	}
 	if err != nil {
-		return "", err
+		return err
 	}
 	// These errors are only recorded, so that a rejected setting does not block the
 	// update of the targets.
@@ -81,10 +86,27 @@ func (b *Balancer) Ensure(ctx context.Context, pool *targets.Pool) (string, erro
 		access.Switch = func() error { return b.attachGroups(ctx, front) }
 	}
 	if err := front.AllowIngress(ctx, access); err != nil {
-		return "", err
+		return err
 	}
 	front.DeleteObsolete(ctx)
-	return aws.ToString(b.actual.DNSName), nil
+	return nil
+}
+
+// chooseSubnets leaves a load balancer where it is if the Service asks for the other
+// scheme, since the subnets for that one would cut it off.
+func (b *Balancer) chooseSubnets(ctx context.Context, all subnets.All) ([]string, error) {
+	if !b.exists {
+		return all.Choose(ctx, b.run)
+	}
+	var ports []int32
+	for _, description := range b.actual.ListenerDescriptions {
+		ports = append(ports, orZero(description.Listener).LoadBalancerPort)
+	}
+	matches, err := b.run.CheckScheme(aws.ToString(b.actual.Scheme), ports)
+	if !matches {
+		return b.actual.Subnets, err
+	}
+	return all.Choose(ctx, b.run)
 }
 
 // UpdateTargets changes the instances of a load balancer that exists, and their rules.
@@ -93,17 +115,12 @@ func (b *Balancer) UpdateTargets(ctx context.Context, pool *targets.Pool) error 
 	return front.AllowIngress(ctx, firewall.Access{Destinations: b.syncInstances(ctx, pool)})
 }
 
-// Delete removes a load balancer that exists, its rules and its own group.
-func (b *Balancer) Delete(ctx context.Context) error {
-	front, err := b.firewall.Read(ctx, b.run, model.Classic, b.actual.SecurityGroups)
-	if err != nil {
+// Remove deletes a load balancer that exists, and nothing else.
+func (b *Balancer) Remove(ctx context.Context) error {
+	return b.run.Remove("delete "+b.title, func() error {
+		b.run.Memory.Note(*b.name, func(n *reconcile.Notes) { n.SecurityGroups = b.actual.SecurityGroups })
+		_, err := b.run.ELB.DeleteLoadBalancer(ctx, &elb.DeleteLoadBalancerInput{LoadBalancerName: b.name})
 		return err
-	}
-	return front.Delete(ctx, nil, func() error {
-		return b.run.Remove("delete "+b.title, func() error {
-			_, err := b.run.ELB.DeleteLoadBalancer(ctx, &elb.DeleteLoadBalancerInput{LoadBalancerName: b.name})
-			return err
-		})
 	})
 }
 
@@ -118,7 +135,7 @@ func (b *Balancer) create(ctx context.Context, subnetIDs []string, front *firewa
 		out, err := b.run.ELB.CreateLoadBalancer(ctx, input)
 		if err == nil {
 			b.actual.DNSName = out.DNSName
-			b.run.TagCache.SetTags(want.Name, tags)
+			b.run.Memory.Note(want.Name, func(n *reconcile.Notes) { n.Owned, n.Tags = true, tags })
 		}
 		return err
 	})
@@ -155,40 +172,10 @@ func (b *Balancer) attachGroups(ctx context.Context, front *firewall.Frontend) e
 	})
 }
 
-// syncTags adds the annotated tags. If the IAM policy denies reading tags, it
-// compares with those that this process wrote last.
 func (b *Balancer) syncTags(ctx context.Context) error {
-	want, tagCache := b.run.Want, b.run.TagCache
-	if len(want.ExtraTags) == 0 {
-		return nil
-	}
-	tags := want.Tags(b.run.Cluster.Tags())
-	maps.DeleteFunc(tags, func(key, _ string) bool { return !sets.KeySet(want.ExtraTags).Has(key) })
-
-	have := map[string]string{}
-	read, err := tagCache.ReadTags(func() error {
-		out, err := b.run.ELB.DescribeTags(ctx, &elb.DescribeTagsInput{LoadBalancerNames: []string{want.Name}})
-		if err != nil {
-			return err
-		}
-		for _, description := range out.TagDescriptions {
-			for _, tag := range description.Tags {
-				have[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
-			}
-		}
-		return nil
-	})
-	if !read {
-		have = tagCache.Tags(want.Name)
-	}
-	if err != nil || len(reconcile.Missing(tags, have)) == 0 {
-		return err
-	}
-	return b.run.Change("tag "+b.title, func() error {
-		_, err := b.run.ELB.AddTags(ctx, &elb.AddTagsInput{LoadBalancerNames: []string{want.Name}, Tags: sdkTags(tags)})
-		if err == nil {
-			tagCache.SetTags(want.Name, tags)
-		}
+	read := func() (map[string]string, error) { return b.Tags(ctx) }
+	return b.run.SyncTags(b.title, read, func(tags map[string]string) error {
+		_, err := b.run.ELB.AddTags(ctx, &elb.AddTagsInput{LoadBalancerNames: []string{*b.name}, Tags: sdkTags(tags)})
 		return err
 	})
 }

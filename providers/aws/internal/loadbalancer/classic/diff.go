@@ -39,7 +39,7 @@ func planSubnets(all subnets.All, have, want []string) []subnetMove {
 }
 
 // planListeners returns the listeners to remove and to add. One that differs is
-// replaced, as the API cannot modify a listener.
+// replaced, as the API can modify only a listener's certificate.
 func planListeners(have []types.ListenerDescription, want []model.Listener) (remove []int32, add []model.Listener) {
 	add = slices.Clone(want)
 	for _, description := range have {
@@ -59,6 +59,15 @@ func matches(description types.ListenerDescription, want model.Listener) bool {
 		strings.EqualFold(aws.ToString(l.Protocol), want.Protocol) &&
 		strings.EqualFold(aws.ToString(l.InstanceProtocol), want.NodeProtocol) &&
 		strings.EqualFold(aws.ToString(l.SSLCertificateId), want.Certificate)
+}
+
+// onlyCertificateDiffers reports whether a TLS listener would match with another certificate.
+func onlyCertificateDiffers(have []types.ListenerDescription, want model.Listener) bool {
+	return want.Certificate != "" && slices.ContainsFunc(have, func(d types.ListenerDescription) bool {
+		withPresent := want
+		withPresent.Certificate = aws.ToString(orZero(d.Listener).SSLCertificateId)
+		return matches(d, withPresent)
+	})
 }
 
 // portsWithoutPolicy returns the TLS ports that will lack the policy after the

@@ -41,8 +41,18 @@ func (b *Balancer) syncListeners(ctx context.Context) error {
 	remove, add := planListeners(b.actual.ListenerDescriptions, b.run.Want.Listeners)
 	for _, l := range add {
 		replaces := slices.Contains(remove, l.Port)
+		remove = slices.DeleteFunc(remove, func(port int32) bool { return port == l.Port })
+		if onlyCertificateDiffers(b.actual.ListenerDescriptions, l) {
+			// This keeps the connections, but the stock IAM policy does not allow it.
+			err := b.setCertificate(ctx, l)
+			if err == nil {
+				continue
+			}
+			if !cloud.IsDenied(err) {
+				return err
+			}
+		}
 		if replaces {
-			remove = slices.DeleteFunc(remove, func(port int32) bool { return port == l.Port })
 			if err := b.deleteListener(ctx, l.Port); err != nil {
 				return err
 			}
@@ -61,6 +71,15 @@ func (b *Balancer) syncListeners(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (b *Balancer) setCertificate(ctx context.Context, l model.Listener) error {
+	return b.run.Change(fmt.Sprintf("set the certificate of listener %d of %s", l.Port, b.title), func() error {
+		_, err := b.run.ELB.SetLoadBalancerListenerSSLCertificate(ctx, &elb.SetLoadBalancerListenerSSLCertificateInput{
+			LoadBalancerName: b.name, LoadBalancerPort: l.Port, SSLCertificateId: &l.Certificate,
+		})
+		return err
+	})
 }
 
 func (b *Balancer) restoreListener(ctx context.Context, port int32) error {

@@ -59,8 +59,9 @@ func (b *Balancer) syncInstances(ctx context.Context, pool *targets.Pool) target
 	for _, instance := range b.actual.Instances {
 		present.Insert(aws.ToString(instance.InstanceId))
 	}
+	pool.KeepUnidentified(ctx, present)
 	add, remove := pool.Diff(model.Classic, present, nil)
-	b.run.RecordError(targets.Register(b.run, b.title, add, func(ids []string) error {
+	b.run.RecordError(pool.Register(ctx, model.Classic, b.title, add, func(ids []string) error {
 		_, err := b.run.ELB.RegisterInstancesWithLoadBalancer(ctx, &elb.RegisterInstancesWithLoadBalancerInput{LoadBalancerName: b.name, Instances: sdkInstances(ids)})
 		return err
 	}))

@@ -2,6 +2,7 @@ package firewall
 
 import (
 	"context"
+	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 
@@ -17,24 +18,51 @@ type edit struct {
 // grant adds the edit's rules. Call it before revoke, so that no traffic is dropped
 // in between. If the group's quota cannot hold both sets, it revokes first.
 func (f *Frontend) grant(ctx context.Context, e *edit) error {
-	if len(e.grant) == 0 {
-		return nil
-	}
-	err := f.run.Change("allow "+describe(e.grant, f.label)+" in security group "+f.label(e.group), func() error {
-		_, err := f.run.EC2.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{GroupId: &e.group, IpPermissions: permissions(e.grant)})
-		return err
-	})
-	if cloud.Code(err) != "RulesPerSecurityGroupLimitExceeded" || !e.revokingMakesRoom() {
+	err := f.authorize(ctx, e.group, e.grant)
+	if cloud.Code(err) != "RulesPerSecurityGroupLimitExceeded" || !e.mayRevokeFirst() {
 		return err
 	}
+	replacements, rest := e.splitGrants()
 	if err := f.revoke(ctx, e); err != nil {
 		return err
 	}
-	return f.grant(ctx, e)
+	if err := f.authorize(ctx, e.group, replacements); err != nil {
+		return err
+	}
+	return f.authorize(ctx, e.group, rest)
 }
 
-// revokingMakesRoom reports whether the new rules are sure to fit once the old ones are revoked.
-func (e *edit) revokingMakesRoom() bool { return len(e.revoke) >= len(e.grant) }
+// mayRevokeFirst is false if that could cut a load balancer off for good: its present
+// group would lose its rule, and the new rules might still not fit.
+func (e *edit) mayRevokeFirst() bool {
+	fromGroup := slices.ContainsFunc(e.revoke, func(r rule) bool { return r.group != "" })
+	return len(e.revoke) >= len(e.grant) || len(e.revoke) > 0 && !fromGroup
+}
+
+// splitGrants sets apart the rules that take over from revoked ones, as a wider range
+// does from a narrower. They are sure to fit, so their clients stay admitted even if
+// the rest do not.
+func (e *edit) splitGrants() (replacements, rest []rule) {
+	rest = slices.Clone(e.grant)
+	for _, old := range e.revoke {
+		i := slices.IndexFunc(rest, func(r rule) bool { return r.covers(old.ruleKey) })
+		if i >= 0 {
+			replacements = append(replacements, rest[i])
+			rest = slices.Delete(rest, i, i+1)
+		}
+	}
+	return replacements, rest
+}
+
+func (f *Frontend) authorize(ctx context.Context, group string, rules []rule) error {
+	if len(rules) == 0 {
+		return nil
+	}
+	return f.run.Change("allow "+describe(rules, f.label)+" in security group "+f.label(group), func() error {
+		_, err := f.run.EC2.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{GroupId: &group, IpPermissions: permissions(rules)})
+		return err
+	})
+}
 
 func (f *Frontend) revoke(ctx context.Context, e *edit) error {
 	rules := e.revoke

@@ -27,6 +27,8 @@ type Frontend struct {
 	// classic is the kind of the existing load balancer, which may differ from what the
 	// Service asks for.
 	classic bool
+	// DualStack is true for a Network load balancer that also has IPv6 addresses.
+	DualStack bool
 
 	// before are the IDs of the attached groups, and after those of the desired ones.
 	before, after []string
@@ -39,12 +41,18 @@ func (f *Firewall) Attached(run *reconcile.Run, kind model.Kind, attached []stri
 	return &Frontend{Firewall: f, run: run, classic: kind == model.Classic, before: attached, after: attached}
 }
 
-// Read is Attached, and also finds the groups that were made for the Service.
+// Read is Attached, and also finds the groups that were made for the Service. If
+// another cluster made one, the error wraps reconcile.ErrAnotherCluster.
 func (f *Firewall) Read(ctx context.Context, run *reconcile.Run, kind model.Kind, attached []string) (*Frontend, error) {
 	front := f.Attached(run, kind, attached)
 	classicName, _ := run.Want.SecurityGroup(model.Classic)
 	named, err := listGroups(ctx, run, slices.Concat(reconcile.Filter("vpc-id", run.VPC), reconcile.Filter("group-name", classicName, run.Want.NamePrefix()+"*")))
 	front.own = slices.DeleteFunc(named, func(g group) bool { return !front.madeForService(g) })
+	for _, g := range front.own {
+		if err := run.CheckCluster("security group "+g.name, tagMap(g.tags)); err != nil {
+			return nil, err
+		}
+	}
 	return front, err
 }
 
@@ -61,7 +69,12 @@ func (f *Frontend) madeForService(g group) bool {
 func (f *Frontend) identifiable(g group) bool {
 	classicName, _ := f.run.Want.SecurityGroup(model.Classic)
 	networkName, _ := f.run.Want.SecurityGroup(model.Network)
-	return g.name == classicName || g.name == networkName || tagMap(g.tags)[ownerTag] == f.run.Want.Name
+	return g.name == classicName || g.name == networkName || tagMap(g.tags)[ownerTag] == f.run.Want.Name || f.hasServiceUID(g)
+}
+
+func (f *Frontend) hasServiceUID(g group) bool {
+	_, uid := model.TaggedService(tagMap(g.tags))
+	return uid != "" && uid == f.run.Want.UID
 }
 
 // label returns how to name a group in logs: the Service's own groups by name, since
@@ -92,11 +105,14 @@ func (f *Frontend) String() string {
 // match the Service. It returns an InvalidServiceError only before any change.
 func (f *Frontend) Ensure(ctx context.Context, exists bool) error {
 	want := f.run.Want.SecurityGroups
+	// A group that was made to enforce source ranges follows the Service even once they are gone.
+	managed := want.Managed || slices.ContainsFunc(f.own, func(g group) bool { return f.hasServiceUID(g) && slices.Contains(f.before, g.id) })
 	// AWS cannot add groups to a Network load balancer that was created without any.
-	if want.Managed && (!exists || len(f.before) > 0 || f.classic) {
-		if err := f.checkNamed(ctx); err != nil {
-			return err
-		}
+	changeable := !exists || len(f.before) > 0 || f.classic
+	if err := f.checkAccess(ctx, exists, changeable); err != nil {
+		return err
+	}
+	if managed && changeable {
 		first := want.Given
 		if len(first) == 0 {
 			id, err := f.ensureOwn(ctx)
@@ -113,23 +129,6 @@ func (f *Frontend) Ensure(ctx context.Context, exists bool) error {
 		}
 	}
 	return f.findObsolete(ctx)
-}
-
-func (f *Frontend) checkNamed(ctx context.Context) error {
-	want := f.run.Want.SecurityGroups
-	unknown := sets.New(want.Given...).Insert(want.Extra...).Delete(f.before...)
-	if len(unknown) == 0 {
-		return nil
-	}
-	found, err := listGroups(ctx, f.run, reconcile.Filter("group-id", sets.List(unknown)...))
-	for _, g := range found {
-		unknown.Delete(g.id)
-	}
-	if err != nil || len(unknown) == 0 {
-		return err
-	}
-	return reconcile.InvalidServicef("there is no security group %.200s: want IDs of existing groups in annotations %[2]ssecurity-groups and %[2]sextra-security-groups, and in ElbSecurityGroup",
-		reconcile.Summarize(sets.List(unknown)), model.Prefix)
 }
 
 func (f *Frontend) ensureOwn(ctx context.Context) (string, error) {
@@ -153,7 +152,7 @@ func (f *Frontend) ensureOwn(ctx context.Context) (string, error) {
 	if err := f.tag(ctx, own, tags); err != nil {
 		return "", err
 	}
-	e := ownRules(own, f.run.Want)
+	e := ownRules(own, f.run.Want, f.DualStack)
 	if err := f.grant(ctx, &e); err != nil {
 		return "", err
 	}
@@ -161,13 +160,22 @@ func (f *Frontend) ensureOwn(ctx context.Context) (string, error) {
 }
 
 // ownRules returns the edit that gives a load balancer's own group exactly the Service's rules.
-func ownRules(g group, want *model.LoadBalancer) edit {
+func ownRules(g group, want *model.LoadBalancer, dualStack bool) edit {
 	var wanted group
-	for _, cidr := range want.SourceRanges {
+	for _, cidr := range clientRanges(want, dualStack, sourcesOf(g.rules, "")) {
 		for _, port := range want.OpenPorts {
 			wanted.rules = append(wanted.rules, rule{ruleKey: portKey(transport(want.UDP), port, cidr)})
 		}
-		wanted.rules = append(wanted.rules, rule{ruleKey: mtuKey(cidr)})
+		if !model.IsIPv6(cidr) {
+			wanted.rules = append(wanted.rules, rule{ruleKey: mtuKey(cidr)})
+			continue
+		}
+		// The CCM that made the load balancer chose the rules for ICMPv6.
+		for _, r := range g.rules {
+			if r.cidr == cidr && r.protocol != tcp && r.protocol != udp && r.protocol != allProtocols {
+				wanted.rules = append(wanted.rules, r)
+			}
+		}
 	}
 	return edit{group: g.id, grant: g.missing(wanted.rules), revoke: wanted.missing(g.rules)}
 }
@@ -181,7 +189,7 @@ func transport(isUDP bool) string {
 
 func (f *Frontend) create(ctx context.Context, name, description string) error {
 	// In a dry run the name stands in for the ID.
-	g := group{id: name, name: name, tags: ec2Tags(f.run.Want.GroupTags(f.run.Cluster.Tags()))}
+	g := group{id: name, name: name, tags: reconcile.EC2Tags(f.run.Want.GroupTags(f.run.Cluster.Tags()))}
 	err := f.run.Change("create security group "+name, func() error {
 		out, err := f.run.EC2.CreateSecurityGroup(ctx, &ec2.CreateSecurityGroupInput{
 			VpcId: &f.run.VPC, GroupName: &name, Description: &description,
@@ -201,13 +209,9 @@ func (f *Frontend) tag(ctx context.Context, g group, tags map[string]string) err
 		return nil
 	}
 	return f.run.Change("tag security group "+g.name, func() error {
-		_, err := f.run.EC2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{g.id}, Tags: ec2Tags(tags)})
+		_, err := f.run.EC2.CreateTags(ctx, &ec2.CreateTagsInput{Resources: []string{g.id}, Tags: reconcile.EC2Tags(tags)})
 		return err
 	})
-}
-
-func ec2Tags(tags map[string]string) []types.Tag {
-	return reconcile.Pairs(tags, func(key, value *string) types.Tag { return types.Tag{Key: key, Value: value} })
 }
 
 func tagMap(tags []types.Tag) map[string]string {

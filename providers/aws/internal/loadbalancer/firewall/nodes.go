@@ -1,38 +1,40 @@
 package firewall
 
 import (
+	"cmp"
 	"context"
-	"math"
-	"slices"
+	"errors"
+	"time"
 
-	"golang.org/x/sync/semaphore"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/cloud-provider/api"
 
+	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 	"github.com/multiccm/multiccm/providers/aws/internal/config"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/reconcile"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/targets"
 )
 
-// Weights that make a semaphore a read-write lock whose wait can be cancelled.
 const (
-	shared    = 1
-	exclusive = math.MaxInt32
+	// maxPasses bounds how often one sync reads the groups again because another has
+	// changed them meanwhile. After that it is retried in contentionDelay.
+	maxPasses       = 4
+	contentionDelay = time.Second
 )
+
+var errOvertaken = errors.New("another load balancer's rules are being changed in the same security group")
 
 // Firewall is shared by the load balancers of a shard.
 type Firewall struct {
 	instances       *targets.Cache
 	ingressDisabled bool
 	sharedGroup     string
-
-	// lock is held from reading the Nodes' groups until changing them. A load balancer
-	// registers its targets before it takes the lock, and is deleted while holding it.
-	// So a sync that revokes a shared rule sees every load balancer that needs it.
-	lock *semaphore.Weighted
+	passes          passes
 }
 
 // New returns a Firewall.
 func New(cfg config.LoadBalancers, instances *targets.Cache) *Firewall {
-	return &Firewall{instances: instances, ingressDisabled: cfg.DisableSecurityGroupIngress, sharedGroup: cfg.ElbSecurityGroup, lock: semaphore.NewWeighted(exclusive)}
+	return &Firewall{instances: instances, ingressDisabled: cfg.DisableSecurityGroupIngress, sharedGroup: cfg.ElbSecurityGroup}
 }
 
 // Access is what a load balancer needs of the Nodes' groups.
@@ -43,96 +45,103 @@ type Access struct {
 	// the source.
 	Network *Traffic
 
-	// Switch, if set, attaches the new groups. It runs after their rules are granted,
-	// and before those of the old groups are revoked.
+	// Switch, if set, moves the traffic to new security groups or node ports. It runs
+	// once, after the new rules are granted and before the old ones are revoked.
 	Switch func() error
 }
 
 // AllowIngress gives the load balancer rules in the security groups of its targets,
-// and revokes its rules in all others.
+// and revokes its rules in all others. The targets must be registered by now: that
+// is how later syncs of other load balancers see which shared rules this one needs.
 func (f *Frontend) AllowIngress(ctx context.Context, access Access) error {
-	if access.Switch == nil {
-		// Most syncs change nothing, and need not wait for each other.
-		var idle bool
-		err := f.locked(ctx, shared, access, func(p plan) error {
-			idle = len(p.edits) == 0
-			if idle {
-				f.run.RecordError(p.err)
-			}
-			return nil
-		})
-		if err != nil || idle {
+	if f.ingressDisabled {
+		return access.switchOnce()
+	}
+	// edited are the groups in which earlier passes have revoked rules.
+	edited := sets.New[string]()
+	for attempt := 1; ; attempt++ {
+		unfinished, err := f.pass(ctx, &access, edited)
+		code := cloud.Code(err)
+		overtaken := errors.Is(err, errOvertaken) || code == "InvalidPermission.Duplicate" || code == "InvalidPermission.NotFound"
+		if !overtaken {
+			f.run.RecordError(unfinished)
 			return err
 		}
+		if attempt == maxPasses {
+			return api.NewRetryError(err.Error(), contentionDelay)
+		}
 	}
-	return f.locked(ctx, exclusive, access, func(p plan) error {
-		f.run.RecordError(p.err)
-		return f.applyEdits(ctx, p.edits, access.Switch)
-	})
 }
 
-// Delete revokes the load balancer's rules, calls remove to delete it, and deletes
-// its own groups. The rules go first, because a retry needs the load balancer to
-// tell which shared rules it used. healthPorts are those of a Network load balancer.
+func (a *Access) switchOnce() error {
+	change := a.Switch
+	a.Switch = nil
+	if change == nil {
+		return nil
+	}
+	return change()
+}
+
+// pass reads the Nodes' groups and changes them. unfinished says why it had to leave
+// some rules as they are, while it changed the others.
+func (f *Frontend) pass(ctx context.Context, access *Access, edited sets.Set[string]) (unfinished, _ error) {
+	pass := f.passes.begin()
+	defer pass.end()
+	groups, err := listGroups(ctx, f.run, reconcile.Filter("vpc-id", f.run.VPC))
+	if err != nil {
+		return nil, err
+	}
+	p := f.planner(groups, *access, edited).plan()
+	reliable := pass.need(p.needs)
+
+	unfinished = p.err
+	others := f.otherBalancers(ctx)
+	for i := range p.edits {
+		e := &p.edits[i]
+		unfinished = cmp.Or(others.keepSharedRules(ctx, e, f.obsolete), unfinished)
+		pass.claim(e)
+		if len(e.revoke) > 0 {
+			edited.Insert(e.group)
+		}
+	}
+	if err := f.applyEdits(ctx, p.edits, access); err != nil {
+		return unfinished, err
+	}
+	if !f.run.Dry() && (!reliable || pass.revokedWithOthers()) {
+		return unfinished, errOvertaken
+	}
+	return unfinished, nil
+}
+
+// Delete calls remove to delete the load balancer, and only then revokes its rules:
+// one that AWS refuses to delete must go on serving. healthPorts are those of a
+// Network load balancer. Call DeleteObsolete after it.
 func (f *Frontend) Delete(ctx context.Context, healthPorts []int32, remove func() error) error {
 	f.after = nil
 	if err := f.findObsolete(ctx); err != nil {
 		return err
 	}
-	access := Access{Network: &Traffic{FormerHealthPorts: healthPorts, gone: len(healthPorts) > 0}}
-	err := f.locked(ctx, exclusive, access, func(p plan) error {
-		if err := f.applyEdits(ctx, p.edits, nil); err != nil {
-			return err
-		}
-		return remove()
-	})
-	if err == nil {
-		f.DeleteObsolete(ctx)
-	}
-	return err
-}
-
-func (f *Frontend) locked(ctx context.Context, weight int64, access Access, use func(plan) error) error {
-	if f.ingressDisabled {
-		return use(plan{})
-	}
-	if err := f.lock.Acquire(ctx, weight); err != nil {
+	if err := remove(); err != nil {
 		return err
 	}
-	defer f.lock.Release(weight)
-
-	groups, err := listGroups(ctx, f.run, reconcile.Filter("vpc-id", f.run.VPC))
-	if err != nil {
-		return err
-	}
-	p := f.planner(groups, access).plan()
-	others := f.otherBalancers(ctx)
-	for i := range p.edits {
-		if err := others.keepSharedRules(ctx, &p.edits[i], f.obsolete); err != nil {
-			return err
-		}
-	}
-	p.edits = slices.DeleteFunc(p.edits, func(e edit) bool { return len(e.grant)+len(e.revoke) == 0 })
-	return use(p)
+	return f.AllowIngress(ctx, Access{Network: &Traffic{FormerHealthPorts: healthPorts, gone: len(healthPorts) > 0}})
 }
 
-func (f *Frontend) planner(groups []group, access Access) *planner {
+func (f *Frontend) planner(groups []group, access Access, edited sets.Set[string]) *planner {
 	return &planner{
-		want: f.run.Want, groups: groups, own: f.own, obsolete: f.obsolete,
+		want: f.run.Want, groups: groups, own: f.own, obsolete: f.obsolete, edited: edited, dualStack: f.DualStack,
 		before: f.before, after: f.after, destinations: access.Destinations, network: access.Network, classic: f.classic,
 	}
 }
 
-func (f *Frontend) applyEdits(ctx context.Context, edits []edit, between func() error) error {
+func (f *Frontend) applyEdits(ctx context.Context, edits []edit, access *Access) error {
 	for i := range edits {
 		if err := f.grant(ctx, &edits[i]); err != nil {
 			return err
 		}
 	}
-	if between != nil {
-		if err := between(); err != nil {
-			return err
-		}
+	if err := access.switchOnce(); err != nil {
+		return err
 	}
 	for i := range edits {
 		if err := f.revoke(ctx, &edits[i]); err != nil {

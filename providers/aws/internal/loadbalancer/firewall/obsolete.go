@@ -37,7 +37,7 @@ func (f *Frontend) findObsolete(ctx context.Context) error {
 // once they are detached and no Node's group refers to them.
 func (f *Frontend) DeleteObsolete(ctx context.Context) {
 	for _, g := range f.obsolete {
-		f.run.RecordError(f.run.Remove("delete security group "+g.name, func() error {
+		f.run.RecordError(f.run.RemoveWhenFree("delete security group "+g.name, func() error {
 			_, err := f.run.EC2.DeleteSecurityGroup(ctx, &ec2.DeleteSecurityGroupInput{GroupId: &g.id})
 			return err
 		}))

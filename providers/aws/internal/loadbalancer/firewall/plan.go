@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/cloud-provider/api"
 
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/model"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/reconcile"
@@ -15,7 +16,9 @@ import (
 // plan holds the edits for one load balancer, before the needs of the others are considered.
 type plan struct {
 	edits []edit
-	// err names the instances for which no rule can be made.
+	// needs are the rules that the load balancer relies on, whether or not they exist yet.
+	needs []placedRule
+	// err says why a rule that is needed cannot be made.
 	err error
 }
 
@@ -28,6 +31,9 @@ type planner struct {
 	destinations  targets.Destinations
 	classic       bool
 	network       *Traffic
+	dualStack     bool
+	// edited are the groups from which this sync has already revoked rules.
+	edited sets.Set[string]
 }
 
 // use says whether a load balancer has targets in a security group.
@@ -51,26 +57,41 @@ func (p *planner) plan() plan {
 		if u == unused && p.destinations.Incomplete {
 			u = maybeUsed
 		}
-		e := edit{group: g.id}
+		var needs, revoke []rule
 		if p.classic {
-			e.grant, e.revoke = p.classicRules(g, u)
+			needs, revoke = p.classicRules(g, u)
 		}
 		if p.network != nil {
-			grant, revoke := p.networkRules(g, u)
-			e.grant, e.revoke = append(e.grant, grant...), append(e.revoke, revoke...)
+			moreNeeds, moreRevoked := p.networkRules(g, u)
+			needs, revoke = append(needs, moreNeeds...), append(revoke, moreRevoked...)
 		}
-		// EC2 cannot delete a group that a rule refers to.
-		for _, r := range g.rules {
-			if contains(p.obsolete, r.group) && !slices.Contains(e.revoke, r) {
-				e.revoke = append(e.revoke, r)
+		for _, r := range needs {
+			if owner, ok := p.borrowed(g, r); ok {
+				// It goes with its owner, and this load balancer must then be quick to grant its own.
+				wait := fmt.Sprintf("security group %s admits node port %d only by a rule of load balancer %s: waiting for that to be deleted", g.id, r.from, owner)
+				result.err = cmp.Or(result.err, error(api.NewRetryError(wait, reconcile.RetryDelay)))
+				continue
 			}
+			result.needs = append(result.needs, placedRule{g.id, r.ruleKey})
 		}
+		e := edit{group: g.id, grant: g.missing(needs), revoke: append(revoke, p.obsoleteRules(g, revoke)...)}
 		if len(e.grant)+len(e.revoke) > 0 {
 			result.edits = append(result.edits, e)
 		}
 	}
 	return result
 }
+
+// obsoleteRules returns the further rules that refer to an obsolete group, which EC2
+// cannot delete until they are gone. In another cluster's group, that is only the
+// rule that this one may have made.
+func (p *planner) obsoleteRules(g group, revoked []rule) []rule {
+	return slices.DeleteFunc(slices.Clone(g.rules), func(r rule) bool {
+		return !contains(p.obsolete, r.group) || slices.Contains(revoked, r) || g.foreign && !isClassicRule(r)
+	})
+}
+
+func isClassicRule(r rule) bool { return r.ruleKey == groupKey(r.group) && r.description == "" }
 
 func contains(groups []group, id string) bool {
 	return slices.ContainsFunc(groups, func(g group) bool { return g.id == id })
@@ -114,28 +135,46 @@ func (p *planner) tagged() sets.Set[string] {
 	return tagged
 }
 
-// classicRules keeps one rule that allows all traffic from the load balancer's
-// group. That rule has no description, so on a group without the cluster's tag it
-// could be an operator's, and is never revoked.
-func (p *planner) classicRules(g group, u use) (grant, revoke []rule) {
+// classicRules keeps one rule from the load balancer's group. Any will do, as an
+// operator may have narrowed it, and a new one allows all traffic. That has no
+// description, so on a group without the cluster's tag it could be an operator's, and
+// is never revoked.
+func (p *planner) classicRules(g group, u use) (needs, revoke []rule) {
 	if u != used && !slices.ContainsFunc(g.rules, func(r rule) bool { return r.group != "" }) {
 		return nil, nil
 	}
-	sources, former := p.sources(p.after), p.sources(p.before)
-	admits := func(id string) bool { return g.has(groupKey(id)) }
-	needed := u == used || u == maybeUsed && g.clusterTagged && slices.ContainsFunc(slices.Concat(sources, former), admits)
-	if needed && len(sources) > 0 && !slices.ContainsFunc(sources, admits) {
-		grant = []rule{{ruleKey: groupKey(sources[0])}}
+	sources, former := p.sources(p.after), p.formerSources()
+	from := func(ids []string) int {
+		return slices.IndexFunc(g.rules, func(r rule) bool { return r.group != "" && slices.Contains(ids, r.group) })
+	}
+	needed := u == used || u == maybeUsed && g.clusterTagged && from(slices.Concat(sources, former)) >= 0
+	switch {
+	case !needed || len(sources) == 0:
+	case from(sources) >= 0:
+		needs = []rule{g.rules[from(sources)]}
+	default:
+		needs = []rule{{ruleKey: groupKey(sources[0])}}
 	}
 	for _, r := range g.rules {
-		ours := r.ruleKey == groupKey(r.group) && r.description == "" && r.group != g.id &&
-			(slices.Contains(sources, r.group) || slices.Contains(former, r.group))
+		ours := isClassicRule(r) && r.group != g.id && (slices.Contains(sources, r.group) || slices.Contains(former, r.group))
 		stale := !needed || !slices.Contains(p.after, r.group)
 		if ours && stale && g.clusterTagged {
 			revoke = append(revoke, r)
 		}
 	}
-	return grant, revoke
+	return needs, revoke
+}
+
+// formerSources returns the groups attached before this sync that a rule may come from.
+// If the annotations no longer say which of them came first, it may be any.
+func (p *planner) formerSources() []string {
+	ordered := slices.ContainsFunc(p.before, func(id string) bool {
+		return contains(p.own, id) || slices.Contains(p.want.SecurityGroups.Given, id)
+	})
+	if !ordered {
+		return p.before
+	}
+	return p.sources(p.before)
 }
 
 // sources returns the attached groups that a rule may come from, best first: the

@@ -94,7 +94,7 @@ func TestNetworkRules(t *testing.T) {
 func TestOwnGroupLosesEveryOtherRule(t *testing.T) {
 	strays := []rule{{ruleKey: portKey(tcp, 22, "::/0")}, {ruleKey: portKey(tcp, 22, "pl-1")}, {ruleKey: groupKey("sg-1"), account: "1"}}
 	g := group{rules: flatten(permissions(append(strays, rule{ruleKey: mtuKey("office"), description: "edited"})))}
-	got := summary(ownRules(g, &model.LoadBalancer{UDP: true, OpenPorts: []int32{53}, SourceRanges: []string{"office"}}))
+	got := summary(ownRules(g, &model.LoadBalancer{UDP: true, OpenPorts: []int32{53}, SourceRanges: []string{"office"}}, false))
 	if want := "+udp 53 from office -all traffic from sg-1, tcp 22 from ::/0, tcp 22 from pl-1"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/model"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/reconcile"
 )
 
@@ -23,6 +25,7 @@ const (
 	icmp         = "icmp"
 
 	prefixListPrefix = "pl-"
+	groupPrefix      = "sg-"
 )
 
 // ruleKey holds the fields that identify an ingress rule in EC2.
@@ -40,8 +43,29 @@ type rule struct {
 	account string
 }
 
-func portKey(protocol string, port int32, cidr string) ruleKey {
-	return ruleKey{protocol: protocol, from: port, to: port, cidr: cidr}
+// portKey is the rule for one port. The source is a CIDR or the ID of a group.
+func portKey(protocol string, port int32, source string) ruleKey {
+	if strings.HasPrefix(source, groupPrefix) {
+		return ruleKey{protocol: protocol, from: port, to: port, group: source}
+	}
+	return ruleKey{protocol: protocol, from: port, to: port, cidr: source}
+}
+
+// covers reports whether a rule is for the same ports as another, and for all its addresses.
+func (k ruleKey) covers(other ruleKey) bool {
+	return k.protocol == other.protocol && k.from == other.from && k.to == other.to && within(other.cidr, k.cidr)
+}
+
+// opens reports whether a rule admits some traffic to a port.
+func (k ruleKey) opens(protocol string, port int32) bool {
+	return k.protocol == allProtocols || k.protocol == protocol && k.from <= port && port <= k.to
+}
+
+// within reports whether both are CIDRs, and the outer holds all of the inner.
+func within(inner, outer string) bool {
+	in, innerErr := netip.ParsePrefix(inner)
+	out, outerErr := netip.ParsePrefix(outer)
+	return innerErr == nil && outerErr == nil && out.Bits() <= in.Bits() && out.Contains(in.Addr())
 }
 
 // mtuKey is the rule for ICMP "fragmentation needed": type 3, code 4.
@@ -53,8 +77,9 @@ func groupKey(id string) ruleKey { return ruleKey{protocol: allProtocols, group:
 type group struct {
 	id, name, description string
 	tags                  []types.Tag
-	clusterTagged         bool
-	rules                 []rule
+	// clusterTagged is true if it has this cluster's tag, and foreign if it has only others'.
+	clusterTagged, foreign bool
+	rules                  []rule
 }
 
 func (g group) has(p ruleKey) bool {
@@ -84,7 +109,7 @@ func listGroups(ctx context.Context, run *reconcile.Run, filters []types.Filter)
 	for _, g := range found {
 		groups = append(groups, group{
 			id: aws.ToString(g.GroupId), name: aws.ToString(g.GroupName), description: aws.ToString(g.Description),
-			tags: g.Tags, clusterTagged: run.Cluster.Tagged(g.Tags), rules: flatten(g.IpPermissions),
+			tags: g.Tags, clusterTagged: run.Cluster.Tagged(g.Tags), foreign: run.Cluster.Foreign(g.Tags), rules: flatten(g.IpPermissions),
 		})
 	}
 	slices.SortFunc(groups, func(a, b group) int { return cmp.Compare(a.id, b.id) })
@@ -136,7 +161,7 @@ func permissions(rules []rule) []types.IpPermission {
 			p.UserIdGroupPairs = []types.UserIdGroupPair{{GroupId: &r.group, UserId: optional(r.account), Description: description}}
 		case strings.HasPrefix(r.cidr, prefixListPrefix):
 			p.PrefixListIds = []types.PrefixListId{{PrefixListId: &r.cidr, Description: description}}
-		case strings.Contains(r.cidr, ":"):
+		case model.IsIPv6(r.cidr):
 			p.Ipv6Ranges = []types.Ipv6Range{{CidrIpv6: &r.cidr, Description: description}}
 		default:
 			p.IpRanges = []types.IpRange{{CidrIp: &r.cidr, Description: description}}

@@ -1,6 +1,7 @@
 package firewall
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -35,13 +36,13 @@ func (f *Frontend) otherBalancers(ctx context.Context) *otherBalancers {
 	return &otherBalancers{
 		run: run, instances: f.instances,
 		classics: sync.OnceValues(func() ([]elbtypes.LoadBalancerDescription, error) {
-			all, err := run.Classics(ctx)
+			all, err := reconcile.IgnoreUnusedAPI(run.Classics(ctx))
 			return slices.DeleteFunc(all, func(lb elbtypes.LoadBalancerDescription) bool {
 				return aws.ToString(lb.LoadBalancerName) == run.Want.Name
 			}), err
 		}),
 		networks: sync.OnceValues(func() ([]v2types.LoadBalancer, error) {
-			all, err := run.Networks(ctx)
+			all, err := reconcile.IgnoreUnusedAPI(run.Networks(ctx))
 			return slices.DeleteFunc(all, func(lb v2types.LoadBalancer) bool { return aws.ToString(lb.LoadBalancerName) == run.Want.Name }), err
 		}),
 		targetGroups: sync.OnceValues(func() ([]v2types.TargetGroup, error) { return run.TargetGroups(ctx, nil) }),
@@ -61,25 +62,21 @@ func (n *otherBalancers) usesGroup(id string) (bool, error) {
 }
 
 // keepSharedRules removes from an edit's revocations the rules that others still need.
+// With an error it also removes those for which it cannot tell.
 func (n *otherBalancers) keepSharedRules(ctx context.Context, e *edit, obsolete []group) error {
-	var revoke []rule
-	for _, r := range e.revoke {
+	var failure error
+	e.revoke = slices.DeleteFunc(e.revoke, func(r rule) bool {
 		var needed bool
 		var err error
 		if owner, isHealth := strings.CutPrefix(r.description, healthMarker); isHealth {
 			needed, err = n.needHealthRule(ctx, e.group, r.ruleKey, owner)
-		} else if r.group != "" && !contains(obsolete, r.group) {
+		} else if isClassicRule(r) && !contains(obsolete, r.group) {
 			needed, err = n.needSource(ctx, e.group, r.group)
 		}
-		if err != nil {
-			return err
-		}
-		if !needed {
-			revoke = append(revoke, r)
-		}
-	}
-	e.revoke = revoke
-	return nil
+		failure = cmp.Or(failure, err)
+		return needed || err != nil
+	})
+	return failure
 }
 
 // needSource reports whether another load balancer or instance in the source group
@@ -99,6 +96,10 @@ func (n *otherBalancers) needSource(ctx context.Context, nodeGroup, source strin
 	}
 	if inGroup, err := n.anyInGroup(ctx, nodeGroup, ids); inGroup || err != nil {
 		return inGroup, err
+	}
+	networks, err := n.networks()
+	if err != nil || slices.ContainsFunc(networks, func(lb v2types.LoadBalancer) bool { return slices.Contains(lb.SecurityGroups, source) }) {
+		return true, err
 	}
 	members, err := n.run.FilterInstances(ctx, "instance.group-id", []string{source})
 	return len(members) > 0, err
@@ -153,7 +154,7 @@ func (n *otherBalancers) checks(ctx context.Context, lb v2types.LoadBalancer, no
 // anyInGroup reports whether one of the instances is in nodeGroup. A new instance
 // that EC2 does not show yet counts as a member.
 func (n *otherBalancers) anyInGroup(ctx context.Context, nodeGroup string, ids []string) (bool, error) {
-	instances, err := n.instances.Lookup(ctx, n.run, slices.DeleteFunc(ids, func(id string) bool { return !providerid.IsInstance(id) }))
+	instances, err := n.instances.Lookup(ctx, n.run, slices.DeleteFunc(ids, func(id string) bool { return !providerid.IsInstance(id) }), nil)
 	for _, instance := range instances {
 		if instance.MayAppear || slices.Contains(instance.SecurityGroups, nodeGroup) {
 			return true, nil

@@ -33,7 +33,7 @@ func (r *reader) healthCheck(service *v1.Service, firstNodePort int32, settings 
 // the shared probe.
 func (r *reader) classicCheck(service *v1.Service, firstNodePort int32, settings Settings) HealthCheck {
 	check := HealthCheck{Protocol: TCP, Port: portText(firstNodePort), Path: "/", Interval: 10, Timeout: 5, Healthy: 2, Unhealthy: 6}
-	backend := strings.ToLower(r.values[keyBackendProtocol])
+	backend := r.values[keyBackendProtocol]
 	path, port := servicehelpers.GetServiceHealthCheckPathPort(service)
 	switch {
 	case path != "":
@@ -78,6 +78,11 @@ func (r *reader) networkCheck(service *v1.Service, settings Settings) HealthChec
 	mode := cmp.Or(settings.ProbeMode, config.ProbeServiceNodePort)
 	switch {
 	case mode == config.ProbeShared && !local:
+		for _, k := range []key{keyHealthProtocol, keyHealthPort, keyHealthPath} {
+			if r.has(k) {
+				r.ignored(k, "the shard's configuration gives Network load balancers a shared probe")
+			}
+		}
 		check.useSharedProbe(settings)
 		return check
 	case mode != config.ProbeShared && mode != config.ProbeServiceNodePort:

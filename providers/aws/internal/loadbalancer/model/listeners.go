@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,6 +29,10 @@ func (r *reader) listeners(ports []v1.ServicePort) []Listener {
 		r.errorf("spec.ports is empty: want at least one port")
 	case len(listeners) == 0 && r.kind == Classic:
 		r.errorf("spec.ports has no nodePort: want at least one, as with spec.allocateLoadBalancerNodePorts set to true")
+	}
+	r.checkTLSPorts(ports)
+	if !slices.Contains([]string{"", "tcp", "ssl", "http", "https"}, r.values[keyBackendProtocol]) {
+		r.doubtful(keyBackendProtocol)
 	}
 	return listeners
 }
@@ -62,19 +67,33 @@ func (r *reader) listener(port v1.ServicePort) Listener {
 	return l
 }
 
-// terminatesTLS reports whether a port gets the certificate. Like the stock CCM it
-// does not trim spaces, as that would turn existing plain listeners into TLS ones.
+// terminatesTLS reports whether a port gets the certificate.
 func (r *reader) terminatesTLS(port v1.ServicePort) bool {
-	if r.values[keyCertificate] == "" {
-		return false
+	entries := r.list(keyTLSPorts)
+	selected := len(entries) == 0 || slices.ContainsFunc(entries, func(entry string) bool { return namesPort(entry, port) })
+	return selected && r.values[keyCertificate] != ""
+}
+
+func namesPort(entry string, port v1.ServicePort) bool {
+	if number, err := strconv.Atoi(entry); err == nil {
+		return number == int(port.Port)
 	}
-	selection := cmp.Or(r.values[keyTLSPorts], "*")
-	return selection == "*" || slices.ContainsFunc(strings.Split(selection, ","), func(entry string) bool {
-		if number, err := strconv.Atoi(entry); err == nil {
-			return number == int(port.Port)
+	return entry == "*" || strings.EqualFold(entry, port.Name)
+}
+
+func (r *reader) checkTLSPorts(ports []v1.ServicePort) {
+	for _, k := range []key{keyTLSPorts, keyTLSPolicy} {
+		if r.values[k] != "" && r.values[keyCertificate] == "" {
+			r.ignored(k, "annotation "+Prefix+string(keyCertificate)+" is not set")
+			return
 		}
-		return entry == port.Name
-	})
+	}
+	for _, entry := range r.list(keyTLSPorts) {
+		if !slices.ContainsFunc(ports, func(port v1.ServicePort) bool { return namesPort(entry, port) }) {
+			r.ignored(keyTLSPorts, fmt.Sprintf("the Service has no port with the number or name %.100q", entry))
+			return
+		}
+	}
 }
 
 // openPorts returns the ports that the load balancer's security group opens. For a

@@ -3,10 +3,7 @@
 // the stock CCM: a change to one replaces resources that carry traffic.
 package model
 
-import (
-	"maps"
-	"slices"
-)
+import "slices"
 
 // Kind is a kind of load balancer.
 type Kind string
@@ -32,8 +29,8 @@ const (
 	TrafficPort = "traffic-port"
 	// Anywhere is the default source range.
 	Anywhere = "0.0.0.0/0"
-	// ServiceTag is the key of the tag that names a resource's Service.
-	ServiceTag = "kubernetes.io/service-name"
+	// AnywhereIPv6 is its counterpart on a dual-stack load balancer.
+	AnywhereIPv6 = "::/0"
 )
 
 // LoadBalancer is what a Service asks for.
@@ -43,6 +40,10 @@ type LoadBalancer struct {
 	// Valid is false if the Service failed validation. Then only Identity, Kind,
 	// NodeLabels, SecurityGroups and SourceRanges can be relied on.
 	Valid bool
+	// Warnings name the settings that have no effect. The others apply.
+	Warnings []error
+	// Unenforceable is set if the Service restricts access in a way that cannot be honoured.
+	Unenforceable error
 
 	Kind     Kind
 	Internal bool
@@ -53,10 +54,16 @@ type LoadBalancer struct {
 
 	ExtraTags  map[string]string
 	NodeLabels map[string]string
+	// BadNodeLabels is true if NodeLabels are no valid labels, and so select nothing.
+	BadNodeLabels bool
 
 	SecurityGroups SecurityGroups
 	// SourceRanges are sorted IPv4 CIDRs, and empty if they cannot be read.
 	SourceRanges []string
+	// IPv6Ranges matter only to a dual-stack load balancer, which another CCM made.
+	IPv6Ranges []string
+	// RangesNeedGroups is true if only the load balancer's groups can enforce SourceRanges.
+	RangesNeedGroups bool
 	// OpenPorts are the ports that its own security group opens.
 	OpenPorts []int32
 	// UDP is true if the ports are UDP. A Service has one protocol.
@@ -77,6 +84,9 @@ type SecurityGroups struct {
 	Managed bool
 	// Given replaces the load balancer's own group, and Extra comes on top of either.
 	Given, Extra []string
+	// SourceOfNodeRules is true if the Nodes admit a Network load balancer by its first
+	// given group, where they would otherwise admit every address.
+	SourceOfNodeRules bool
 }
 
 // Names reports whether the Service or the configuration names a group.
@@ -108,20 +118,6 @@ type Attributes struct {
 	Draining        bool
 	DrainingTimeout *int32
 	IdleTimeout     int32
-}
-
-// GroupTags returns the tags of a new security group.
-func (lb *LoadBalancer) GroupTags(cluster map[string]string) map[string]string {
-	tags := maps.Clone(lb.ExtraTags)
-	maps.Copy(tags, cluster)
-	return tags
-}
-
-// Tags returns the tags of a new load balancer, listener or target group.
-func (lb *LoadBalancer) Tags(cluster map[string]string) map[string]string {
-	tags := lb.GroupTags(cluster)
-	tags[ServiceTag] = lb.Service.String()
-	return tags
 }
 
 // Selects reports whether a Node with these labels may be a target.

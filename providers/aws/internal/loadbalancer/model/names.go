@@ -17,11 +17,32 @@ import (
 const (
 	maxNameLength = 32
 	hashBytes     = 5
+
+	// ClassicGroupPrefix and the load balancer's name make that of a Classic one's security group.
+	ClassicGroupPrefix = "k8s-elb-"
+	// NetworkGroupDescription is that of a Network load balancer's security group.
+	NetworkGroupDescription = "[k8s] Managed SecurityGroup for LoadBalancer"
 )
 
-var notAlphanumeric = regexp.MustCompile(`[^a-zA-Z0-9]`)
+var (
+	notAlphanumeric  = regexp.MustCompile(`[^a-zA-Z0-9]`)
+	loadBalancerName = regexp.MustCompile(`^a[0-9a-f]{31}$`)
+	groupName        = regexp.MustCompile(`^k8s-([a-z0-9]{1,8}-[a-z0-9]{1,8}-[0-9a-f]{10}|tg-.+)$`)
+)
 
-// Identity is all that the names of a Service's resources depend on.
+// IsLoadBalancerName reports whether some Service's load balancer could have the name.
+func IsLoadBalancerName(name string) bool { return loadBalancerName.MatchString(name) }
+
+// IsTargetGroupName reports whether some Service's target group could have the name.
+func IsTargetGroupName(name string) bool { return groupName.MatchString(name) }
+
+// NameOf returns the name of the load balancer of the Service with a UID.
+func NameOf(uid types.UID) string {
+	name := "a" + strings.ReplaceAll(string(uid), "-", "")
+	return name[:min(len(name), maxNameLength)]
+}
+
+// Identity is all that the names and tags of a Service's resources depend on.
 type Identity struct {
 	// Name is the name of the load balancer, of either kind.
 	Name    string
@@ -29,12 +50,14 @@ type Identity struct {
 	UID     types.UID
 	// ClusterName is the value of --cluster-name, and not the cluster's ID.
 	ClusterName string
+	// ClusterUID is what Options.ClusterID returned, and may be empty. Unlike the ID in
+	// the tag kubernetes.io/cluster, no two clusters share it. Parse does not set it.
+	ClusterUID string
 }
 
 func identify(service *v1.Service, clusterName string) Identity {
-	name := "a" + strings.ReplaceAll(string(service.UID), "-", "")
 	return Identity{
-		Name:        name[:min(len(name), maxNameLength)],
+		Name:        NameOf(service.UID),
 		Service:     types.NamespacedName{Namespace: service.Namespace, Name: service.Name},
 		UID:         service.UID,
 		ClusterName: clusterName,
@@ -50,10 +73,10 @@ func (id Identity) NamePrefix() string {
 // SecurityGroup returns the name and description of a load balancer's own group.
 func (id Identity) SecurityGroup(kind Kind) (name, description string) {
 	if kind == Classic {
-		return "k8s-elb-" + id.Name, fmt.Sprintf("Security group for Kubernetes ELB %s (%s)", id.Name, id.Service)
+		return ClassicGroupPrefix + id.Name, fmt.Sprintf("Security group for Kubernetes ELB %s (%s)", id.Name, id.Service)
 	}
 	hash := sha256.Sum256([]byte(id.ClusterName + id.Service.Name + id.Service.Namespace + string(id.UID)))
-	return id.NamePrefix() + hex.EncodeToString(hash[:hashBytes]), "[k8s] Managed SecurityGroup for LoadBalancer"
+	return id.NamePrefix() + hex.EncodeToString(hash[:hashBytes]), NetworkGroupDescription
 }
 
 // TargetGroupSpec holds the settings of a target group that its name depends on. A

@@ -2,12 +2,13 @@ package model
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	servicehelpers "k8s.io/cloud-provider/service/helpers"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/multiccm/multiccm/providers/aws/internal/config"
 )
@@ -25,31 +26,57 @@ type Settings struct {
 	ClusterName string
 }
 
+// typeOf returns the annotation "type" as the reader would.
+func typeOf(service *v1.Service) string {
+	return strings.ToLower(strings.TrimSpace(service.Annotations[AnnotationType]))
+}
+
 // Declines reports whether the Service asks for the AWS Load Balancer Controller.
 func Declines(service *v1.Service) bool {
-	kind := service.Annotations[AnnotationType]
-	return kind == "external" || kind == "nlb-ip"
+	return typeOf(service) == "external" || typeOf(service) == "nlb-ip"
 }
 
 // Parse returns the load balancer that a Service asks for, and every validation
 // error. The LoadBalancer is never nil, since an invalid Service's targets are still
 // updated and its resources deleted.
 func Parse(service *v1.Service, settings Settings) (*LoadBalancer, error) {
-	kind := Classic
-	if service.Annotations[AnnotationType] == "nlb" {
-		kind = Network
+	if typeOf(service) == "nlb" {
+		return parse(service, settings, Network)
 	}
+	lb, err := parse(service, settings, Classic)
+	if Declines(service) {
+		lb.Valid = false
+		err = fmt.Errorf("annotation %s is %q, which asks for the AWS Load Balancer Controller, but load balancer %s is not that controller's: "+
+			"put the annotation back, or create the Service anew to replace it", AnnotationType, typeOf(service), lb.Name)
+	}
+	return lb, err
+}
+
+// ParseAsClassic is Parse for a Service that has a Classic load balancer, though its
+// type is "nlb" in another spelling. The stock CCM makes one for it. It returns false
+// for any other Service.
+func ParseAsClassic(service *v1.Service, settings Settings) (*LoadBalancer, bool) {
+	if typeOf(service) != "nlb" || service.Annotations[AnnotationType] == "nlb" {
+		return nil, false
+	}
+	lb, _ := parse(service, settings, Classic)
+	return lb, lb.Valid
+}
+
+func parse(service *v1.Service, settings Settings, kind Kind) (*LoadBalancer, error) {
 	r := newReader(kind, service.Annotations)
+	if !slices.Contains([]string{"", "nlb", "classic", "clb", "elb"}, r.values[keyType]) {
+		r.doubtful(keyType)
+	}
 	r.checkSpec(&service.Spec)
 	lb := &LoadBalancer{
 		Identity:       identify(service, settings.ClusterName),
 		Kind:           kind,
-		Internal:       r.values[keyInternal] != "" && r.values[keyInternal] != "false",
+		Internal:       r.internal(),
 		Subnets:        r.subnets(),
 		ElasticIPs:     r.list(keyElasticIPs),
 		PrivateIPs:     r.list(keyPrivateIPs),
 		ExtraTags:      r.pairs(keyTags),
-		NodeLabels:     r.pairs(keyNodeLabels),
 		SecurityGroups: r.securityGroups(settings),
 		UDP:            slices.ContainsFunc(service.Spec.Ports, func(p v1.ServicePort) bool { return p.Protocol == v1.ProtocolUDP }),
 		Listeners:      r.listeners(service.Spec.Ports),
@@ -58,12 +85,14 @@ func Parse(service *v1.Service, settings Settings) (*LoadBalancer, error) {
 		ProxyProtocol:  r.proxyProtocol(),
 		Attributes:     r.attributes(),
 	}
-	lb.SourceRanges = r.sourceRanges(service, lb.enforcesRanges(settings))
+	lb.NodeLabels, lb.BadNodeLabels = r.nodeLabels()
 	lb.TargetGroupAttributes = r.targetGroupAttributes(lb.UDP)
+	r.readAccess(lb, service, settings)
 	if len(lb.Listeners) > 0 {
 		lb.Health = r.healthCheck(service, lb.Listeners[0].NodePort, settings)
 	}
 	lb.Valid = len(r.errs) == 0
+	lb.Warnings = r.warnings
 	return lb, errors.Join(r.errs...)
 }
 
@@ -84,44 +113,16 @@ func (r *reader) subnets() []string {
 	return subnets
 }
 
-func (r *reader) securityGroups(settings Settings) SecurityGroups {
-	groups := SecurityGroups{Managed: true, Given: r.list(keySecurityGroups), Extra: r.list(keyExtraSecurityGroups)}
-	mode := settings.NLBSecurityGroupMode
-	switch {
-	case r.kind == Classic:
-		if len(groups.Given) == 0 && settings.ElbSecurityGroup != "" {
-			groups.Given = []string{settings.ElbSecurityGroup}
+// nodeLabels also reports whether the selector is one that no Node can ever match.
+func (r *reader) nodeLabels() (labels map[string]string, bad bool) {
+	labels = r.trimmedPairs(keyNodeLabels)
+	for name, value := range labels {
+		if len(validation.IsQualifiedName(name)) > 0 || len(validation.IsValidLabelValue(value)) > 0 {
+			r.invalid(keyNodeLabels)
+			return labels, true
 		}
-	case mode == "":
-		groups.Managed = false
-	case mode != config.NLBSecurityGroupManaged:
-		r.errorf("NLBSecurityGroupMode in the shard's configuration is %q: want %s, or no value", mode, config.NLBSecurityGroupManaged)
 	}
-	return groups
-}
-
-func (lb *LoadBalancer) enforcesRanges(settings Settings) bool {
-	ownGroup := lb.SecurityGroups.Managed && len(lb.SecurityGroups.Given) == 0
-	return ownGroup || lb.Kind == Network && !settings.DisableSecurityGroupIngress
-}
-
-// sourceRanges leaves out IPv6 ranges, from which no client of an IPv4 load balancer can come.
-func (r *reader) sourceRanges(service *v1.Service, enforced bool) []string {
-	field := "annotation " + v1.AnnotationLoadBalancerSourceRangesKey
-	if len(service.Spec.LoadBalancerSourceRanges) > 0 {
-		field = "spec.loadBalancerSourceRanges"
-	}
-	parsed, err := servicehelpers.GetLoadBalancerSourceRanges(service)
-	if err != nil {
-		r.errorf("%s cannot be read: want CIDRs, such as 10.0.0.0/24", field)
-		return nil
-	}
-	ranges := slices.DeleteFunc(parsed.StringSlice(), func(cidr string) bool { return strings.Contains(cidr, ":") })
-	if len(ranges) == 0 && enforced {
-		r.errorf("%s holds only IPv6 ranges: want an IPv4 range, as the load balancer has no IPv6 address", field)
-	}
-	slices.Sort(ranges)
-	return ranges
+	return labels, false
 }
 
 func (r *reader) proxyProtocol() bool {
@@ -156,12 +157,14 @@ func (r *reader) attributes() Attributes {
 }
 
 func (r *reader) targetGroupAttributes(udp bool) map[string]string {
-	attributes := r.pairs(keyGroupAttributes)
+	attributes := r.trimmedPairs(keyGroupAttributes)
 	for name, value := range attributes {
-		known := name == preserveClientIP || name == proxyProtocolV2
 		mayBeOff := !udp || name != preserveClientIP
-		allowed := value == "true" || value == "false" && mayBeOff
-		if !known || !allowed {
+		switch {
+		case name != preserveClientIP && name != proxyProtocolV2:
+			r.doubtful(keyGroupAttributes)
+			delete(attributes, name)
+		case value != "true" && (value != "false" || !mayBeOff):
 			r.invalid(keyGroupAttributes)
 		}
 	}

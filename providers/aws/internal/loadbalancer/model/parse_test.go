@@ -116,7 +116,7 @@ func TestProtocols(t *testing.T) {
 		"ssl-cert=c":                        "SSL/TCP SSL/TCP",
 		"ssl-cert=c;backend-protocol=ssl":   "SSL/SSL SSL/SSL",
 		"ssl-cert=c;backend-protocol=https": "HTTPS/HTTPS HTTPS/HTTPS",
-		"ssl-cert=c;ssl-ports=80, 443":      "SSL/TCP TCP/TCP",
+		"ssl-cert=c;ssl-ports=80, 443":      "SSL/TCP SSL/TCP",
 		"ssl-cert=c;ssl-ports=https;backend-protocol=http":       "HTTP/HTTP HTTPS/HTTP",
 		"type=nlb;ssl-cert=c;backend-protocol=unheard-of":        "TLS/TCP TLS/TCP",
 		"type=nlb;ssl-cert=c;ssl-ports=443;backend-protocol=ssl": "TCP/TCP TLS/TLS",
@@ -130,15 +130,15 @@ func TestProtocols(t *testing.T) {
 }
 
 func TestOddValuesKeepTheirStockMeaning(t *testing.T) {
-	for value, internal := range map[string]bool{"": false, "false": false, "False": true, "0.0.0.0/0": true} {
+	for value, internal := range map[string]bool{"": false, "false": false, "False": false, "no": true, "0.0.0.0/0": true} {
 		expect(t, "internal="+value, internal, input{annotations: "internal=" + value}.valid(t).Internal)
 	}
 	lb := input{
-		annotations: "type=NLB;additional-resource-tags= a=1=2 ,b,=c,d= e,kubernetes.io/service-name=x;target-node-labels=pool=web,gpu;connection-idle-timeout=",
+		annotations: "type=alb;additional-resource-tags= a=1=2 ,b,=c,d= e,kubernetes.io/service-name=x;target-node-labels=pool=web,gpu;connection-idle-timeout=",
 		edit:        from("10.9.8.7/8", "2001:db8::/32"),
 	}.valid(t)
 	expect(t, "kind", Classic, lb.Kind)
-	expect(t, "tags", map[string]string{"a": "1", "b": "cluster", "d": " e", ServiceTag: "kube-system/ingress-nginx"}, lb.Tags(map[string]string{"b": "cluster"}))
+	expect(t, "tags", map[string]string{"a": "1", "b": "cluster", "d": " e", ServiceTag: "kube-system/ingress-nginx"}, lb.ListenerTags(map[string]string{"b": "cluster"}))
 	expect(t, "idle timeout", 60, lb.Attributes.IdleTimeout)
 	expect(t, "source ranges", []string{"10.0.0.0/8"}, lb.SourceRanges)
 	expect(t, "selects a match", true, lb.Selects(map[string]string{"pool": "web", "gpu": "any"}))
@@ -170,9 +170,8 @@ func TestFaultsNameTheKeyAndTheValuesAllowed(t *testing.T) {
 		`healthcheck-protocol is "ssl"`:                                  {annotations: "type=nlb;healthcheck-protocol=ssl"},
 		`healthcheck-port is "web": want 1 to 65535, or traffic-port`:    {annotations: "type=nlb;healthcheck-port=web"},
 		`healthcheck-path is "up"`:                                       {annotations: "healthcheck-path=up", edit: local},
-		`extra-security-groups: only a Classic load balancer takes it`:   {annotations: "type=nlb;extra-security-groups="},
-		`target-group-attributes: only a Network load balancer takes it`: {annotations: "target-group-attributes="},
-		`target-group-attributes is "a=true,b=true"`:                     {annotations: "type=nlb;target-group-attributes=a=true,b=true"},
+		`scheme is "private": want internal or internet-facing`:          {annotations: "scheme=private"},
+		`target-node-labels is "pool: web": want key=value pairs`:        {annotations: "target-node-labels=pool: web"},
 		`UDP always preserves the client IP`:                             {annotations: "type=nlb;target-group-attributes=preserve_client_ip.enabled=false", edit: overUDP},
 		`spec.sessionAffinity is ClientIP: want None`:                    {edit: func(s *v1.Service) { s.Spec.SessionAffinity = v1.ServiceAffinityClientIP }},
 		`spec.loadBalancerIP is set`:                                     {edit: func(s *v1.Service) { s.Spec.LoadBalancerIP = "192.0.2.1" }},
@@ -192,6 +191,39 @@ func TestFaultsNameTheKeyAndTheValuesAllowed(t *testing.T) {
 	}
 	_, err := input{annotations: "proxy-protocol=on;access-log-enabled=on", edit: overUDP}.parse()
 	expect(t, "number of faults reported together", 4, len(strings.Split(err.Error(), "\n")))
+}
+
+func TestOrdinarySpellingsMeanTheSame(t *testing.T) {
+	for clean, typed := range map[string]string{
+		"type=nlb;internal=false;healthcheck-port=traffic-port":                           "type= NLB\n;internal=False;healthcheck-port=Traffic-Port",
+		"ssl-cert=c;ssl-ports=80,https;backend-protocol=http":                             "ssl-cert=c\n;ssl-ports=80 , HTTPS;backend-protocol=HTTP",
+		"internal=true;connection-idle-timeout=90;connection-draining-enabled=true":       "scheme=Internal;connection-idle-timeout= 90 ;connection-draining-enabled=tRUE",
+		"target-node-labels=pool=web,gpu;security-groups=sg-1,sg-2;proxy-protocol=*":      "target-node-labels=pool = web, gpu;security-groups=SG-1, sg-2;proxy-protocol=* ",
+		"type=nlb;target-group-attributes=proxy_protocol_v2.enabled=true;scheme=internal": "type=nlb;target-group-attributes=proxy_protocol_v2.enabled = True;internal=true",
+	} {
+		expect(t, typed, input{annotations: clean}.valid(t), input{annotations: typed}.valid(t))
+	}
+}
+
+func TestWhatHasNoEffectIsNamedAndStopsNothing(t *testing.T) {
+	for want, in := range map[string]input{
+		`nlb-target-type has no effect: it is misspelt, or meant for`:                     {annotations: "type=nlb;nlb-target-type=ip"},
+		`extra-security-groups has no effect: only a Classic load balancer`:               {annotations: "type=nlb;extra-security-groups=sg-1"},
+		`target-group-attributes has no effect: only a Network load balancer`:             {annotations: "target-group-attributes=a=b"},
+		`target-group-attributes is "a=true,b=true": want preserve_client_ip`:             {annotations: "type=nlb;target-group-attributes=a=true,b=true"},
+		`ssl-ports has no effect: the Service has no port with the number or name "8443"`: {annotations: "ssl-cert=c;ssl-ports=443,8443"},
+		`ssl-ports has no effect: annotation ` + Prefix + `ssl-cert is not set`:           {annotations: "ssl-ports=443"},
+		`type is "nbl": want nlb, classic`:                                                {annotations: "type=nbl"},
+		`backend-protocol is "h2": want tcp`:                                              {annotations: "backend-protocol=h2"},
+		`scheme has no effect: annotation ` + AnnotationInternal:                          {annotations: "internal=true;scheme=internet-facing"},
+		`healthcheck-port has no effect`:                                                  {annotations: "type=nlb;healthcheck-port=1", settings: config.LoadBalancers{ProbeMode: config.ProbeShared}},
+	} {
+		lb := in.valid(t)
+		if len(lb.Warnings) != 1 || !strings.Contains(lb.Warnings[0].Error(), want) {
+			t.Errorf("warnings are %v, want one that says %s", lb.Warnings, want)
+		}
+		expect(t, "extra groups and target group attributes", 0, len(lb.SecurityGroups.Extra)+len(lb.TargetGroupAttributes))
+	}
 }
 
 func FuzzParse(f *testing.F) {

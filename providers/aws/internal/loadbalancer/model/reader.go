@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -9,43 +10,80 @@ import (
 
 // reader reads a Service's annotations for one kind, and collects every error.
 type reader struct {
-	kind   Kind
-	values map[key]string
-	errs   []error
+	kind Kind
+	// written has the values as the Service has them, and values has them tidied.
+	written, values map[key]string
+
+	// errs make the Service invalid. warnings name what is left without effect.
+	errs, warnings []error
 }
 
 // newReader keeps only the annotations that the kind reads.
 func newReader(kind Kind, all map[string]string) *reader {
-	r := &reader{kind: kind, values: map[key]string{}}
-	for _, a := range annotations() {
-		value, set := all[Prefix+string(a.key)]
+	r := &reader{kind: kind, written: map[key]string{}, values: map[key]string{}}
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		suffix, ours := strings.CutPrefix(name, Prefix)
+		if !ours {
+			continue
+		}
+		k := key(suffix)
+		r.written[k] = all[name]
+		row, known := rowOf(k)
+		value := strings.TrimSpace(all[name])
+		if row.anyCase {
+			value = strings.ToLower(value)
+		}
 		switch {
-		case !set:
-		case a.only == "" || a.only == kind:
-			r.values[a.key] = value
-		case a.exclusive:
-			r.errorf("annotation %s%s: only a %s load balancer takes it, and this is a %s one", Prefix, a.key, a.only, kind)
+		case known && (row.only == "" || row.only == kind):
+			r.values[k] = value
+		case value == "" || k == keyPrefixLists:
+		case known:
+			r.ignored(k, fmt.Sprintf("only a %s load balancer takes it, and this is a %s one", row.only, kind))
+		default:
+			r.ignored(k, "it is misspelt, or meant for the AWS Load Balancer Controller")
 		}
 	}
 	return r
 }
 
-func (r *reader) errorf(format string, args ...any) {
-	err := fmt.Errorf(format, args...)
-	if !slices.ContainsFunc(r.errs, func(known error) bool { return known.Error() == err.Error() }) {
-		r.errs = append(r.errs, err)
+func rowOf(k key) (annotation, bool) {
+	for _, row := range annotations() {
+		if row.key == k {
+			return row, true
+		}
 	}
+	return annotation{}, false
+}
+
+func (r *reader) errorf(format string, args ...any) {
+	r.errs = appendNew(r.errs, fmt.Errorf(format, args...))
+}
+
+func appendNew(errs []error, err error) []error {
+	if slices.ContainsFunc(errs, func(known error) bool { return known.Error() == err.Error() }) {
+		return errs
+	}
+	return append(errs, err)
+}
+
+// ignored records that an annotation, or a part of it, has no effect.
+func (r *reader) ignored(k key, reason string) {
+	r.warnings = appendNew(r.warnings, fmt.Errorf("annotation %s%s has no effect: %s", Prefix, k, reason))
 }
 
 // invalid records that an annotation has none of the values that the table allows.
-func (r *reader) invalid(k key) {
-	table := annotations()
-	row := table[slices.IndexFunc(table, func(a annotation) bool { return a.key == k })]
+func (r *reader) invalid(k key) { r.errs = appendNew(r.errs, r.badValue(k)) }
+
+// doubtful is invalid for a value with which the stock CCM serves the Service all the same.
+func (r *reader) doubtful(k key) { r.warnings = appendNew(r.warnings, r.badValue(k)) }
+
+func (r *reader) badValue(k key) error {
+	row, _ := rowOf(k)
 	got := "is not set"
-	if value, set := r.values[k]; set {
-		got = fmt.Sprintf("is %.100q", value)
+	if r.has(k) {
+		got = fmt.Sprintf("is %.100q", r.written[k])
 	}
-	r.errorf("annotation %s%s %s: want %s", Prefix, k, got, strings.ReplaceAll(row.values, "`", ""))
+	return fmt.Errorf("annotation %s%s %s: want %s", Prefix, k, got, strings.ReplaceAll(row.values, "`", ""))
 }
 
 func (r *reader) has(k key) bool {
@@ -112,6 +150,15 @@ func (r *reader) pairs(k key) map[string]string {
 		if name != "" {
 			pairs[name], _, _ = strings.Cut(rest, "=")
 		}
+	}
+	return pairs
+}
+
+// trimmedPairs is pairs without the spaces round each equals sign.
+func (r *reader) trimmedPairs(k key) map[string]string {
+	pairs := map[string]string{}
+	for name, value := range r.pairs(k) {
+		pairs[strings.TrimSpace(name)] = strings.TrimSpace(value)
 	}
 	return pairs
 }

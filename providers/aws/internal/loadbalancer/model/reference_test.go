@@ -19,10 +19,14 @@ const referenceHead = `# AWS load balancer annotations
 Each key begins with %#q.
 [AWS load balancers](../backends/aws-load-balancers.md) describes the behaviour around them.
 
-Lists are comma-separated. In a list of pairs, a bare key has an empty value, and
-whatever follows a second equals sign is dropped. A value that is not allowed raises a
-Warning Event, and nothing but the targets changes until it is mended. An annotation
-for the other kind is ignored, unless it is marked "only", which makes it an error.
+Lists are comma-separated. Spaces round a value or a comma do not count, nor does the
+letter case of a fixed word. In a list of pairs, a bare key has an empty value, and
+whatever follows a second equals sign is dropped.
+
+A value that is not allowed raises a Warning Event, and nothing but the targets changes
+until it is mended. An annotation that has no effect raises one too, while the others
+apply. That covers a key for the other kind, an unknown key with this prefix, and an
+unknown target group attribute.
 
 | Key | Kind | Values | Default | Meaning |
 |---|---|---|---|---|
@@ -54,9 +58,6 @@ func TestTheAnnotationReferenceIsCurrent(t *testing.T) {
 	fmt.Fprintf(&page, referenceHead, Prefix)
 	for _, a := range annotations() {
 		kind := cmp.Or(string(a.only), "both")
-		if a.exclusive {
-			kind += " only"
-		}
 		fmt.Fprintf(&page, "| `%s` | %s | %s | %s | %s |\n", a.key, kind, a.values, cmp.Or(a.fallback, "none"), a.meaning)
 	}
 	page.WriteString(referenceProtocols + protocolRows(t) + referenceHealth + healthRows(t))

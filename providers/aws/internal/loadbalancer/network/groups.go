@@ -81,7 +81,7 @@ func (b *Balancer) syncTargets(ctx context.Context, g *group, pool *targets.Pool
 			return err
 		}))
 	}
-	return targets.Register(b.run, g.String(), add, func(ids []string) error {
+	return pool.Register(ctx, model.Network, g.String(), add, func(ids []string) error {
 		_, err := b.run.ELBv2.RegisterTargets(ctx, &elbv2.RegisterTargetsInput{TargetGroupArn: &g.arn, Targets: g.targets(ids)})
 		return err
 	})
@@ -98,14 +98,16 @@ func (g *group) targets(ids []string) []types.TargetDescription {
 // recordDetached notes groups that are about to be detached. Their names may not
 // identify the Service, and they must still be found for deletion.
 func (b *Balancer) recordDetached(groups []*group) {
-	for _, g := range groups {
-		b.run.TagCache.Detach(b.run.Want.Name, g.arn)
-	}
+	b.run.Memory.Note(b.run.Want.Name, func(n *reconcile.Notes) {
+		for _, g := range groups {
+			n.TargetGroups.Insert(g.arn)
+		}
+	})
 }
 
 func (b *Balancer) deleteGroups(ctx context.Context, groups []*group) {
 	for _, g := range groups {
-		b.run.RecordError(b.run.Remove("delete "+g.String(), func() error {
+		b.run.RecordError(b.run.RemoveWhenFree("delete "+g.String(), func() error {
 			_, err := b.run.ELBv2.DeleteTargetGroup(ctx, &elbv2.DeleteTargetGroupInput{TargetGroupArn: &g.arn})
 			return err
 		}))

@@ -3,7 +3,6 @@ package network
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -31,57 +30,78 @@ type Balancer struct {
 // Find reads the Service's load balancer.
 func Find(ctx context.Context, run *reconcile.Run, fw *firewall.Firewall) (*Balancer, error) {
 	actual, exists, err := reconcile.Named(run.Networks(ctx, run.Want.Name))
+	if exists {
+		run.Needs.Insert(model.Network)
+	}
 	return &Balancer{run: run, firewall: fw, title: "Network load balancer " + run.Want.Name, exists: exists, actual: actual}, err
 }
 
 // VPC returns the load balancer's VPC, if it exists.
 func (b *Balancer) VPC() (vpc string, exists bool) { return aws.ToString(b.actual.VpcId), b.exists }
 
-// Ensure makes the load balancer match the Service, and returns its host name.
-func (b *Balancer) Ensure(ctx context.Context, pool *targets.Pool) (string, error) {
+// SecurityGroups returns the IDs of the attached groups.
+func (b *Balancer) SecurityGroups() []string { return b.actual.SecurityGroups }
+
+// Tags returns the tags of a load balancer that exists, or nil if they may not be read.
+func (b *Balancer) Tags(ctx context.Context) (map[string]string, error) {
+	arn := aws.ToString(b.actual.LoadBalancerArn)
+	tags, err := b.run.NetworkTags(ctx, arn)
+	return tags[arn], err
+}
+
+// Ensure makes the load balancer match the Service.
+func (b *Balancer) Ensure(ctx context.Context, pool *targets.Pool) error {
 	all, err := subnets.List(ctx, b.run)
 	if err != nil {
-		return "", err
-	}
-	subnetIDs, err := b.chooseSubnets(ctx, all)
-	if err != nil {
-		return "", err
+		return err
 	}
 	p, err := b.readPlan(ctx)
 	if err != nil {
-		return "", err
+		return err
+	}
+	subnetIDs, err := b.chooseSubnets(ctx, all, p)
+	if err != nil {
+		return err
 	}
 	front, err := b.firewall.Read(ctx, b.run, model.Network, b.actual.SecurityGroups)
 	if err != nil {
-		return "", err
+		return err
 	}
+	front.DualStack = b.dualStack()
 	if err := front.Ensure(ctx, b.exists); err != nil {
-		return "", err
+		return err
 	}
-	if !b.exists {
-		err = b.create(ctx, subnetIDs, front)
-	} else if front.Changed() {
-		err = b.attachGroups(ctx, front)
-	}
-	if err != nil {
-		return "", err
+	if b.exists {
+		b.run.RecordError(b.syncTags(ctx))
+	} else if err := b.create(ctx, subnetIDs, front); err != nil {
+		return err
 	}
 
-	// This error is only recorded, so that a rejected setting does not block the update
-	// of the targets.
+	// These errors are only recorded, so that they do not block the update of the targets.
+	b.run.RecordError(b.stateError())
 	b.run.RecordError(b.syncAttributes(ctx))
-	if err := b.syncPorts(ctx, p, pool); err != nil {
-		return "", err
+	if err := b.syncGroups(ctx, p, pool); err != nil {
+		return err
 	}
 	traffic := wantedTraffic(b.run.Want, all.CIDRs(subnetIDs))
 	traffic.FormerHealthPorts = healthPorts(p.existing)
-	if err := front.AllowIngress(ctx, firewall.Access{Destinations: pool.Destinations(p.present), Network: traffic}); err != nil {
-		return "", err
+	err = front.AllowIngress(ctx, firewall.Access{Destinations: pool.Destinations(p.present), Network: traffic, Switch: func() error {
+		if b.exists && front.Changed() {
+			if err := b.attachGroups(ctx, front); err != nil {
+				return err
+			}
+		}
+		return b.syncListeners(ctx, p)
+	}})
+	if err != nil {
+		return err
 	}
 	b.deleteGroups(ctx, p.staleGroups)
 	front.DeleteObsolete(ctx)
-	return b.hostname(), nil
+	return nil
 }
+
+func (b *Balancer) dualStack() bool { return b.actual.IpAddressType == types.IpAddressTypeDualstack }
 
 // UpdateTargets updates the targets of an existing load balancer, and their rules.
 // The ports come from its target groups, since the Service may be invalid.
@@ -99,6 +119,7 @@ func (b *Balancer) UpdateTargets(ctx context.Context, pool *targets.Pool) error 
 	if err != nil {
 		return err
 	}
+	pool.KeepUnidentified(ctx, present)
 	traffic := &firewall.Traffic{SubnetCIDRs: all.CIDRs(b.subnetIDs()), TargetsOnly: true}
 	for _, g := range groups {
 		if g.ofInstances {
@@ -110,75 +131,29 @@ func (b *Balancer) UpdateTargets(ctx context.Context, pool *targets.Pool) error 
 	}
 	b.run.RecordError(pool.PendingError(model.Network, present))
 	front := b.firewall.Attached(b.run, model.Network, b.actual.SecurityGroups)
+	front.DualStack = b.dualStack()
 	return front.AllowIngress(ctx, firewall.Access{Destinations: pool.Destinations(present), Network: traffic})
 }
 
-// Delete removes the load balancer if it exists. It always removes what a load
-// balancer of either kind can leave behind: rules, target groups and security
-// groups.
-func (b *Balancer) Delete(ctx context.Context) error {
-	groups, err := b.readAllGroups(ctx)
-	if err != nil {
-		return err
-	}
-	front, err := b.firewall.Read(ctx, b.run, model.Network, b.actual.SecurityGroups)
-	if err != nil {
-		return err
-	}
-	err = front.Delete(ctx, healthPorts(groups), func() error {
-		if !b.exists {
-			return nil
-		}
-		return b.run.Remove("delete "+b.title, func() error {
-			b.recordDetached(groups)
-			_, err := b.run.ELBv2.DeleteLoadBalancer(ctx, &elbv2.DeleteLoadBalancerInput{LoadBalancerArn: b.actual.LoadBalancerArn})
-			return err
-		})
-	})
-	if err == nil {
-		b.deleteGroups(ctx, groups)
-	}
-	return err
-}
-
-// chooseSubnets returns the subnets of the existing load balancer, or chooses those of a new one.
-func (b *Balancer) chooseSubnets(ctx context.Context, all subnets.All) ([]string, error) {
-	if b.exists {
-		return b.subnetIDs(), b.run.CheckScheme(string(b.actual.Scheme))
-	}
-	ids, err := all.Choose(ctx, b.run)
-	if err != nil {
-		return nil, err
-	}
-	check := func(annotation string, entries []string) error {
-		if len(entries) == 0 || len(entries) == len(ids) {
-			return nil
-		}
-		return reconcile.InvalidServicef("annotation %s has %d entries: want %d, one for each of %s", annotation, len(entries), len(ids), reconcile.Summarize(ids))
-	}
-	return ids, errors.Join(check(model.AnnotationElasticIPs, b.run.Want.ElasticIPs), check(model.AnnotationPrivateIPs, b.run.Want.PrivateIPs))
-}
-
-func (b *Balancer) subnetIDs() []string {
-	var ids []string
-	for _, zone := range b.actual.AvailabilityZones {
-		ids = append(ids, aws.ToString(zone.SubnetId))
-	}
-	return ids
-}
-
-// hostname is empty unless the load balancer serves traffic or is about to.
-func (b *Balancer) hostname() string {
-	state := b.actual.State
-	switch {
-	case state == nil || state.Code == types.LoadBalancerStateEnumActive || state.Code == types.LoadBalancerStateEnumProvisioning:
-		return aws.ToString(b.actual.DNSName)
-	case state.Code == types.LoadBalancerStateEnumActiveImpaired:
-		// It still routes traffic. Withdrawing the name would take DNS records down.
-		return aws.ToString(b.actual.DNSName)
-	default:
-		b.run.RecordError(fmt.Errorf("%s is in state %s: %s", b.title, state.Code, aws.ToString(state.Reason)))
+// Hostname is empty unless the load balancer serves traffic or is about to.
+func (b *Balancer) Hostname() string {
+	if b.stateError() != nil {
 		return ""
+	}
+	return aws.ToString(b.actual.DNSName)
+}
+
+func (b *Balancer) stateError() error {
+	state := b.actual.State
+	if state == nil {
+		return nil
+	}
+	switch state.Code {
+	// An impaired one still routes traffic. Withdrawing its name would take DNS records down.
+	case types.LoadBalancerStateEnumActive, types.LoadBalancerStateEnumProvisioning, types.LoadBalancerStateEnumActiveImpaired:
+		return nil
+	default:
+		return fmt.Errorf("%s is in state %s: %s", b.title, state.Code, aws.ToString(state.Reason))
 	}
 }
 
@@ -203,6 +178,7 @@ func (b *Balancer) create(ctx context.Context, subnetIDs []string, front *firewa
 		if err != nil {
 			return err
 		}
+		b.run.Memory.Note(want.Name, func(n *reconcile.Notes) { n.Owned, n.Tags = true, want.Tags(b.run.Cluster.Tags()) })
 		b.actual, err = only(out.LoadBalancers)
 		return err
 	})
@@ -215,8 +191,18 @@ func only[T any](created []T) (one T, _ error) {
 	return created[0], nil
 }
 
-func (b *Balancer) tags() []types.Tag {
-	return reconcile.Pairs(b.run.Want.Tags(b.run.Cluster.Tags()), func(key, value *string) types.Tag { return types.Tag{Key: key, Value: value} })
+func (b *Balancer) tags() []types.Tag { return sdkTags(b.run.Want.Tags(b.run.Cluster.Tags())) }
+
+func sdkTags(tags map[string]string) []types.Tag {
+	return reconcile.Pairs(tags, func(key, value *string) types.Tag { return types.Tag{Key: key, Value: value} })
+}
+
+func (b *Balancer) syncTags(ctx context.Context) error {
+	read := func() (map[string]string, error) { return b.Tags(ctx) }
+	return b.run.SyncTags(b.title, read, func(tags map[string]string) error {
+		_, err := b.run.ELBv2.AddTags(ctx, &elbv2.AddTagsInput{ResourceArns: []string{aws.ToString(b.actual.LoadBalancerArn)}, Tags: sdkTags(tags)})
+		return err
+	})
 }
 
 func (b *Balancer) attachGroups(ctx context.Context, front *firewall.Frontend) error {

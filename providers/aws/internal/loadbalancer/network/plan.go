@@ -58,6 +58,20 @@ type plan struct {
 	present  sets.Set[string]
 }
 
+// listening returns the ports that have a listener now.
+func (p plan) listening() []int32 {
+	var ports []int32
+	for _, port := range p.ports {
+		if port.current != nil {
+			ports = append(ports, port.current.port)
+		}
+	}
+	for _, l := range p.staleListeners {
+		ports = append(ports, l.port)
+	}
+	return ports
+}
+
 // planPorts matches the wanted listeners with the existing listeners and target
 // groups. It matches groups by spec before name, since earlier releases of the stock
 // CCM named them differently.

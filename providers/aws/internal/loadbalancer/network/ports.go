@@ -8,15 +8,27 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/model"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/targets"
 )
 
-func (b *Balancer) syncPorts(ctx context.Context, p plan, pool *targets.Pool) error {
+// defaultTLSPolicy is the one that AWS gives a new listener that names none.
+const defaultTLSPolicy = "ELBSecurityPolicy-2016-08"
+
+func (b *Balancer) syncGroups(ctx context.Context, p plan, pool *targets.Pool) error {
+	pool.KeepUnidentified(ctx, p.present)
 	for _, port := range p.ports {
 		if err := b.syncGroup(ctx, port, pool, p.present); err != nil {
 			return err
 		}
+	}
+	b.run.RecordError(pool.PendingError(model.Network, p.present))
+	return nil
+}
+
+func (b *Balancer) syncListeners(ctx context.Context, p plan) error {
+	for _, port := range p.ports {
 		if err := b.syncListener(ctx, port, p.staleGroups); err != nil {
 			return err
 		}
@@ -26,7 +38,6 @@ func (b *Balancer) syncPorts(ctx context.Context, p plan, pool *targets.Pool) er
 			return err
 		}
 	}
-	b.run.RecordError(pool.PendingError(model.Network, p.present))
 	return nil
 }
 
@@ -48,9 +59,13 @@ func (b *Balancer) syncGroup(ctx context.Context, p port, pool *targets.Pool, pr
 	if err := b.syncHealthCheck(ctx, g); err != nil {
 		return err
 	}
-	if err := b.syncGroupAttributes(ctx, g); err != nil {
+	// The exception is a policy that lacks the right, under which no earlier group had
+	// the attributes either. Stock releases that ignore the annotation serve such a Service.
+	err := b.syncGroupAttributes(ctx, g)
+	if err != nil && !cloud.IsDenied(err) {
 		return err
 	}
+	b.run.RecordError(err)
 	return b.syncTargets(ctx, g, pool, present)
 }
 
@@ -71,6 +86,10 @@ func (b *Balancer) syncListener(ctx context.Context, p port, stale []*group) err
 	case keepListener:
 		return nil
 	case modifyListener:
+		// AWS has a default for a new listener, but requires a policy for a change to TLS.
+		if want.Protocol == model.TLS && p.current.protocol != model.TLS && policy == nil {
+			policy = new(defaultTLSPolicy)
+		}
 		return b.run.Change("set "+subject, func() error {
 			b.recordDetached(stale)
 			_, err := b.run.ELBv2.ModifyListener(ctx, &elbv2.ModifyListenerInput{
@@ -87,7 +106,7 @@ func (b *Balancer) syncListener(ctx context.Context, p port, stale []*group) err
 	return b.run.Change("create "+subject, func() error {
 		_, err := b.run.ELBv2.CreateListener(ctx, &elbv2.CreateListenerInput{
 			LoadBalancerArn: b.actual.LoadBalancerArn, Port: &want.Port, Protocol: types.ProtocolEnum(want.Protocol),
-			DefaultActions: actions, Certificates: certificates, SslPolicy: policy, Tags: b.tags(),
+			DefaultActions: actions, Certificates: certificates, SslPolicy: policy, Tags: sdkTags(b.run.Want.ListenerTags(b.run.Cluster.Tags())),
 		})
 		return err
 	})

@@ -11,19 +11,20 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/model"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/reconcile"
 )
-
-const maxTagARNs = 20
 
 func (b *Balancer) readPlan(ctx context.Context) (plan, error) {
 	listed, err := b.run.TargetGroups(ctx, nil)
 	if err != nil {
 		return plan{}, err
 	}
-	detached, _ := b.detached(listed)
+	named, _ := b.detached(listed)
+	detached, err := b.confirm(ctx, named, nil)
+	if err != nil {
+		return plan{}, err
+	}
 	groups := slices.Concat(b.attached(listed), detached)
 	present, err := b.readMembers(ctx, groups)
 	if err != nil {
@@ -52,45 +53,34 @@ func (b *Balancer) readPlan(ctx context.Context) (plan, error) {
 // read it uses them too, to find a group with an old-style name that an interrupted
 // deletion left behind.
 func (b *Balancer) readAllGroups(ctx context.Context) ([]*group, error) {
-	listed, err := b.run.TargetGroups(ctx, nil)
+	listed, err := reconcile.IgnoreUnusedAPI(b.run.TargetGroups(ctx, nil))
 	if err != nil {
 		return nil, err
 	}
-	groups, unknown := b.detached(listed)
-	_, err = b.run.TagCache.ReadTags(func() error {
-		for batch := range slices.Chunk(unknown, maxTagARNs) {
-			tagged, err := b.tagged(ctx, batch)
-			if err != nil {
-				return err
-			}
-			groups = append(groups, tagged...)
-		}
-		return nil
-	})
-	return slices.Concat(b.attached(listed), groups), err
+	named, unknown := b.detached(listed)
+	detached, err := b.confirm(ctx, named, unknown)
+	return slices.Concat(b.attached(listed), detached), err
 }
 
-func (b *Balancer) tagged(ctx context.Context, groups []*group) ([]*group, error) {
-	input := &elbv2.DescribeTagsInput{}
+// confirm reads the tags of detached groups, if it may. It returns those named for the
+// Service that are no other cluster's, and the unknown ones that are tagged as its own.
+func (b *Balancer) confirm(ctx context.Context, named, unknown []*group) ([]*group, error) {
+	groups := slices.Concat(named, unknown)
+	var arns []string
 	for _, g := range groups {
-		input.ResourceArns = append(input.ResourceArns, g.arn)
+		arns = append(arns, g.arn)
 	}
-	out, err := b.run.ELBv2.DescribeTags(ctx, input)
+	all, err := b.run.NetworkTags(ctx, arns...)
 	if err != nil {
 		return nil, err
 	}
-	want := map[string]string{model.ServiceTag: b.run.Want.Service.String(), cloud.ClusterTagPrefix + b.run.Cluster.ID: "owned"}
-	own := sets.New[string]()
-	for _, description := range out.TagDescriptions {
-		have := map[string]string{}
-		for _, tag := range description.Tags {
-			have[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
-		}
-		if len(reconcile.Missing(want, have)) == 0 {
-			own.Insert(aws.ToString(description.ResourceArn))
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return !own.Has(g.arn) }), nil
+	want := b.run.Want
+	return slices.DeleteFunc(groups, func(g *group) bool {
+		tags := all[g.arn]
+		service, uid := model.TaggedService(tags)
+		tagged := service == want.Service && (uid == want.UID || b.run.Cluster.Owns(reconcile.EC2Tags(tags)))
+		return want.OfAnotherCluster(tags) || !tagged && !slices.Contains(named, g)
+	}), nil
 }
 
 // attached returns the groups of this load balancer. It matches the name within the
@@ -106,7 +96,7 @@ func (b *Balancer) attached(listed []types.TargetGroup) []*group {
 func (b *Balancer) detached(listed []types.TargetGroup) (own, unknown []*group) {
 	want := b.run.Want
 	for _, g := range convert(listed, func(arns []string) bool { return len(arns) == 0 }) {
-		if b.run.TagCache.Detached(want.Name, g.arn) || want.NamedTargetGroup(b.run.Cluster.ID, g.name, g.spec) {
+		if b.run.Memory.Notes(want.Name).TargetGroups.Has(g.arn) || want.NamedTargetGroup(b.run.Cluster.ID, g.name, g.spec) {
 			own = append(own, g)
 		} else if strings.HasPrefix(g.name, want.NamePrefix()) || strings.HasPrefix(g.name, "k8s-tg-") {
 			unknown = append(unknown, g)

@@ -14,6 +14,7 @@ import (
 	v2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
+	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/model"
 	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
@@ -55,7 +56,7 @@ func Missing(want, have map[string]string) map[string]string {
 
 // Classics lists the region's Classic load balancers: those named, or else all.
 func (r *Run) Classics(ctx context.Context, names ...string) ([]elbtypes.LoadBalancerDescription, error) {
-	return List("DescribeLoadBalancers", func(token *string) ([]elbtypes.LoadBalancerDescription, *string, error) {
+	return listELB(ctx, r, model.Classic, "DescribeLoadBalancers", func(ctx context.Context, token *string) ([]elbtypes.LoadBalancerDescription, *string, error) {
 		out, err := r.ELB.DescribeLoadBalancers(ctx, &elb.DescribeLoadBalancersInput{LoadBalancerNames: names, Marker: token})
 		if err != nil {
 			return nil, nil, err
@@ -66,7 +67,7 @@ func (r *Run) Classics(ctx context.Context, names ...string) ([]elbtypes.LoadBal
 
 // Networks lists the region's ELBv2 load balancers: those named, or else all.
 func (r *Run) Networks(ctx context.Context, names ...string) ([]v2types.LoadBalancer, error) {
-	return List("DescribeLoadBalancers", func(token *string) ([]v2types.LoadBalancer, *string, error) {
+	return listELB(ctx, r, model.Network, "DescribeLoadBalancers", func(ctx context.Context, token *string) ([]v2types.LoadBalancer, *string, error) {
 		out, err := r.ELBv2.DescribeLoadBalancers(ctx, &elbv2.DescribeLoadBalancersInput{Names: names, Marker: token})
 		if err != nil {
 			return nil, nil, err
@@ -80,7 +81,7 @@ func (r *Run) Networks(ctx context.Context, names ...string) ([]v2types.LoadBala
 // response into an empty list.
 func Named[T any](list []T, err error) (one T, found bool, _ error) {
 	switch {
-	case cloud.Code(err) == LoadBalancerNotFound:
+	case cloud.Code(err) == LoadBalancerNotFound, errors.Is(err, errUnusedAPI):
 		return one, false, nil
 	case err != nil:
 		return one, false, err
@@ -92,7 +93,7 @@ func Named[T any](list []T, err error) (one T, found bool, _ error) {
 
 // TargetGroups lists the target groups of a load balancer or, for nil, of the VPC.
 func (r *Run) TargetGroups(ctx context.Context, loadBalancerARN *string) ([]v2types.TargetGroup, error) {
-	groups, err := List("DescribeTargetGroups", func(token *string) ([]v2types.TargetGroup, *string, error) {
+	groups, err := listELB(ctx, r, model.Network, "DescribeTargetGroups", func(ctx context.Context, token *string) ([]v2types.TargetGroup, *string, error) {
 		out, err := r.ELBv2.DescribeTargetGroups(ctx, &elbv2.DescribeTargetGroupsInput{LoadBalancerArn: loadBalancerARN, Marker: token, PageSize: aws.Int32(elbPageSize)})
 		if err != nil {
 			return nil, nil, err

@@ -1,7 +1,7 @@
 // Package reconcile holds the state and the helpers of one load balancer's sync.
 //
-// A dry run must describe the same changes as a real one. So a sync never reads back
-// what it has written, and no description holds a new resource's ID.
+// A dry run must describe the same changes as a real one. So a sync does not rely on
+// reading back what it has written, and no description holds a new resource's ID.
 package reconcile
 
 import (
@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/cloud-provider/api"
 
 	"github.com/multiccm/multiccm/providers"
@@ -25,11 +26,15 @@ const RetryDelay = 10 * time.Second
 type Run struct {
 	*cloud.Clients
 
-	VPC      string
-	Cluster  cloud.Cluster
-	Want     *model.LoadBalancer
-	TagCache *TagCache
-	Apply    providers.Apply
+	VPC     string
+	Cluster cloud.Cluster
+	Want    *model.LoadBalancer
+	Memory  *Memory
+	Apply   providers.Apply
+
+	// Needs has the kinds that the Service asks for or is known to have. The API of
+	// another kind may be out of the shard's reach, and unreachable then holds that kind.
+	Needs, unreachable sets.Set[model.Kind]
 
 	errs []error
 	// skipped counts the changes that a dry run did not make.
@@ -51,22 +56,30 @@ func (r *Run) Change(description string, change func() error) error {
 // Dry reports whether a change was skipped.
 func (r *Run) Dry() bool { return r.skipped > 0 }
 
-// Remove is Change for a deletion. It succeeds if the resource is already gone. It
-// returns a RetryError if the resource is in use, which lasts for a while after its
-// load balancer is deleted.
+// Remove is Change for a deletion. It succeeds if the resource is already gone.
 func (r *Run) Remove(description string, remove func() error) error {
 	return r.Change(description, func() error {
+		if err := remove(); !isNotFound(err) {
+			return err
+		}
+		return nil
+	})
+}
+
+// RemoveWhenFree is Remove for a target group or security group. AWS holds those for
+// a while after their load balancer has let go of them, which gives a RetryError.
+func (r *Run) RemoveWhenFree(description string, remove func() error) error {
+	return r.Remove(description, func() error {
 		err := remove()
 		code := cloud.Code(err)
-		switch {
-		case strings.HasSuffix(code, "NotFound"):
-			return nil
-		case code == "DependencyViolation" || code == "ResourceInUse":
+		if code == "DependencyViolation" || code == "ResourceInUse" {
 			return api.NewRetryError("it is still in use: "+cloud.Explain(err).Error(), RetryDelay)
 		}
 		return err
 	})
 }
+
+func isNotFound(err error) bool { return strings.HasSuffix(cloud.Code(err), "NotFound") }
 
 // RecordError saves an error for Result and lets the sync go on, so that one bad
 // Node or resource does not block the rest.
@@ -75,6 +88,9 @@ func (r *Run) RecordError(err error) {
 		r.errs = append(r.errs, err)
 	}
 }
+
+// Failed reports whether an error was recorded.
+func (r *Run) Failed() bool { return len(r.errs) > 0 }
 
 // Result joins err with the recorded errors. It wraps a RetryError only if all of
 // them are RetryErrors, since any other error needs the queue's back-off.
@@ -101,18 +117,40 @@ func InvalidServicef(format string, args ...any) error {
 	return InvalidServiceError(fmt.Sprintf(format, args...))
 }
 
-// CheckScheme returns an error if the Service asks for another scheme than the
-// existing load balancer has.
-func (r *Run) CheckScheme(scheme string) error {
-	internal := scheme == "internal"
-	if internal == r.Want.Internal {
+// ErrAnotherCluster marks a load balancer that is tagged with another cluster's ID.
+var ErrAnotherCluster = errors.New("it belongs to another cluster")
+
+// CheckCluster returns an error that wraps ErrAnotherCluster if the tags of the
+// Service's resource hold another cluster's ID.
+func (r *Run) CheckCluster(resource string, tags map[string]string) error {
+	if !r.Want.OfAnotherCluster(tags) {
 		return nil
 	}
-	is, fix := "internet-facing", `remove it or set it to "false"`
-	if internal {
-		is, fix = "internal", `set it to "true"`
+	return fmt.Errorf("%s is left alone: %w. If this cluster has replaced that one, change the tag %s from %.64q to %q on all of the Service's resources",
+		resource, ErrAnotherCluster, model.ClusterUIDTag, tags[model.ClusterUIDTag], r.Want.ClusterUID)
+}
+
+// CheckScheme compares the scheme of an existing load balancer, which listens on
+// ports, with the Service's. AWS cannot change it, so a mismatch is recorded and the
+// sync goes on. It is refused only if it would open a further port to the internet.
+func (r *Run) CheckScheme(scheme string, ports []int32) (matches bool, _ error) {
+	internal := scheme == "internal"
+	if internal == r.Want.Internal {
+		return true, nil
 	}
-	return InvalidServicef("annotation %s: load balancer %s is %s, which AWS cannot change: %s, or create the Service anew", model.AnnotationInternal, r.Want.Name, is, fix)
+	if internal {
+		r.RecordError(fmt.Errorf(`load balancer %s is internal, which AWS cannot change: set annotation %s to "true", or create the Service anew`, r.Want.Name, model.AnnotationInternal))
+		return false, nil
+	}
+	mismatch := fmt.Errorf("load balancer %s is internet-facing, which AWS cannot change: create the Service anew, or remove annotations %s and %s",
+		r.Want.Name, model.AnnotationInternal, model.AnnotationScheme)
+	for _, l := range r.Want.Listeners {
+		if !slices.Contains(ports, l.Port) {
+			return false, InvalidServicef("port %d is not opened, as %v", l.Port, mismatch)
+		}
+	}
+	r.RecordError(mismatch)
+	return false, nil
 }
 
 // Summarize lists the first few items and counts the rest, to keep a message short.

@@ -1,12 +1,16 @@
 package targets
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/cloud-provider/api"
+	"k8s.io/klog/v2"
 
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
@@ -20,33 +24,72 @@ const BatchSize = 100
 
 // Pool holds the instances that may be targets of one load balancer.
 type Pool struct {
+	cache *Cache
+	run   *reconcile.Run
+	zones map[string]string
+
 	instances map[string]Instance
 	// wanted should be targets. undecided are neither added nor removed.
 	wanted, undecided sets.Set[string]
 	// pending should be targets as soon as EC2 shows them running.
 	pending sets.Set[string]
+	// unfit are the undecided ones that lack the cluster's tag or are in another VPC.
+	unfit sets.Set[string]
+
+	// unselected belong to Nodes that the Service's label selector leaves out.
+	unselected sets.Set[string]
+	// unidentified are the undecided Nodes that have no providerID.
+	unidentified []*v1.Node
 }
 
-// Select looks up the Nodes' instances. Its Pool is safe to use even with an error:
-// the instances that could not be read are undecided.
-func (c *Cache) Select(ctx context.Context, run *reconcile.Run, nodes providers.Targets) (*Pool, error) {
+// Select looks up the Nodes' instances, and records an error in run. The instances
+// that could not be read are undecided.
+func (c *Cache) Select(ctx context.Context, run *reconcile.Run, nodes providers.Targets) *Pool {
+	p := &Pool{cache: c, run: run, zones: map[string]string{}, unselected: sets.New[string]()}
 	var owned, undecided []string
 	for _, node := range nodes.Owned {
-		if providerid.IsInstance(node.ID) && run.Want.Selects(node.Node.Labels) {
+		switch {
+		case !providerid.IsInstance(node.ID):
+		case run.Want.BadNodeLabels:
+			undecided = append(undecided, node.ID)
+		case run.Want.Selects(node.Node.Labels):
 			owned = append(owned, node.ID)
+		default:
+			p.unselected.Insert(node.ID)
 		}
+		p.zones[node.ID] = zoneOf(node.Node)
 	}
 	for _, node := range nodes.Undecided {
 		if providerid.IsInstance(node.ID) {
 			undecided = append(undecided, node.ID)
+			p.zones[node.ID] = zoneOf(node.Node)
+		} else if node.ID == "" {
+			p.unidentified = append(p.unidentified, node.Node)
 		}
 	}
-	instances, err := c.Lookup(ctx, run, slices.Concat(owned, undecided))
-	return newPool(owned, undecided, instances, run.VPC), err
+
+	instances, err := c.Lookup(ctx, run, slices.Concat(owned, undecided), p.zones)
+	run.RecordError(err)
+	p.classify(owned, undecided, instances, run.VPC)
+	if len(p.unfit) > 0 {
+		unfit := fmt.Errorf("%s cannot be registered: want instances in %s with the tag %s%s", reconcile.Summarize(sets.List(p.unfit)), run.VPC, cloud.ClusterTagPrefix, run.Cluster.ID)
+		if len(p.wanted) == 0 {
+			run.RecordError(unfit)
+		} else {
+			klog.FromContext(ctx).V(2).Info("Some Nodes get no traffic from the load balancer", "reason", unfit)
+		}
+	}
+	return p
 }
 
-func newPool(owned, undecided []string, instances map[string]Instance, vpc string) *Pool {
-	p := &Pool{instances: instances, wanted: sets.New[string](), undecided: sets.New(undecided...), pending: sets.New[string]()}
+func zoneOf(node *v1.Node) string {
+	id, _ := providerid.Parse(node.Spec.ProviderID) // One that cannot be read names no zone.
+	return cmp.Or(id.Zone, node.Labels[v1.LabelTopologyZone])
+}
+
+func (p *Pool) classify(owned, undecided []string, instances map[string]Instance, vpc string) {
+	p.instances, p.undecided = instances, sets.New(undecided...)
+	p.wanted, p.pending, p.unfit = sets.New[string](), sets.New[string](), sets.New[string]()
 	for _, id := range owned {
 		instance := instances[id]
 		switch {
@@ -60,9 +103,11 @@ func newPool(owned, undecided []string, instances map[string]Instance, vpc strin
 			if instance.State == types.InstanceStateNamePending {
 				p.pending.Insert(id)
 			}
+		default:
+			p.undecided.Insert(id)
+			p.unfit.Insert(id)
 		}
 	}
-	return p
 }
 
 // Diff returns the instances to add to the present targets, and to remove from them.
@@ -112,37 +157,4 @@ func (p *Pool) Destinations(present sets.Set[string]) Destinations {
 		}
 	}
 	return destinations
-}
-
-// Register adds targets in batches. AWS fails a whole call for one invalid instance,
-// such as one that has just stopped, so a failed batch is split until the valid ones
-// are registered. The invalid ones are retried later.
-func Register(run *reconcile.Run, where string, ids []string, register func(ids []string) error) error {
-	var refused []string
-	var reason error
-	var try func(ids []string) error
-	try = func(ids []string) error {
-		err := register(ids)
-		code := cloud.Code(err)
-		if code != "InvalidTarget" && code != "InvalidInstance" {
-			return err
-		}
-		if len(ids) == 1 {
-			refused, reason = append(refused, ids[0]), cloud.Explain(err)
-			return nil
-		}
-		if err := try(ids[:len(ids)/2]); err != nil {
-			return err
-		}
-		return try(ids[len(ids)/2:])
-	}
-	for batch := range slices.Chunk(ids, BatchSize) {
-		if err := run.Change("register "+reconcile.Summarize(batch)+" with "+where, func() error { return try(batch) }); err != nil {
-			return err
-		}
-	}
-	if len(refused) > 0 {
-		run.RecordError(api.NewRetryError(where+" refuses "+reconcile.Summarize(refused)+": "+reason.Error(), readyTTL))
-	}
-	return nil
 }

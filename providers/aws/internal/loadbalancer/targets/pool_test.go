@@ -21,8 +21,8 @@ func TestPool(t *testing.T) {
 		{name: "pending", instance: Instance{State: "pending", ClusterTagged: true}, classic: true, stays: true, awaited: true},
 		{name: "stopped", instance: Instance{State: "stopped", ClusterTagged: true}, classic: true, stays: true},
 		{name: "terminated", instance: Instance{State: "terminated", ClusterTagged: true}, stays: true},
-		{name: "untagged", instance: Instance{State: "running"}},
-		{name: "in another VPC", instance: Instance{State: "running", ClusterTagged: true, VPC: "other"}},
+		{name: "untagged", instance: Instance{State: "running"}, stays: true},
+		{name: "in another VPC", instance: Instance{State: "running", ClusterTagged: true, VPC: "other"}, stays: true},
 		{name: "not yet shown", instance: Instance{MayAppear: true}, stays: true, awaited: true},
 		{name: "unknown", stays: true},
 		{name: "undecided", instance: Instance{State: "running", ClusterTagged: true}, undecided: true, stays: true},
@@ -32,7 +32,8 @@ func TestPool(t *testing.T) {
 			if test.undecided {
 				owned, undecided = undecided, owned
 			}
-			p := newPool(owned, undecided, map[string]Instance{"i": test.instance}, "vpc")
+			p := &Pool{}
+			p.classify(owned, undecided, map[string]Instance{"i": test.instance}, "vpc")
 			classic, _ := p.Diff(model.Classic, nil, nil)
 			network, _ := p.Diff(model.Network, nil, nil)
 			_, removed := p.Diff(model.Network, sets.New("i"), nil)
@@ -47,7 +48,7 @@ func TestPool(t *testing.T) {
 func TestRegisterInBatches(t *testing.T) {
 	run := &reconcile.Run{Apply: func(_ string, change func() error) error { return change() }}
 	var sizes []int
-	err := Register(run, "here", make([]string, 250), func(ids []string) error {
+	err := (&Pool{run: run}).Register(t.Context(), model.Network, "here", make([]string, 250), func(ids []string) error {
 		sizes = append(sizes, len(ids))
 		return nil
 	})
