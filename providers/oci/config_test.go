@@ -58,7 +58,7 @@ func TestEveryWayToLogIn(t *testing.T) {
 		t.Errorf("a wrong client secret gives %v", err)
 	}
 	t.Setenv("OCI_WORKLOAD_IDENTITY_USE_INSTANCE_PRINCIPAL_FOR_TOKEN_EXCHANGE", "true")
-	f.expectLogin("a workload identity that the host vouches for", workload, false)
+	f.expectLogin("a workload identity that the host vouches for", workload, true)
 }
 
 func TestALoginOutlastsMetadataThatIsDown(t *testing.T) {
