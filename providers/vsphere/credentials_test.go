@@ -85,3 +85,30 @@ func TestAWrongPasswordIsNotRepeatedByProbesOrReloads(t *testing.T) {
 	expectLogins(t, server, 0, 1, 0)
 	check(t, open(t, cloud, newSetup(t, sim.Config(server))).probe(0).Err)
 }
+
+// Linked vCenters share one account, which five rejections in three minutes would lock.
+func TestLinkedVCentersTakeTurnsToRetryAWrongPassword(t *testing.T) {
+	servers := []*sim.Server{sim.NewForTest(t), sim.NewForTest(t), sim.NewForTest(t)}
+	unlinked := sim.NewForTest(t)
+	r := newRig(t, sim.Config(append(servers, unlinked)...))
+	for _, server := range servers {
+		server.SetPassword("rotated")
+	}
+	for period := range 4 {
+		r.Probe(t.Context(), func(providers.Endpoint) {})
+		total := 0
+		for _, server := range servers {
+			_, rejected := server.Logins()
+			total += rejected
+		}
+		if want := len(servers) + period; total != want {
+			t.Fatalf("%d rejections after %d periods, want %d", total, period, want)
+		}
+		unlinked.ExpireSessions()
+		check(t, r.probe(3).Err)
+		r.clock.Step(5 * time.Minute)
+	}
+	for _, server := range servers {
+		expectLogins(t, server, 0, 2, 0)
+	}
+}

@@ -3,7 +3,6 @@ package cloudapi
 import (
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"sync"
 	"time"
 
@@ -23,12 +22,14 @@ const loginBackoffPeriod = 5 * time.Minute
 type LoginBackoff struct {
 	clock  clock.PassiveClock
 	shared *LoginBackoffs
-	key    [sha256.Size]byte
+	login  login
 }
 
-// NewLoginBackoff returns a LoginBackoff that allows a login, and shares its state with no other.
-func NewLoginBackoff(clock clock.PassiveClock) *LoginBackoff {
-	return new(LoginBackoffs).For(clock)
+// login is credentials and the server that they are sent to.
+type login struct {
+	server string
+	// credentials is a hash, so that no secret outlives its backend.
+	credentials [sha256.Size]byte
 }
 
 // Err returns nil if the credentials may be sent, and otherwise the error of the
@@ -36,7 +37,7 @@ func NewLoginBackoff(clock clock.PassiveClock) *LoginBackoff {
 func (b *LoginBackoff) Err() error {
 	b.shared.mu.Lock()
 	defer b.shared.mu.Unlock()
-	last := b.shared.rejections[b.key]
+	last := b.shared.rejections[b.login]
 	if b.clock.Now().Before(last.until) {
 		return last.err
 	}
@@ -46,10 +47,29 @@ func (b *LoginBackoff) Err() error {
 // Reject starts the back-off, and returns an error that wraps providers.ErrRejected.
 // The error quotes cause but does not wrap it, so that a caller cannot mistake it
 // for a new rejection and extend the back-off forever.
+//
+// Servers that reject the same credentials may share one account. So they take turns:
+// the five minutes start when the others' back-offs have ended.
 func (b *LoginBackoff) Reject(cause error) error {
+	s := b.shared
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	now := b.clock.Now()
-	err := fmt.Errorf("%w: %s; they are tried again when they change, or after %v", providers.ErrRejected, cause.Error(), loginBackoffPeriod)
-	b.shared.record(b.key, rejection{err: err, until: now.Add(loginBackoffPeriod)}, now)
+	start := now
+	for other, earlier := range s.rejections {
+		switch {
+		case now.After(earlier.until):
+			delete(s.rejections, other)
+		case other != b.login && other.credentials == b.login.credentials && earlier.until.After(start):
+			start = earlier.until
+		}
+	}
+	until := start.Add(loginBackoffPeriod)
+	err := fmt.Errorf("%w: %s; they are tried again when they change, or after %v", providers.ErrRejected, cause.Error(), until.Sub(now).Round(time.Minute))
+	if s.rejections == nil {
+		s.rejections = map[login]rejection{}
+	}
+	s.rejections[b.login] = rejection{err: err, until: until}
 	return err
 }
 
@@ -58,7 +78,7 @@ func (b *LoginBackoff) Reject(cause error) error {
 // The zero value is ready, and safe for concurrent use.
 type LoginBackoffs struct {
 	mu         sync.Mutex
-	rejections map[[sha256.Size]byte]rejection
+	rejections map[login]rejection
 }
 
 type rejection struct {
@@ -66,18 +86,8 @@ type rejection struct {
 	until time.Time
 }
 
-// For returns the LoginBackoff of some credentials, such as a host, a user and a
-// password. Only a hash of them is kept.
-func (s *LoginBackoffs) For(clock clock.PassiveClock, credentials ...string) *LoginBackoff {
-	return &LoginBackoff{clock: clock, shared: s, key: sha256.Sum256(fmt.Appendf(nil, "%q", credentials))}
-}
-
-func (s *LoginBackoffs) record(key [sha256.Size]byte, latest rejection, now time.Time) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.rejections == nil {
-		s.rejections = map[[sha256.Size]byte]rejection{}
-	}
-	maps.DeleteFunc(s.rejections, func(_ [sha256.Size]byte, old rejection) bool { return now.After(old.until) })
-	s.rejections[key] = latest
+// For returns the LoginBackoff of a user's secret at a server.
+func (s *LoginBackoffs) For(clock clock.PassiveClock, server, user, secret string) *LoginBackoff {
+	credentials := sha256.Sum256(fmt.Appendf(nil, "%q %q", user, secret))
+	return &LoginBackoff{clock: clock, shared: s, login: login{server: server, credentials: credentials}}
 }

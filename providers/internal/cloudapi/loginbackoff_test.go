@@ -13,7 +13,7 @@ import (
 
 func TestLoginBackoffHoldsCredentialsForFiveMinutes(t *testing.T) {
 	clock := clocktesting.NewFakeClock(time.Now())
-	backoff := NewLoginBackoff(clock)
+	backoff := new(LoginBackoffs).For(clock, "host", "user", "wrong")
 	if err := backoff.Err(); err != nil {
 		t.Fatalf("before any rejection: %v", err)
 	}
@@ -42,7 +42,7 @@ func TestLoginBackoffsAreSharedByEqualCredentials(t *testing.T) {
 		t.Error("the same credentials may be sent again at once")
 	}
 	for _, other := range [][]string{{"host", "user", "right"}, {"other", "user", "wrong"}, {"host", "userw", "rong"}} {
-		if err := backoffs.For(clock, other...).Err(); err != nil {
+		if err := backoffs.For(clock, other[0], other[1], other[2]).Err(); err != nil {
 			t.Errorf("%q are held back: %v", other, err)
 		}
 	}
