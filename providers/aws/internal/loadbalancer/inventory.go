@@ -137,8 +137,8 @@ func (s *survey) readSecurityGroups(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for name := range traces.Admitted {
-		s.parts = append(s.parts, part{name: name, suspect: true})
+	if err := s.addRules(ctx, traces.Admitted); err != nil {
+		return err
 	}
 	for _, g := range traces.Groups {
 		users := s.attachedTo[g.ID]
@@ -152,6 +152,24 @@ func (s *survey) readSecurityGroups(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// addRules notes the rules that admit the named Network load balancers. It reads their
+// tags only if nothing else is left of one.
+func (s *survey) addRules(ctx context.Context, admitted sets.Set[string]) error {
+	alone := admitted.Clone()
+	for _, p := range s.parts {
+		alone.Delete(p.name)
+	}
+	var tags map[string]map[string]string
+	var err error
+	if len(alone) > 0 && s.run.Want.ClusterUID != "" {
+		tags, err = s.firewall.RuleTags(ctx, s.run)
+	}
+	for name := range admitted {
+		s.parts = append(s.parts, part{name: name, tags: tags[name], suspect: true})
+	}
+	return err
 }
 
 // loadBalancers joins the parts by name, and keeps what is or may be this cluster's.

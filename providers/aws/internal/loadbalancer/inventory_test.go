@@ -2,6 +2,7 @@ package loadbalancer
 
 import (
 	"fmt"
+	"net/http"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -84,11 +85,36 @@ func TestWhatALateCallLeavesIsSwept(t *testing.T) {
 	}
 }
 
-func TestALateRuleIsReported(t *testing.T) {
+func TestALateRuleIsSweptIfItsTagsCanBeRead(t *testing.T) {
 	f := newFixture(t)
+	empty := f.snapshot()
 	service := newService(1, "type", "nlb")
 	f.landLate(authorize, service)
-	expect(t, "inventory", []providers.LoadBalancer{{Name: nameOf(service)}}, f.inventory())
+	expect(t, "inventory under the stock policy", []providers.LoadBalancer{{Name: nameOf(service)}}, f.inventory())
+
+	f.allow("DescribeSecurityGroupRules")
+	own := f.clusterID
+	f.clusterID = "a-copy"
+	f.restart()
+	expect(t, "another cluster's inventory", []providers.LoadBalancer{{Name: nameOf(service)}}, f.inventory())
+
+	f.clusterID = own
+	f.restart()
+	f.sweep()
+	expect(t, "account after the sweep", empty, f.snapshot())
+}
+
+func TestAPolicyNeedNotAllowTagsOnRules(t *testing.T) {
+	f := newFixture(t)
+	tagged := f.Proxy.Add(faultproxy.Rule{
+		Operation: authorize,
+		Match:     func(call faultproxy.Call) bool { return call.Form.Has("TagSpecification.1.ResourceType") },
+		Fault:     faultproxy.EC2Error(http.StatusForbidden, "UnauthorizedOperation", "You are not authorized to perform ec2:CreateTags."),
+	})
+	service := newService(1, "type", "nlb")
+	f.just(f.ensuring(service))
+	expect(t, "refused requests", 1, tagged.Hits())
+	expect(t, "writes of the next sync", nil, f.do(f.ensuring(service)))
 }
 
 func TestWholeLoadBalancersAreSweptWithoutTheirAnnotations(t *testing.T) {

@@ -5,8 +5,10 @@ import (
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
+	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/reconcile"
 )
 
 // edit is a change to one group's rules. Granting and revoking are one atomic call each.
@@ -59,9 +61,25 @@ func (f *Frontend) authorize(ctx context.Context, group string, rules []rule) er
 		return nil
 	}
 	return f.run.Change("allow "+describe(rules, f.label)+" in security group "+f.label(group), func() error {
-		_, err := f.run.EC2.AuthorizeSecurityGroupIngress(ctx, &ec2.AuthorizeSecurityGroupIngressInput{GroupId: &group, IpPermissions: permissions(rules)})
+		input := ec2.AuthorizeSecurityGroupIngressInput{GroupId: &group, IpPermissions: permissions(rules), TagSpecifications: f.ruleTags(rules)}
+		_, err := f.run.EC2.AuthorizeSecurityGroupIngress(ctx, &input)
+		if cloud.IsDenied(err) && input.TagSpecifications != nil {
+			// A policy that suits the stock CCM may allow no tags on rules.
+			input.TagSpecifications = nil
+			_, err = f.run.EC2.AuthorizeSecurityGroupIngress(ctx, &input)
+		}
 		return err
 	})
+}
+
+// ruleTags returns the tags for new rules that admit a Network load balancer's clients.
+// A late request can leave such a rule alone, with nothing else to prove whose it is.
+func (f *Frontend) ruleTags(rules []rule) []types.TagSpecification {
+	want := f.run.Want
+	if want.ClusterUID == "" || len(sourcesOf(rules, clientMarker)) == 0 {
+		return nil
+	}
+	return []types.TagSpecification{{ResourceType: types.ResourceTypeSecurityGroupRule, Tags: reconcile.EC2Tags(want.ProofTags())}}
 }
 
 func (f *Frontend) revoke(ctx context.Context, e *edit) error {

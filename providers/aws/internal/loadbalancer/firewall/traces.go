@@ -4,8 +4,12 @@ import (
 	"context"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/model"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/reconcile"
 )
@@ -44,6 +48,31 @@ func (f *Firewall) Traces(ctx context.Context, run *reconcile.Run) (Traces, erro
 		}
 	}
 	return traces, err
+}
+
+// RuleTags returns the tags of this cluster's rules for clients, by the name of their
+// Network load balancer. It returns none under the stock IAM policy, which cannot read them.
+func (f *Firewall) RuleTags(ctx context.Context, run *reconcile.Run) (map[string]map[string]string, error) {
+	rules, err := reconcile.List("DescribeSecurityGroupRules", func(token *string) ([]types.SecurityGroupRule, *string, error) {
+		out, err := run.EC2.DescribeSecurityGroupRules(ctx, &ec2.DescribeSecurityGroupRulesInput{
+			Filters: reconcile.Filter("tag:"+model.ClusterUIDTag, run.Want.ClusterUID), MaxResults: aws.Int32(1000), NextToken: token,
+		})
+		if cloud.IsDenied(err) {
+			return nil, nil, nil
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		return out.SecurityGroupRules, out.NextToken, nil
+	})
+	tags := map[string]map[string]string{}
+	for _, r := range rules {
+		name, marked := strings.CutPrefix(aws.ToString(r.Description), clientMarker)
+		if marked {
+			tags[name] = tagMap(r.Tags)
+		}
+	}
+	return tags, err
 }
 
 func asOwnGroup(g group) (OwnGroup, bool) {

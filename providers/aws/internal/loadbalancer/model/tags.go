@@ -36,9 +36,15 @@ func (lb *LoadBalancer) ListenerTags(cluster map[string]string) map[string]strin
 // GroupTags returns the tags of a new security group.
 func (lb *LoadBalancer) GroupTags(cluster map[string]string) map[string]string {
 	tags := lb.stockTags(cluster)
-	tags[ServiceUIDTag] = lb.Service.String() + "/" + string(lb.UID)
-	if lb.ClusterUID != "" {
-		tags[ClusterUIDTag] = lb.ClusterUID
+	maps.Copy(tags, lb.ProofTags())
+	return tags
+}
+
+// ProofTags returns the tags that prove which cluster and Service a resource was made for.
+func (id Identity) ProofTags() map[string]string {
+	tags := map[string]string{ServiceUIDTag: id.Service.String() + "/" + string(id.UID)}
+	if id.ClusterUID != "" {
+		tags[ClusterUIDTag] = id.ClusterUID
 	}
 	return tags
 }
