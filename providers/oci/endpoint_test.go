@@ -1,10 +1,18 @@
 package oci
 
 import (
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
 	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/providertest"
@@ -143,5 +151,30 @@ func TestARejectedTokenLoginIsReportedAsRejected(t *testing.T) {
 	}
 	if calls := slices.DeleteFunc(f.Proxy.Calls(), func(c faultproxy.Call) bool { return c.Path != "/oauth2/v1/token" }); len(calls) != 1 {
 		t.Errorf("the wrong client secret was sent %d times, want once", len(calls))
+	}
+}
+
+func TestAClientCertificate(t *testing.T) {
+	f := newFixture(t, 2)
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "[]") }))
+	server.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert}
+	server.StartTLS()
+	defer server.Close()
+	f.ownHosts = append(f.ownHosts, server.Listener.Addr().String())
+
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour)}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, ocidouble.Key().Public(), ocidouble.Key())
+	if err != nil {
+		t.Fatal(err)
+	}
+	save := func(der []byte) string {
+		return writeFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})))
+	}
+	t.Setenv("OCI_DEFAULT_CERTS_PATH", save(server.Certificate().Raw))
+	t.Setenv("OCI_DEFAULT_CLIENT_CERTS_PATH", save(der))
+	t.Setenv("OCI_DEFAULT_CLIENT_CERTS_PRIVATE_KEY_PATH", writeFile(t, ocidouble.KeyPEM()))
+	f.open(strings.Replace(f.Config(), f.Proxy.URL(), server.URL, 1))
+	if err := f.probe().Err; err != nil {
+		t.Error(err)
 	}
 }
