@@ -184,6 +184,7 @@ linters:
             - pkg: github.com/multiccm/multiccm/internal/
               desc: sharding and all below it may import only the leaves of internal
           allow:
+            - github.com/multiccm/multiccm/internal/informer
             - github.com/multiccm/multiccm/internal/inputs
             - github.com/multiccm/multiccm/internal/metrics
             - github.com/multiccm/multiccm/internal/nodeinfo

@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
@@ -55,5 +56,15 @@ func (c *Caches) WatchServices() { c.servicesWanted.Send() }
 // HasSynced reports whether every Node has been seen once.
 func (c *Caches) HasSynced() bool { return c.nodes.HasSynced() }
 
+// Failure returns an error while Nodes or Services cannot be watched.
+func (c *Caches) Failure() error { return errors.Join(c.nodes.Failure(), c.services.Failure()) }
+
 // Node returns the named Node, or nil. It is shared and must not be changed.
 func (c *Caches) Node(name string) *v1.Node { return c.nodes.Get(name) }
+
+// Nodes returns all Nodes. They are shared and must not be changed.
+func (c *Caches) Nodes() []*v1.Node { return c.nodes.List() }
+
+// Services returns all Services, or none while they are not watched. They are
+// shared and must not be changed.
+func (c *Caches) Services() []*v1.Service { return c.services.List() }

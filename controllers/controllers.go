@@ -35,20 +35,39 @@ type Config struct {
 	// for every decision, so it must be cheap.
 	View func() sharding.View
 
-	// BackendFailed, if set, is called when lookups have failed.
-	BackendFailed func()
+	// BackendFailed, if set, is called when lookups have failed, and MachineFound
+	// whenever one has found a machine.
+	BackendFailed, MachineFound func()
 
-	// IsDefault, if set, reports whether the shard serves new Services that have
-	// no class. A value on DefaultChanged makes the shard look at them again.
-	IsDefault      func() bool
-	DefaultChanged <-chan struct{}
+	// ServiceShards, if set, says who else serves Services at this moment. It must be cheap.
+	ServiceShards func() ServiceShards
+
+	// AccountUnproven, if set, is true while the backend may be reaching the wrong
+	// account without being able to tell. No Node is then deleted as not found.
+	AccountUnproven func() bool
+
+	// Warn, if set, records a Warning that concerns no single Node or Service.
+	Warn func(reason, message string)
 
 	// Clock defaults to the real one.
 	Clock clock.WithTicker
 }
 
+// ServiceShards is what a shard must know of the others to tell which Services are its own.
+type ServiceShards struct {
+	// Default is the shard that serves new Services without a class, if any.
+	Default sharding.Name
+
+	// Others are the other shards that have load balancers, in order of name.
+	Others []sharding.Name
+
+	// StockCCM is true while a CCM that is not multiccm runs in the cluster.
+	StockCCM bool
+}
+
 // Run runs the controllers until ctx ends, and returns once all have stopped.
-// It keeps no state between calls, so each leadership term starts afresh.
+// It keeps no state between calls, so each leadership term starts afresh. No
+// controller acts before its caches show all that happened before the call.
 func Run(ctx context.Context, config Config) error {
 	if config.Backend == nil || config.Caches == nil || config.Writer == nil || config.View == nil {
 		return errors.New("the controllers need a Backend, Caches, a Writer and a View")
@@ -65,8 +84,17 @@ func (c Config) withDefaults() Config {
 	if c.BackendFailed == nil {
 		c.BackendFailed = func() {}
 	}
-	if c.IsDefault == nil {
-		c.IsDefault = func() bool { return false }
+	if c.MachineFound == nil {
+		c.MachineFound = func() {}
+	}
+	if c.ServiceShards == nil {
+		c.ServiceShards = func() ServiceShards { return ServiceShards{} }
+	}
+	if c.AccountUnproven == nil {
+		c.AccountUnproven = func() bool { return false }
+	}
+	if c.Warn == nil {
+		c.Warn = func(string, string) {}
 	}
 	if c.Clock == nil {
 		c.Clock = clock.RealClock{}

@@ -3,21 +3,29 @@ package controllers
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/client_golang/prometheus/testutil"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
 
 	"github.com/multiccm/multiccm/internal/nodeinfo"
+	"github.com/multiccm/multiccm/internal/shardstatus"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/providertest"
 	"github.com/multiccm/multiccm/sharding"
@@ -37,6 +45,7 @@ type fixture struct {
 	cluster *cluster.Cluster
 	cloud   *providertest.Cloud
 	config  Config
+	clock   skewedClock
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -49,6 +58,7 @@ func newFixture(t *testing.T) *fixture {
 			Node: true, Lifecycle: true, NodeWorkers: 4, LifecycleWorkers: 4, PollPeriod: time.Hour, RefreshPeriod: time.Hour,
 			NodeDeletion: true, NotFoundGrace: time.Second, NotFoundLimit: "20%",
 		},
+		Clock:   &r.clock,
 		Backend: providertest.NewOptions(t, "").Open(shard.Type),
 		View:    func() sharding.View { return sharding.View{Shard: shard, Peers: sharding.Peers{}, Now: time.Now()} },
 	}
@@ -136,16 +146,87 @@ func (r *fixture) awaitGone(name string) {
 
 func (r *fixture) awaitEvent(name, reason string) {
 	r.Helper()
+	r.awaitEventOf("Node", name, reason, "")
+}
+
+func (r *fixture) awaitEventOf(kind, name, reason, text string) {
+	r.Helper()
 	cluster.Eventually(r, "Event "+reason+" on "+name, func(ctx context.Context) error {
-		events, err := r.cluster.Events(ctx, "Node", name)
+		events, err := r.cluster.Events(ctx, kind, name)
+		var others []string
 		for _, event := range events {
-			if event.Reason == reason {
+			if event.Reason == reason && strings.Contains(event.Message, text) {
 				return nil
 			}
+			others = append(others, event.Reason+": "+event.Message)
 		}
-		return fmt.Errorf("got %d others: %w", len(events), err)
+		return fmt.Errorf("got %q: %w", others, err)
 	})
 }
+
+// awaitProblems waits until the shard publishes exactly these, each as "REASON OBJECT".
+func (r *fixture) awaitProblems(want ...string) {
+	r.Helper()
+	cluster.Eventually(r, fmt.Sprintf("the problems %q", want), func(context.Context) error {
+		annotations := map[string]string{}
+		r.config.Writer.Publish(annotations)
+		var got []string
+		for _, problem := range shardstatus.ReadHealth(annotations).Problems {
+			for _, object := range problem.Objects {
+				got = append(got, problem.Reason+" "+object.Name)
+			}
+			if gauge := r.config.Writer.metrics.Problems.WithLabelValues(string(problem.Controller), problem.Reason); testutil.ToFloat64(gauge) != float64(problem.Count) {
+				return fmt.Errorf("the metric does not show %+v", problem)
+			}
+		}
+		if !slices.Equal(got, want) {
+			return fmt.Errorf("got %v", annotations)
+		}
+		return nil
+	})
+}
+
+func (r *fixture) patchNode(name, patch string) {
+	r.Helper()
+	_, err := r.cluster.Client.CoreV1().Nodes().Patch(r.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	r.must(err)
+}
+
+// refuseWrites must precede start. It makes the API server seem to deny the writes whose
+// path has the given part, as an admission policy would, until allow is called.
+func (r *fixture) refuseWrites(path string) (allow func()) {
+	var allowed atomic.Bool
+	r.wrapWriter(func(next http.RoundTripper, request *http.Request) (*http.Response, error) {
+		if allowed.Load() || !strings.Contains(request.URL.Path, path) {
+			return next.RoundTrip(request)
+		}
+		return &http.Response{StatusCode: http.StatusForbidden, Body: io.NopCloser(strings.NewReader("denied by policy")), Request: request}, nil
+	})
+	return func() { allowed.Store(true) }
+}
+
+func (r *fixture) wrapWriter(send func(next http.RoundTripper, request *http.Request) (*http.Response, error)) {
+	kube, err := r.cluster.ConfigFor(cluster.User{Name: user, Admin: true})
+	r.must(err)
+	kube.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return promhttp.RoundTripperFunc(func(request *http.Request) (*http.Response, error) { return send(next, request) })
+	})
+	r.config.Writer, err = NewWriter("sky", kube, prometheus.NewRegistry())
+	r.must(err)
+}
+
+// skewedClock is the real clock, set forward at will. Timers are not affected.
+type skewedClock struct {
+	clock.RealClock
+	skew atomic.Int64
+}
+
+func (c *skewedClock) Now() time.Time { return time.Now().Add(time.Duration(c.skew.Load())) }
+
+func (c *skewedClock) Since(t time.Time) time.Duration { return c.Now().Sub(t) }
+
+// skip sets the controllers' clock forward.
+func (r *fixture) skip(d time.Duration) { r.clock.skew.Add(int64(d)) }
 
 func (r *fixture) writes(name string) []cluster.AuditEntry {
 	return r.cluster.AuditForTest(r, cluster.AuditQuery{User: user, Resource: "nodes", Name: name})
@@ -176,22 +257,15 @@ func (r *fixture) holdNextAnswer() (asked, release func()) {
 func (r *fixture) holdNodeWrites() (writing, release func()) {
 	waiting, released := make(chan struct{}), make(chan struct{})
 	arrived := sync.OnceFunc(func() { close(waiting) })
-	kube, err := r.cluster.ConfigFor(cluster.User{Name: user, Admin: true})
-	r.must(err)
-	kube.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return promhttp.RoundTripperFunc(func(request *http.Request) (*http.Response, error) {
-			if !strings.Contains(request.URL.Path, "/nodes/") {
-				return next.RoundTrip(request)
-			}
+	r.wrapWriter(func(next http.RoundTripper, request *http.Request) (*http.Response, error) {
+		if strings.Contains(request.URL.Path, "/nodes/") {
 			arrived()
 			select {
 			case <-released:
 			case <-request.Context().Done():
 			}
-			return next.RoundTrip(request)
-		})
+		}
+		return next.RoundTrip(request)
 	})
-	r.config.Writer, err = NewWriter("sky", kube, prometheus.NewRegistry())
-	r.must(err)
 	return func() { <-waiting }, func() { close(released) }
 }

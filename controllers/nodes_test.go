@@ -15,6 +15,7 @@ import (
 
 	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/providertest"
 	"github.com/multiccm/multiccm/sharding"
 	"github.com/multiccm/multiccm/test/harness/cluster"
 )
@@ -216,4 +217,54 @@ func TestWithoutTheNodeControllerNodesOnlyGetAnOwnerRecord(t *testing.T) {
 	if initialised(node) || len(node.Status.Addresses) > 0 {
 		t.Errorf("got %+v", node)
 	}
+}
+
+func TestAMalformedProviderIDIsReported(t *testing.T) {
+	r := newFixture(t)
+	r.start()
+	r.register(cluster.NodeSpec{Name: "a", ProviderID: "sky://", Uninitialized: true})
+	r.awaitEvent("a", "MalformedProviderID")
+}
+
+func TestARefusedWriteIsReportedUntilItPasses(t *testing.T) {
+	r := newFixture(t)
+	allow := r.refuseWrites("/nodes/")
+	r.start()
+	r.boot("a", "10.0.0.1")
+	r.register(cluster.NodeSpec{Name: "a", ProviderID: "sky://a", Uninitialized: true})
+	r.awaitEventOf("Node", "a", "NodeUpdateFailed", "denied by policy")
+	r.awaitProblems("NodeUpdateFailed node/a")
+
+	allow()
+	r.await("a", "initialised", initialised)
+	r.awaitProblems()
+}
+
+func TestAFightOverANodeSlowsDown(t *testing.T) {
+	r := newFixture(t)
+	r.start()
+	r.join("a")
+	rounds := 0
+	cluster.Eventually(t, "the shard to report the fight", func(ctx context.Context) error {
+		if node, err := r.cluster.Node(ctx, "a"); err == nil && node.Labels[sharding.ShardKey] != "" {
+			rounds++
+			r.patchNode("a", `{"metadata":{"labels":{"multiccm.io/shard":null}}}`)
+		}
+		events, err := r.cluster.Events(ctx, "Node", "a")
+		if !slices.ContainsFunc(events, func(e v1.Event) bool { return e.Reason == "ChangeUndone" }) {
+			return fmt.Errorf("no Event after %d rounds: %w", rounds, err)
+		}
+		return nil
+	})
+}
+
+func TestTheBackendsAnnotationsAreAddedAndOverwriteNone(t *testing.T) {
+	r := newFixture(t)
+	r.cloud.Put(providertest.Instance{ID: "a", Machine: providers.Machine{Annotations: map[string]string{"example.com/new": "a", "example.com/set": "b"}}})
+	r.register(cluster.NodeSpec{Name: "a", ProviderID: "sky://a"})
+	r.patchNode("a", `{"metadata":{"annotations":{"example.com/set":"mine"}}}`)
+	r.start()
+	r.await("a", "annotated", func(n *v1.Node) bool {
+		return n.Annotations["example.com/new"] == "a" && n.Annotations["example.com/set"] == "mine"
+	})
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/multiccm/multiccm/controllers/internal/service"
 	"github.com/multiccm/multiccm/controllers/internal/tagging"
 	"github.com/multiccm/multiccm/internal/deletion"
+	"github.com/multiccm/multiccm/internal/serviceowner"
+	"github.com/multiccm/multiccm/internal/shardstatus"
 )
 
 // runner holds what the controllers of one Run share.
@@ -27,10 +29,17 @@ type runner struct {
 	events   record.EventBroadcaster
 	nodes    *nodestore.Store
 	observer *observer.Observer
+	evidence *lifecycle.Evidence
 }
 
 func (r *runner) run(ctx context.Context) error {
+	defer r.Writer.problems.Reset()
 	r.group, ctx = errgroup.WithContext(ctx)
+	r.start(ctx, r.countProblems)
+	if !r.awaitCache(ctx, shardstatus.NodeController, r.Caches.nodes.CatchUp) {
+		return r.group.Wait()
+	}
+
 	r.events = record.NewBroadcaster(record.WithContext(ctx))
 	defer r.events.Shutdown()
 	r.events.StartRecordingToSink(r.Writer.events)
@@ -41,9 +50,11 @@ func (r *runner) run(ctx context.Context) error {
 		Clock:         r.Clock,
 		View:          r.View,
 		Failed:        r.BackendFailed,
+		Found:         r.MachineFound,
 		PollPeriod:    r.PollPeriod,
 		RefreshPeriod: r.RefreshPeriod,
 	})
+	r.evidence = lifecycle.NewEvidence(r.Backend, r.View, r.AccountUnproven, r.Clock)
 
 	// The controllers subscribe to the observer, so it starts last.
 	r.startNodes(ctx)
@@ -51,7 +62,7 @@ func (r *runner) run(ctx context.Context) error {
 	r.startRoutes(ctx)
 	r.startServices(ctx)
 	r.startTagging(ctx)
-	r.start(ctx, r.updateGauges)
+	r.start(ctx, r.countNodes)
 	r.group.Go(func() error { return r.observer.Run(ctx) })
 	return r.group.Wait()
 }
@@ -69,13 +80,17 @@ func (r *runner) recorder(component string) record.EventRecorder {
 	return r.events.NewRecorder(scheme.Scheme, v1.EventSource{Component: component})
 }
 
+func (r *runner) reporter(controller shardstatus.Controller, component string) *nodestore.Reporter {
+	return &nodestore.Reporter{Shard: r.View().Name, Controller: controller, Recorder: r.recorder(component), Problems: &r.Writer.problems}
+}
+
 // startNodes runs even if the node controller is disabled: the other
 // controllers need the owner records that it writes.
 func (r *runner) startNodes(ctx context.Context) {
 	controller := node.New(node.Config{
 		Observer:        r.observer,
 		Nodes:           r.nodes,
-		Reporter:        nodestore.NewReporter(r.recorder("cloud-node-controller")),
+		Reporter:        r.reporter(shardstatus.NodeController, "cloud-node-controller"),
 		Metrics:         r.Writer.metrics,
 		Clock:           r.Clock,
 		Workers:         r.NodeWorkers,
@@ -91,12 +106,13 @@ func (r *runner) startLifecycle(ctx context.Context) {
 	controller := lifecycle.New(lifecycle.Config{
 		Observer:     r.observer,
 		Nodes:        r.nodes,
-		Reporter:     nodestore.NewReporter(r.recorder("cloud-node-lifecycle-controller")),
+		Reporter:     r.reporter(shardstatus.LifecycleController, "cloud-node-lifecycle-controller"),
 		Metrics:      r.Writer.metrics,
 		Clock:        r.Clock,
 		Workers:      r.LifecycleWorkers,
 		PollPeriod:   r.PollPeriod,
 		Policy:       r.policy,
+		Evidence:     r.evidence,
 		LocalSibling: r.LocalSibling,
 	})
 	r.start(ctx, controller.Run)
@@ -115,10 +131,12 @@ func (r *runner) startRoutes(ctx context.Context) {
 		Routes:       routes,
 		Observer:     r.observer,
 		Nodes:        r.nodes,
-		Reporter:     nodestore.NewReporter(r.recorder("route_controller")),
+		Reporter:     r.reporter(shardstatus.RouteController, "route_controller"),
 		Applier:      r.Writer.applier,
 		Metrics:      r.Writer.metrics,
 		Clock:        r.Clock,
+		Problems:     &r.Writer.problems,
+		Warn:         r.Warn,
 		ClusterCIDRs: r.ClusterCIDRs,
 		ResyncPeriod: r.RouteResync,
 	})
@@ -135,23 +153,39 @@ func (r *runner) startServices(ctx context.Context) {
 	}
 	r.Caches.WatchServices()
 	controller := service.New(service.Config{
-		LoadBalancers:  loadBalancers,
-		Observer:       r.observer,
-		Services:       r.Caches.services,
-		Writer:         r.Writer.services,
-		Recorder:       r.recorder("service-controller"),
-		Applier:        r.Writer.applier,
-		Metrics:        r.Writer.metrics,
-		Clock:          r.Clock,
-		IsDefault:      r.IsDefault,
-		DefaultChanged: r.DefaultChanged,
-		Workers:        r.ServiceWorkers,
-		ResyncPeriod:   r.ServiceResync,
+		LoadBalancers: loadBalancers,
+		Observer:      r.observer,
+		Services:      r.Caches.services,
+		Writer:        r.Writer.services,
+		Recorder:      r.recorder("service-controller"),
+		Applier:       r.Writer.applier,
+		Metrics:       r.Writer.metrics,
+		Clock:         r.Clock,
+		Problems:      &r.Writer.problems,
+		View:          r.serviceView,
+		Warn:          r.Warn,
+		Workers:       r.ServiceWorkers,
+		ResyncPeriod:  r.ServiceResync,
 	})
 	r.group.Go(func() error {
+		// If ctx has ended, Run only shuts its queue down.
+		r.awaitCache(ctx, shardstatus.ServiceController, r.Caches.services.CatchUp)
 		r.observer.WaitForInitialLookups(ctx)
 		return controller.Run(ctx)
 	})
+}
+
+func (r *runner) serviceView() serviceowner.View {
+	view := r.View()
+	shards := r.ServiceShards()
+	return serviceowner.View{
+		Shard:    view.Name,
+		Default:  shards.Default,
+		Others:   shards.Others,
+		StockCCM: shards.StockCCM,
+		Peers:    view.Peers,
+		Now:      view.Now,
+	}
 }
 
 func (r *runner) startTagging(ctx context.Context) {
@@ -163,7 +197,7 @@ func (r *runner) startTagging(ctx context.Context) {
 		Tagger:   tagger,
 		Observer: r.observer,
 		Nodes:    r.nodes,
-		Reporter: nodestore.NewReporter(r.recorder("tagging-controller")),
+		Reporter: r.reporter(shardstatus.TaggingController, "tagging-controller"),
 		Applier:  r.Writer.applier,
 		Clock:    r.Clock,
 	})

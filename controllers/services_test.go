@@ -5,153 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/testutil"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	cloudapi "k8s.io/cloud-provider/api"
 
-	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/test/harness/cluster"
 )
-
-// balancers keeps, by the UID of its Service, a description of each load balancer's targets.
-type balancers struct {
-	providers.Backend
-
-	mu       sync.Mutex
-	targets  map[types.UID]string
-	calls    []string
-	failures []error // for the next calls of Ensure
-	lack     error   // what every load balancer that is up still lacks
-}
-
-func (b *balancers) LoadBalancers() (providers.LoadBalancers, bool) { return b, true }
-
-func (b *balancers) Validate(s *v1.Service) error {
-	if s.Annotations["invalid"] != "" {
-		return errors.New("annotation invalid")
-	}
-	return nil
-}
-
-func (b *balancers) enter(call string) (leave func()) {
-	b.mu.Lock()
-	b.calls = append(b.calls, call)
-	return b.mu.Unlock
-}
-
-func (b *balancers) Exists(_ context.Context, s *v1.Service) (bool, error) {
-	defer b.enter("exists")()
-	return b.targets[s.UID] != "", nil
-}
-
-func describe(targets providers.Targets) string {
-	names := func(targets []providers.Target) (names []string) {
-		for _, target := range targets {
-			names = append(names, target.Node.Name)
-		}
-		return names
-	}
-	return fmt.Sprint(names(targets.Owned), names(targets.Undecided))
-}
-
-func (b *balancers) Ensure(_ context.Context, s *v1.Service, targets providers.Targets, apply providers.Apply) (*v1.LoadBalancerStatus, error) {
-	defer b.enter("ensure")()
-	if len(s.Finalizers) == 0 {
-		return nil, errors.New("called before the finalizer was on")
-	}
-	if len(b.failures) > 0 {
-		err := b.failures[0]
-		b.failures = b.failures[1:]
-		return nil, err
-	}
-	return &v1.LoadBalancerStatus{Ingress: []v1.LoadBalancerIngress{{IP: "192.0.2.1"}}}, errors.Join(b.set(s, describe(targets), apply), b.lack)
-}
-
-func (b *balancers) UpdateTargets(_ context.Context, s *v1.Service, targets providers.Targets, apply providers.Apply) error {
-	defer b.enter("update")()
-	if b.targets[s.UID] == "" {
-		return nil
-	}
-	return b.set(s, describe(targets), apply)
-}
-
-func (b *balancers) Delete(_ context.Context, s *v1.Service, apply providers.Apply) error {
-	defer b.enter("delete")()
-	return b.set(s, "", apply)
-}
-
-func (b *balancers) set(s *v1.Service, targets string, apply providers.Apply) error {
-	if b.targets[s.UID] == targets {
-		return nil
-	}
-	return apply("set targets", func() error {
-		b.targets[s.UID] = targets
-		return nil
-	})
-}
-
-type serviceFixture struct {
-	*fixture
-	balancers *balancers
-}
-
-func newServiceFixture(t *testing.T) *serviceFixture {
-	r := &serviceFixture{fixture: newFixture(t)}
-	r.balancers = &balancers{Backend: r.config.Backend, targets: map[types.UID]string{}}
-	r.config.Backend, r.config.Service, r.config.ServiceWorkers, r.config.ServiceResync = r.balancers, true, 2, time.Hour
-	r.config.IsDefault = func() bool { return true }
-	return r
-}
-
-func (r *serviceFixture) create() types.UID {
-	created, err := r.cluster.Client.CoreV1().Services("default").Create(r.Context(), &v1.Service{
-		ObjectMeta: metav1.ObjectMeta{Name: "web"},
-		Spec:       v1.ServiceSpec{Type: v1.ServiceTypeLoadBalancer, Ports: []v1.ServicePort{{Port: 80}}},
-	}, metav1.CreateOptions{})
-	r.must(err)
-	return created.UID
-}
-
-func (r *serviceFixture) patch(patch string) {
-	_, err := r.cluster.Client.CoreV1().Services("default").Patch(r.Context(), "web", types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-	r.must(err)
-}
-
-// awaitService passes nil for a Service that does not exist.
-func (r *serviceFixture) awaitService(holds func(*v1.Service) bool) {
-	r.Helper()
-	cluster.Eventually(r, "the Service", func(ctx context.Context) error {
-		s, err := r.cluster.Client.CoreV1().Services("default").Get(ctx, "web", metav1.GetOptions{})
-		if apierrors.IsNotFound(err) {
-			s, err = nil, nil
-		}
-		if err == nil && !holds(s) {
-			err = fmt.Errorf("it is %+v", s)
-		}
-		return err
-	})
-}
-
-func hasAddress(s *v1.Service) bool { return len(s.Status.LoadBalancer.Ingress) == 1 }
-
-func (r *serviceFixture) awaitTargets(uid types.UID, want string) (calls []string) {
-	r.Helper()
-	cluster.Eventually(r, "targets "+want, func(context.Context) error {
-		r.balancers.mu.Lock()
-		defer r.balancers.mu.Unlock()
-		if calls = slices.Clone(r.balancers.calls); r.balancers.targets[uid] != want {
-			return fmt.Errorf("got %q after %v", r.balancers.targets[uid], calls)
-		}
-		return nil
-	})
-	return calls
-}
 
 func TestTargetsAreOwnNodesAndUndecidedOnesAreToldApart(t *testing.T) {
 	r := newServiceFixture(t)
@@ -191,7 +56,7 @@ func TestAChangeOfTypeCleansUpAndLeavesNoTrace(t *testing.T) {
 	uid := r.create()
 	r.awaitService(hasAddress)
 	r.patch(`{"spec":{"type":"NodePort"}}`)
-	r.awaitService(func(s *v1.Service) bool { return len(s.Finalizers)+len(s.Annotations) == 0 })
+	r.awaitService(func(s *v1.Service) bool { return len(s.Finalizers)+len(s.Annotations)+len(s.Status.Conditions) == 0 })
 	r.awaitTargets(uid, "")
 }
 
@@ -218,4 +83,106 @@ func TestALoadBalancerThatIsUpGetsItsAddressThoughAPartFailed(t *testing.T) {
 	r.start()
 	r.create()
 	r.awaitService(hasAddress)
+}
+
+func TestOnlyALabelThatAServiceSelectsByCostsACall(t *testing.T) {
+	r := newServiceFixture(t)
+	r.start()
+	r.join("a")
+	plain := r.create()
+	selecting := r.createAs(metav1.ObjectMeta{Name: "selecting", Annotations: map[string]string{"selects": "pool"}})
+	r.awaitTargets(plain, "[a] []")
+	r.awaitTargets(selecting, "[a] []")
+
+	r.patchNode("a", `{"metadata":{"labels":{"unrelated":"x","pool":"edge"}}}`)
+	r.register(cluster.NodeSpec{Name: "another-clouds", Uninitialized: true})
+	cluster.Eventually(t, "the selecting Service's update", func(context.Context) error {
+		if r.balancers.count("update") == 0 {
+			return errors.New("none yet")
+		}
+		return nil
+	})
+	r.join("b")
+	r.awaitTargets(plain, "[a b] [another-clouds]")
+	r.awaitTargets(selecting, "[a b] [another-clouds]")
+	if got := r.balancers.count("update"); got != 3 {
+		t.Errorf("got %d updates, want one for the label and two for the new Node", got)
+	}
+}
+
+func TestANodeJoinsOnlyOnProofAndLeavesOnlyWhenExcluded(t *testing.T) {
+	r := newServiceFixture(t)
+	r.start()
+	r.join("a", "scaled")
+	uid := r.create()
+	r.register(cluster.NodeSpec{Name: "no-provider-id"})
+	r.register(cluster.NodeSpec{Name: "forged", ProviderID: "sky://forged"})
+	r.patchNode("forged", `{"metadata":{"labels":{"multiccm.io/shard":"sky"},"annotations":{"multiccm.io/scope":"any"}}}`)
+	r.patchNode("scaled", `{"spec":{"taints":[{"key":"ToBeDeletedByClusterAutoscaler","effect":"NoSchedule"}]}}`)
+	r.awaitTargets(uid, "[a] [forged no-provider-id]")
+
+	r.patchNode("scaled", `{"spec":{"taints":null}}`)
+	r.awaitTargets(uid, "[a scaled] [forged no-provider-id]")
+}
+
+func TestAChangeOfNodesDoesNotCutTheBackOffShort(t *testing.T) {
+	r := newServiceFixture(t)
+	r.balancers.failures = []error{cloudapi.NewRetryError("too many load balancers", time.Hour)}
+	r.start()
+	r.join("a")
+	r.create()
+	r.awaitProblems("Waiting service/default/web")
+	control := r.createAs(metav1.ObjectMeta{Name: "control"})
+	r.awaitTargets(control, "[a] []")
+	r.join("b")
+	r.awaitTargets(control, "[a b] []")
+	if got := r.balancers.count("ensure"); got != 2 {
+		t.Errorf("got %d ensures, want one for each Service", got)
+	}
+}
+
+func TestAWaitThatLastsBecomesAFailure(t *testing.T) {
+	r := newServiceFixture(t)
+	r.balancers.lack = cloudapi.NewRetryError("the group is in use", 50*time.Millisecond)
+	r.start()
+	r.create()
+	r.awaitProblems("Waiting service/default/web")
+	if got := testutil.ToFloat64(r.config.Writer.metrics.LoadBalancerErrors); got != 0 {
+		t.Errorf("a short wait has counted as %v errors", got)
+	}
+
+	r.skip(10 * time.Minute)
+	r.awaitEventOf("Service", "web", "SyncLoadBalancerFailed", "the group is in use")
+	r.awaitProblems("SyncLoadBalancerFailed service/default/web")
+	if testutil.ToFloat64(r.config.Writer.metrics.LoadBalancerErrors) == 0 {
+		t.Error("the wait has not counted as an error")
+	}
+}
+
+func TestABackendsNotFoundIsAFailure(t *testing.T) {
+	r := newServiceFixture(t)
+	r.balancers.failures = []error{apierrors.NewNotFound(v1.Resource("secrets"), "certificate")}
+	r.start()
+	r.create()
+	r.awaitEventOf("Service", "web", "SyncLoadBalancerFailed", "certificate")
+	r.awaitService(hasAddress)
+	r.awaitProblems()
+}
+
+func TestAFightOverAServiceSlowsDownAndCostsNoCloudCall(t *testing.T) {
+	r := newServiceFixture(t)
+	r.start()
+	r.create()
+	r.awaitService(hasAddress)
+	cluster.Eventually(t, "the shard to report the fight", func(ctx context.Context) error {
+		r.patch(`{"metadata":{"finalizers":null}}`)
+		events, err := r.cluster.Events(ctx, "Service", "web")
+		if !slices.ContainsFunc(events, func(e v1.Event) bool { return e.Reason == "ChangeUndone" }) {
+			return fmt.Errorf("no Event yet: %w", err)
+		}
+		return nil
+	})
+	if got := r.balancers.count("ensure") + r.balancers.count("exists"); got != 1 {
+		t.Errorf("got %d calls", got)
+	}
 }

@@ -3,6 +3,7 @@ package controllers
 import (
 	"fmt"
 	"io"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/kubernetes"
@@ -13,8 +14,10 @@ import (
 
 	"github.com/multiccm/multiccm/controllers/internal/nodestore"
 	"github.com/multiccm/multiccm/controllers/internal/service"
+	"github.com/multiccm/multiccm/internal/deletion"
 	"github.com/multiccm/multiccm/internal/dryrun"
 	"github.com/multiccm/multiccm/internal/metrics"
+	"github.com/multiccm/multiccm/internal/shardstatus"
 	"github.com/multiccm/multiccm/sharding"
 )
 
@@ -27,6 +30,19 @@ type Writer struct {
 	services     service.Writer
 	events       record.EventSink
 	metrics      *metrics.Controllers
+
+	// problems and brake are what Publish adds to the shard's health report.
+	problems shardstatus.Problems
+	brake    atomic.Int32
+}
+
+// Publish adds what the controllers cannot do, and the state of the deletion
+// brake, to the health report in the annotations of the shard's Lease.
+func (w *Writer) Publish(annotations map[string]string) {
+	health := shardstatus.ReadHealth(annotations)
+	health.Problems = w.problems.List()
+	health.Brake = deletion.Brake(w.brake.Load()).Explain()
+	health.Write(annotations)
 }
 
 // NewWriter returns a Writer that makes changes, and registers the controllers'

@@ -12,7 +12,8 @@ import (
 // ErrForeignID marks a providerID that has another provider's scheme or form.
 var ErrForeignID = errors.New("providerID belongs to another provider")
 
-// ErrTryAgain marks an error of Type.New that may pass with no change of the configuration.
+// ErrTryAgain marks an error of Type.New that may pass with no change of the
+// configuration. In Endpoint.Err, it asks for the backend to be built anew.
 var ErrTryAgain = errors.New("it is tried again")
 
 // Type is one kind of cloud. A shard named "aws" or "aws-east" is an instance
@@ -38,6 +39,11 @@ type Type struct {
 	// Declines, if set, reports whether a Service asks for another controller of
 	// the same cloud. It is pure.
 	Declines func(service *v1.Service) bool
+
+	// AccountUnknown is true if the backend cannot tell which account its credentials
+	// reach, so that its scope proves nothing. After a change of its configuration, no
+	// Node is then deleted as not found until the backend has found some machine.
+	AccountUnknown bool
 
 	// AddFlags, if set, registers flags that apply to every shard of this Type.
 	AddFlags func(*pflag.FlagSet)

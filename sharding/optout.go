@@ -1,22 +1,46 @@
 package sharding
 
-import v1 "k8s.io/api/core/v1"
+import (
+	"slices"
+	"strings"
 
-// OptOutLabel returns the key of the label by which an operator keeps cloud
-// controllers away from the Node, or "" if it has none. The labels that other
-// providers' CCMs honour count as well as [IgnoreLabel].
-func (Shard) OptOutLabel(node *v1.Node) string {
-	const anyValue = ""
-	for _, label := range [...]struct{ key, value string }{
-		{IgnoreLabel, "true"},
-		{"kubernetes.azure.com/managed", "false"},
-		{"components.gke.io/gke-unmanaged-node", "true"},
-		{"service.alibabacloud.com/exclude-node", anyValue},
-		{"service.beta.kubernetes.io/exclude-node", anyValue},
-	} {
-		if value, set := node.Labels[label.key]; set && (label.value == anyValue || label.value == value) {
-			return label.key
-		}
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/multiccm/multiccm/internal/nodeinfo"
+)
+
+// OptOutLabel returns the key of the label by which an operator keeps the shard
+// away from the Node, or "" if it has none.
+//
+// A label that names a vendor binds only a shard of that vendor. In a mixed
+// cluster, it is there to keep that vendor's CCM from the other clouds' Nodes.
+func (s Shard) OptOutLabel(node *v1.Node) string {
+	const (
+		everyCCM = "service.beta.kubernetes.io/exclude-node"
+		azure    = "kubernetes.azure.com/managed"
+		gke      = "components.gke.io/gke-unmanaged-node"
+		alibaba  = "service.alibabacloud.com/exclude-node"
+	)
+	has := func(key string) bool {
+		_, set := node.Labels[key]
+		return set
+	}
+	switch {
+	case nodeinfo.FlagOf(node, IgnoreLabel).On():
+		return IgnoreLabel
+	case has(everyCCM):
+		return everyCCM
+	case strings.EqualFold(node.Labels[azure], "false") && s.isOf("azure"):
+		return azure
+	case strings.EqualFold(node.Labels[gke], "true") && s.isOf("gce"):
+		return gke
+	case has(alibaba) && (s.isOf("alicloud") || s.isOf("alibaba")):
+		return alibaba
 	}
 	return ""
+}
+
+// isOf reports whether the shard's type has the vendor's name, or serves its scheme.
+func (s Shard) isOf(vendor string) bool {
+	return s.Type.Name == vendor || slices.Contains(s.Type.Schemes, vendor)
 }

@@ -67,7 +67,7 @@ const (
 	NoProviderID Reason = "NoProviderID"
 	// NoOwnerRecord means that no shard has found the machine yet.
 	NoOwnerRecord Reason = "Unstamped"
-	// OwnerGone means that the shard in the owner record no longer exists.
+	// OwnerGone means that the shard in the owner record has no Lease.
 	OwnerGone Reason = "OwnerGone"
 	// OwnerLostMachine means that the owner has marked the machine as missing.
 	// It may have been moved to where this shard can see it.
@@ -183,7 +183,9 @@ func (v View) takeoverReason(node *v1.Node, owner Name) Reason {
 	peer, hasLease := v.Peers[owner]
 	_, missing := MissingSince(node)
 	switch {
-	case !hasLease || peer.Abandoned(v.Now):
+	case !hasLease:
+		// A Lease that has merely expired hands nothing over, however old it is:
+		// the owner may only be down. An operator deletes it.
 		return OwnerGone
 	case !peer.Serves(v.Type.Schemes):
 		// A kubelet can edit its own labels, so the providerID's scheme wins over the record.

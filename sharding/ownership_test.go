@@ -114,15 +114,17 @@ func TestOwnership(t *testing.T) {
 		"no ID, no taint, our record":       {newNode("", ownedBy("sky")), Foreign, NotExternal},
 		"selector no longer matches":        {newNode(own, ownedBy("sky"), labelled("pool", "edge")), Foreign, SelectorMismatch},
 		"ignored":                           {newNode(own, ownedBy("sky"), labelled(IgnoreLabel, "true")), Foreign, OptedOut},
+		"ignored, in other words":           {newNode(own, labelled(IgnoreLabel, "True")), Foreign, OptedOut},
+		"ignored, with no value":            {newNode(own, labelled(IgnoreLabel, "")), Foreign, OptedOut},
 		"not ignored":                       {newNode(own, labelled(IgnoreLabel, "false")), Candidate, NoOwnerRecord},
-		"Azure's opt-out":                   {newNode(own, labelled("kubernetes.azure.com/managed", "false")), Foreign, OptedOut},
+		"Azure's opt-out":                   {newNode(own, labelled("kubernetes.azure.com/managed", "false")), Candidate, NoOwnerRecord},
 		"Azure's opt-in":                    {newNode(own, labelled("kubernetes.azure.com/managed", "true")), Candidate, NoOwnerRecord},
-		"GKE's opt-out":                     {newNode(own, labelled("components.gke.io/gke-unmanaged-node", "true")), Foreign, OptedOut},
-		"Alibaba's opt-out":                 {newNode(own, labelled("service.alibabacloud.com/exclude-node", "")), Foreign, OptedOut},
+		"GKE's opt-out":                     {newNode(own, labelled("components.gke.io/gke-unmanaged-node", "true")), Candidate, NoOwnerRecord},
+		"Alibaba's opt-out":                 {newNode(own, labelled("service.alibabacloud.com/exclude-node", "")), Candidate, NoOwnerRecord},
 		"Alibaba's old opt-out":             {newNode("", tainted, labelled("service.beta.kubernetes.io/exclude-node", "x")), Foreign, OptedOut},
 		"a live shard's":                    {newNode(own, ownedBy("sky-live")), Foreign, OtherShard},
 		"owner without holder for 10 min":   {newNode(own, ownedBy("sky-paused")), Foreign, OtherShard},
-		"owner without holder for longer":   {newNode(own, ownedBy("sky-left")), Candidate, OwnerGone},
+		"owner without holder for longer":   {newNode(own, ownedBy("sky-left")), Foreign, OtherShard},
 		"owner without a Lease":             {newNode(own, ownedBy("sky-old")), Candidate, OwnerGone},
 		"owner misses the machine":          {newNode(own, ownedBy("sky-live"), missing), Candidate, OwnerLostMachine},
 		"owner's selector excludes it":      {newNode(own, ownedBy("sky-gpu")), Candidate, OwnerExcludes},
@@ -139,6 +141,22 @@ func TestOwnership(t *testing.T) {
 				t.Errorf("got %+v, want %+v", got, want)
 			}
 		})
+	}
+}
+
+func TestAVendorsOptOutLabelBindsOnlyThatVendorsShards(t *testing.T) {
+	labels := map[string][2]string{
+		"azure":    {"kubernetes.azure.com/managed", "false"},
+		"gce":      {"components.gke.io/gke-unmanaged-node", "true"},
+		"alicloud": {"service.alibabacloud.com/exclude-node", ""},
+	}
+	for vendor, label := range labels {
+		for scheme := range labels {
+			shard := Shard{Type: providers.Type{Name: "hosted", Schemes: []string{scheme}}}
+			if got := shard.OptOutLabel(newNode("", labelled(label[0], label[1]))); (got == label[0]) != (scheme == vendor) {
+				t.Errorf("for a shard of the scheme %s, the label %s gives %q", scheme, label[0], got)
+			}
+		}
 	}
 }
 

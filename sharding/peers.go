@@ -9,7 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// abandonedAfter is how long a shard may be without a holder and keep its Nodes.
+// abandonedAfter is how long a shard is without a holder before reports take it for retired.
 const abandonedAfter = 10 * time.Minute
 
 // Peer is a shard as its Lease describes it.
@@ -28,8 +28,8 @@ type Peer struct {
 // two machines' clocks, so it is good for reports but not for leader election.
 func (p Peer) Held(now time.Time) bool { return p.Holder != "" && now.Before(p.HeldUntil) }
 
-// Abandoned reports whether the shard has had no holder for so long that others
-// may take its Nodes. The margin dwarfs any skew between clocks.
+// Abandoned reports whether the shard has had no holder for so long that it has
+// probably been retired. That is for reports only: it keeps its Nodes and Services.
 func (p Peer) Abandoned(now time.Time) bool { return now.Sub(p.HeldUntil) > abandonedAfter }
 
 // Peers are the shards of a cluster, whichever installation runs them.

@@ -16,10 +16,6 @@ const (
 	// adoptionAge outlasts the time for which a cloud may not show a new machine.
 	adoptionAge = 10 * time.Minute
 
-	// outlivedAfter is longer than a dead kubelet's Node stays Ready. A Node that
-	// outlives its machine by more was running somewhere else.
-	outlivedAfter = 90 * time.Second
-
 	// lookupValidity is how long having seen the other machines speaks for the credentials.
 	lookupValidity = time.Minute
 )
@@ -49,7 +45,7 @@ const (
 	Wait
 	// Reread the Node's own machine.
 	Reread
-	// RefreshScope looks up the machines of Decision.Scope that have not been seen since Decision.Time.
+	// RefreshScope reads what the brake needs of Decision.Scope, unless it has been read since Decision.Time.
 	RefreshScope
 	// Keep a Node whose machine is gone or missing, and say why.
 	Keep
@@ -78,6 +74,7 @@ const (
 type Decision struct {
 	Action Action
 	Cause  Cause
+	Brake  Brake
 	Scope  string
 	Time   time.Time
 }
@@ -117,7 +114,7 @@ func (p Policy) exemption(f Facts) Cause {
 
 func (p Policy) decideMissing(f Facts) Decision {
 	readiness := nodeinfo.ReadinessOf(f.Node)
-	scope, searched := wholeShard, len(f.Observation.Searched) > 0
+	scope, searched := WholeShard, len(f.Observation.Searched) > 0
 	switch {
 	case f.Relation == sharding.Owned:
 		scope = sharding.OwnerOf(f.Node).Scope
@@ -130,8 +127,9 @@ func (p Policy) decideMissing(f Facts) Decision {
 	}
 
 	exemption := p.exemption(f)
-	brake := BrakeOn
-	if searched && exemption == "" && looksDestroyed(f) {
+	skipsGrace := searched && exemption == "" && looksDestroyed(f)
+	brake := BrakeUnsure
+	if skipsGrace {
 		brake = f.ScopeCounts()[scope].Brake(p.Limit, time.Time{})
 	}
 	missingSince, marked := sharding.MissingSince(f.Node)
@@ -149,18 +147,18 @@ func (p Policy) decideMissing(f Facts) Decision {
 		return Decision{Action: Keep, Cause: OtherScope, Scope: scope}
 	case !f.Now.Before(due):
 		return p.decideOverdue(f, scope, due)
-	case brake == BrakeUnsure:
+	case skipsGrace && brake == BrakeUnsure:
 		return Decision{Action: RefreshScope, Scope: scope}
 	}
 	return Decision{Action: Wait, Time: due}
 }
 
 // looksDestroyed reports whether nothing about this Node suggests that its
-// vanished machine was moved instead.
+// vanished machine was moved instead. A machine is stopped for a cold move, so
+// it must have been running when it was last found.
 func looksDestroyed(f Facts) bool {
-	missingSince, marked := sharding.MissingSince(f.Node)
-	outlived := marked && nodeinfo.ReadinessOf(f.Node).Since.Sub(missingSince) > outlivedAfter
-	return f.Observation.State == providers.Vanished && f.ObservedSinceNotReady() && !f.HasSibling && !outlived
+	wasRunning := f.LastFound == providers.Running && !nodeinfo.HasTaint(f.Node, cloudapi.TaintNodeShutdown)
+	return f.Observation.State == providers.Vanished && wasRunning && f.ObservedSinceNotReady() && !f.HasSibling && !outlivedMachine(f.Status)
 }
 
 // decideOverdue decides for a Node that has been missing and not Ready for the grace.
@@ -169,18 +167,17 @@ func (p Policy) decideOverdue(f Facts, scope string, due time.Time) Decision {
 	if !secondRead {
 		return Decision{Action: Reread}
 	}
-	if f.Observation.State == providers.Vanished {
+	since := later(due, f.Now.Add(-lookupValidity))
+	brake := f.ScopeCounts()[scope].Brake(p.Limit, since)
+	switch {
+	case brake.On():
+		return Decision{Action: Keep, Cause: Braked, Brake: brake, Scope: scope}
+	case brake == BrakeUnsure:
+		return Decision{Action: RefreshScope, Scope: scope, Time: since}
+	case f.Observation.State == providers.Vanished:
 		return Decision{Action: Delete, Cause: Terminated}
 	}
-	since := later(due, f.Now.Add(-lookupValidity))
-	switch f.ScopeCounts()[scope].Brake(p.Limit, since) {
-	case BrakeOff:
-		return Decision{Action: Delete, Cause: NotFound}
-	case BrakeUnsure:
-		return Decision{Action: RefreshScope, Scope: scope, Time: since}
-	default:
-		return Decision{Action: Keep, Cause: Braked, Scope: scope}
-	}
+	return Decision{Action: Delete, Cause: NotFound}
 }
 
 func later(a, b time.Time) time.Time {

@@ -38,9 +38,19 @@ type scene struct {
 	wrongScope, sibling  bool
 	soleOwner, keepAll   bool
 
-	// others is the number of other Nodes in the scope. Of those, so many are missing,
+	// lastStopped and neverFound say how the machine was last found in this term, if not running.
+	lastStopped, neverFound bool
+
+	// others is the number of other Ready Nodes in the scope. Of those, so many are missing,
 	// have never been looked up, or were seen but have a new lookup pending.
 	others, missing, unread, pending int
+
+	// died and outlived are further Nodes that are missing and not Ready. The latter stayed Ready for long.
+	died, outlived int
+
+	// check is the ScopeChecker's answer, "some" or "none", if it has been asked.
+	check           string
+	accountUnproven bool
 }
 
 func (s scene) status() nodestate.Status {
@@ -66,6 +76,12 @@ func (s scene) status() nodestate.Status {
 	}
 	if s.neverDelete {
 		metav1.SetMetaDataLabel(&node.ObjectMeta, NeverDeleteLabel, "true")
+	}
+	status.LastFound = providers.Running
+	if s.lastStopped {
+		status.LastFound = providers.Stopped
+	} else if s.neverFound {
+		status.LastFound = providers.Unknown
 	}
 	if s.readAgo != never {
 		status.Observation = s.observation(node)
@@ -101,7 +117,19 @@ func (s scene) decide() Decision {
 		status.LookupPending = i >= s.missing+s.unread && i < s.missing+s.unread+s.pending
 		all = append(all, status)
 	}
-	return policy.Decide(Facts{Status: all[0], Now: now, HasSibling: s.sibling, ScopeCounts: func() ScopeCounts { return policy.CountByScope(all) }})
+	for i := range s.died + s.outlived {
+		other := scene{state: providers.NotFound, unowned: s.unowned, missingFor: time.Hour, notReadyFor: time.Hour - 50*time.Second}
+		if i < s.outlived {
+			other.notReadyFor = time.Minute
+		}
+		all = append(all, other.status())
+	}
+	evidence := Evidence{AccountUnproven: s.accountUnproven}
+	if s.check != "" {
+		check := ScopeCheck{Started: now, ShowsMachine: s.check == "some"}
+		evidence.Checks = map[string]ScopeCheck{scope: check, WholeShard: check}
+	}
+	return policy.Decide(Facts{Status: all[0], Now: now, HasSibling: s.sibling, ScopeCounts: func() ScopeCounts { return policy.CountByScope(all, evidence) }})
 }
 
 func (s scene) overdue() scene {
@@ -118,9 +146,10 @@ func TestDecide(t *testing.T) {
 		leave, reread, mark = Decision{}, Decision{Action: Reread}, Decision{Action: MarkMissing}
 		deleteTerminated    = Decision{Action: Delete, Cause: Terminated}
 		deleteNotFound      = Decision{Action: Delete, Cause: NotFound}
-		braked              = Decision{Action: Keep, Cause: Braked, Scope: scope}
+		refresh             = Decision{Action: RefreshScope, Scope: scope, Time: now}
 	)
 	wait := func(d time.Duration) Decision { return Decision{Action: Wait, Time: now.Add(d)} }
+	braked := func(brake Brake) Decision { return Decision{Action: Keep, Cause: Braked, Brake: brake, Scope: scope} }
 	keep := func(cause Cause) Decision { return Decision{Action: Keep, Cause: cause} }
 
 	for name, c := range map[string]struct {
@@ -156,26 +185,39 @@ func TestDecide(t *testing.T) {
 		"overdue in another scope":      {scene{state: notFound, wrongScope: true}.overdue(), Decision{Action: Keep, Cause: OtherScope, Scope: scope}},
 		"overdue, never-delete":         {scene{state: notFound, neverDelete: true}.overdue(), keep(NeverDelete)},
 
-		"3 of 4 missing":                  {scene{state: notFound, others: 3, missing: 2}.overdue(), deleteNotFound},
-		"4 of 19 missing":                 {scene{state: notFound, others: 18, missing: 3}.overdue(), braked},
-		"4 of 20 missing":                 {scene{state: notFound, others: 19, missing: 3}.overdue(), deleteNotFound},
-		"2 of 2 missing, one Ready":       {scene{state: notFound, others: 1, missing: 1}.overdue(), braked},
-		"the others are not read":         {scene{state: notFound, others: 9, unread: 3}.overdue(), Decision{Action: RefreshScope, Scope: scope, Time: now}},
-		"the others have lookups pending": {scene{state: notFound, others: 9, pending: 3}.overdue(), Decision{Action: RefreshScope, Scope: scope, Time: now}},
+		"3 of 5 Ready and missing":        {scene{state: notFound, others: 4, missing: 3}.overdue(), deleteNotFound},
+		"4 of 19 Ready and missing":       {scene{state: notFound, others: 18, missing: 4}.overdue(), braked(BrakeNodesAlive)},
+		"4 of 20 Ready and missing":       {scene{state: notFound, others: 19, missing: 4}.overdue(), deleteNotFound},
+		"4 of 10 stayed Ready":            {scene{state: notFound, others: 5, outlived: 4}.overdue(), braked(BrakeNodesAlive)},
+		"2 of 2 missing, one Ready":       {scene{state: notFound, others: 1, missing: 1}.overdue(), braked(BrakeNodesAlive)},
+		"the others are not read":         {scene{state: notFound, others: 9, unread: 4}.overdue(), refresh},
+		"the others have lookups pending": {scene{state: notFound, others: 9, pending: 4}.overdue(), refresh},
+
+		"a scale-down of 4 in 10":           {scene{state: notFound, others: 6, died: 3}.overdue(), deleteNotFound},
+		"a scale-down of 9 in 10":           {scene{state: notFound, others: 1, died: 8}.overdue(), deleteNotFound},
+		"3 of 3 died":                       {scene{state: notFound, died: 2}.overdue(), deleteNotFound},
+		"4 of 4 died, the scope not asked":  {scene{state: notFound, died: 3}.overdue(), refresh},
+		"4 of 4 died, the scope has others": {scene{state: notFound, died: 3, check: "some"}.overdue(), deleteNotFound},
+		"4 of 4 died, the scope is empty":   {scene{state: notFound, died: 3, check: "none"}.overdue(), braked(BrakeScopeEmpty)},
+		"the account is unproven":           {scene{state: notFound, accountUnproven: true}.overdue(), braked(BrakeAccountUnproven)},
 
 		"never seen, joining":       {scene{state: notFound, unowned: true}, leave},
 		"never seen":                {scene{state: notFound, unowned: true}.overdue(), keep(NeverSeen)},
 		"sole owner, young Node":    {scene{state: notFound, unowned: true, soleOwner: true, young: true}.overdue(), keep(NeverSeen)},
 		"sole owner, first miss":    {scene{state: notFound, unowned: true, soleOwner: true}, mark},
 		"sole owner, overdue":       {scene{state: notFound, unowned: true, soleOwner: true}.overdue(), deleteNotFound},
-		"sole owner that sees none": {scene{state: notFound, unowned: true, soleOwner: true, others: 9, missing: 9}.overdue(), keep(Braked)},
+		"sole owner that sees none": {scene{state: notFound, unowned: true, soleOwner: true, others: 9, missing: 9}.overdue(), Decision{Action: Keep, Cause: Braked, Brake: BrakeNodesAlive}},
 
 		"vanished":                   {scene{state: vanished}, deleteTerminated},
 		"vanished but Ready":         {scene{state: vanished, ready: true}, mark},
 		"vanished, Ready for 90 s":   {scene{state: vanished, missingFor: 90 * time.Second}, deleteTerminated},
 		"vanished, Ready for longer": {scene{state: vanished, missingFor: 91 * time.Second}, wait(grace)},
 		"vanished beside a sibling":  {scene{state: vanished, missingFor: time.Second, sibling: true}, wait(grace)},
-		"vanished under the brake":   {scene{state: vanished, missingFor: time.Second, others: 9, missing: 3}, wait(grace)},
+		"vanished under the brake":   {scene{state: vanished, missingFor: time.Second, others: 9, missing: 4}, wait(grace)},
+		"vanished when stopped":      {scene{state: vanished, missingFor: time.Second, lastStopped: true}, wait(grace)},
+		"vanished with the taint":    {scene{state: vanished, missingFor: time.Second, tainted: true}, wait(grace)},
+		"vanished before this term":  {scene{state: vanished, missingFor: time.Second, neverFound: true}, wait(grace)},
+		"vanished with all others":   {scene{state: vanished, others: 7, missing: 7}.overdue(), braked(BrakeNodesAlive)},
 		"vanished, others not read":  {scene{state: vanished, missingFor: time.Second, others: 9, unread: 9}, Decision{Action: RefreshScope, Scope: scope}},
 		"vanished, grace waited out": {scene{state: vanished, sibling: true, others: 9, missing: 3}.overdue(), deleteTerminated},
 	} {
@@ -204,7 +246,9 @@ func drawScene(t *rapid.T) scene {
 		unowned: rarely("unowned"), young: rarely("young"), tainted: rarely("tainted"), neverDelete: rarely("neverDelete"),
 		wrongScope: rarely("wrongScope"), sibling: rarely("sibling"), soleOwner: rapid.Bool().Draw(t, "soleOwner"), keepAll: rarely("keepAll"),
 		others: rapid.IntRange(0, 25).Draw(t, "others"), missing: rapid.IntRange(0, 6).Draw(t, "missing"), unread: rapid.IntRange(0, 3).Draw(t, "unread"),
-		pending: rapid.IntRange(0, 3).Draw(t, "pending"),
+		pending: rapid.IntRange(0, 3).Draw(t, "pending"), died: rapid.IntRange(0, 5).Draw(t, "died"), outlived: rapid.IntRange(0, 2).Draw(t, "outlived"),
+		lastStopped: rarely("lastStopped"), neverFound: rarely("neverFound"), accountUnproven: rarely("accountUnproven"),
+		check: rapid.SampledFrom([]string{"", "some", "none"}).Draw(t, "check"),
 	}
 }
 
@@ -215,13 +259,22 @@ func (s scene) provenGone() bool {
 	}
 	answerable := !s.unowned && !s.wrongScope || s.unowned && s.soleOwner && !s.young
 	waited := min(s.notReadyFor, s.missingFor)-s.readAgo >= grace && !s.readBeforeMark
-	unseen, total := 1+min(s.others, s.missing+s.unread+s.pending), 1+s.others
-	trusted := (unseen <= 3 || unseen*5 <= total) && (unseen < total || total == 1)
+	total := 1 + s.others + s.died + s.outlived
+	doubted := min(s.others, s.missing+s.unread+s.pending)
+	seen := s.others - doubted
+	selfOutlived := s.missingFor-s.notReadyFor > 90*time.Second
+	alive := doubted + s.outlived
+	if selfOutlived {
+		alive++
+	}
+	fewAlive := (alive <= 3 || alive*5 <= total) && (seen > 0 || s.others == 0)
+	trusted := fewAlive && (seen > 0 || total <= 3 || s.check == "some") && !s.accountUnproven
+	wasRunning := !s.lastStopped && !s.neverFound && !s.tainted
 	switch s.state {
 	case providers.Terminated:
 		return true
 	case providers.Vanished:
-		return answerable && (waited || trusted && !s.sibling && s.missingFor-s.notReadyFor <= 90*time.Second)
+		return answerable && trusted && (waited || wasRunning && !s.sibling && !selfOutlived)
 	case providers.NotFound:
 		return answerable && waited && trusted
 	default:
@@ -254,7 +307,7 @@ func TestTheMarksAloneHoldTheBrake(t *testing.T) {
 	for i := range 10 {
 		afterRestart = append(afterRestart, scene{ready: true, readAgo: never, missingFor: time.Duration(i/6) * time.Hour}.status())
 	}
-	if !(Policy{}).CountByScope(afterRestart).Braking(DefaultLimit()) {
+	if !(Policy{}).CountByScope(afterRestart, Evidence{}).Brake(DefaultLimit()).On() {
 		t.Error("4 marks among 10 Nodes must hold the brake before anything is read")
 	}
 }
@@ -265,7 +318,7 @@ func TestLimit(t *testing.T) {
 		if err := limit.Set(text); err != nil {
 			t.Fatal(err)
 		}
-		if limit.Exceeded(tolerates, 100, true) || tolerates < 100 && !limit.Exceeded(tolerates+1, 100, true) {
+		if limit.exceeded(tolerates, 100) || tolerates < 100 && !limit.exceeded(tolerates+1, 100) {
 			t.Errorf("%q should tolerate exactly %d of 100", text, tolerates)
 		}
 	}
@@ -281,5 +334,17 @@ func TestMissingSinceIsRoundedUp(t *testing.T) {
 	SetMissingSince(node, now.Add(time.Millisecond))
 	if got := node.Annotations["multiccm.io/missing-since"]; got != "2030-01-01T12:00:01Z" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestOnlyAClearNoLeavesANodeUnprotected(t *testing.T) {
+	for value, protects := range map[string]bool{
+		"true": true, "True": true, "yes": true, "": true, "1": true, "please": true, "flase": true,
+		"false": false, "False": false, "no": false, "0": false,
+	} {
+		node := &v1.Node{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{NeverDeleteLabel: value}}}
+		if HasNeverDeleteLabel(node) != protects {
+			t.Errorf("the value %q: want %t", value, protects)
+		}
 	}
 }

@@ -10,8 +10,8 @@ import (
 // small scope can still lose a Node.
 const tolerated = 3
 
-// Limit is how many of a scope's machines may be missing before the brake holds.
-// It is the value of a flag: a percentage or a count.
+// Limit is how many of a scope's Nodes may be alive without a machine before the
+// brake holds. It is the value of --not-found-limit: a percentage or a count.
 type Limit struct {
 	value   int
 	percent bool
@@ -46,14 +46,16 @@ func (l Limit) String() string {
 // Type names the value in help texts.
 func (Limit) Type() string { return "limit" }
 
-// Exceeded reports whether the brake holds when missing of a scope's total Nodes
-// are missing. anyReady is whether any of those Nodes is Ready: if not one machine
-// can be seen while a kubelet still reports, the fault is in the view, however
-// small the scope.
-func (l Limit) Exceeded(missing, total int, anyReady bool) bool {
+// exceeded reports whether n of a scope's total Nodes are too many.
+func (l Limit) exceeded(n, total int) bool {
 	if !l.percent {
-		return missing > l.value
+		return n > l.value
 	}
-	blind := missing == total && anyReady && l.value < 100
-	return blind || missing > tolerated && missing*100 > total*l.value
+	return n > tolerated && n*100 > total*l.value
 }
+
+// several reports whether n missing machines are too many for a scope that shows none.
+func (l Limit) several(n int) bool { return n > tolerated && (l.percent || n > l.value) }
+
+// unlimited is true for 100%, which turns the brake off.
+func (l Limit) unlimited() bool { return l.percent && l.value == 100 }

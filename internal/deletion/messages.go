@@ -24,8 +24,21 @@ func (d Decision) Explain(shard sharding.Name) string {
 		return fmt.Sprintf("Shard %s does not find the machine, but is not known to reach the scope where it was last seen (%q). "+
 			"Fix the credentials, or delete the Node by hand", shard, d.Scope)
 	case Braked:
-		return fmt.Sprintf("Shard %s does not find the machine, and keeps the Node because too many others are missing too. "+
-			"Fix the credentials, delete the Nodes by hand, or raise --not-found-limit", shard)
+		return fmt.Sprintf("Shard %s does not find the machine, and keeps the Node because %s. "+
+			"Fix the credentials, delete the Nodes by hand, or raise --not-found-limit", shard, d.Brake.Explain())
+	}
+	return ""
+}
+
+// Explain says why the brake holds, or is empty if it is not On.
+func (b Brake) Explain() string {
+	switch b {
+	case BrakeNodesAlive:
+		return "too many Nodes are or stayed Ready though their machines are missing"
+	case BrakeScopeEmpty:
+		return "several machines are missing, and the credentials show no machine at all"
+	case BrakeAccountUnproven:
+		return "the provider has found no machine since its configuration last changed, so it may reach the wrong account"
 	}
 	return ""
 }

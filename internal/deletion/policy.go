@@ -13,6 +13,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/internal/nodestate"
 	"github.com/multiccm/multiccm/internal/shardstatus"
 	"github.com/multiccm/multiccm/sharding"
@@ -55,7 +56,7 @@ func (p Policy) adopts(s nodestate.Status) bool {
 }
 
 // HasNeverDeleteLabel reports whether an operator has protected the Node from deletion.
-func HasNeverDeleteLabel(node *v1.Node) bool { return node.Labels[NeverDeleteLabel] == "true" }
+func HasNeverDeleteLabel(node *v1.Node) bool { return nodeinfo.FlagOf(node, NeverDeleteLabel).On() }
 
 // SetMissingSince records on node that its machine was missing at the given
 // time. The time is rounded up to the second, so that the grace is never cut short.

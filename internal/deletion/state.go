@@ -28,22 +28,10 @@ func StateOf(status nodestate.Status) State {
 		return StateWaiting
 	case status.Relation != sharding.Owned:
 		return StateUndecided
-	case isMissing(status), status.Observation.State == providers.Terminated:
+	case status.Missing(), status.Observation.State == providers.Terminated:
 		return StateMissing
 	case status.Observation.State == providers.Stopped:
 		return StateStopped
 	}
 	return StateRunning
-}
-
-// isMissing goes by the last lookup. Where that failed, or there has been none
-// yet, it goes by the Node's missing-since annotation.
-func isMissing(status nodestate.Status) bool {
-	_, marked := sharding.MissingSince(status.Node)
-	return status.Observation.Missed() || marked && !accountedFor(status.Observation)
-}
-
-// accountedFor reports whether the cloud knows the machine, dead or alive.
-func accountedFor(observation nodestate.Observation) bool {
-	return observation.Found() || observation.State == providers.Terminated
 }

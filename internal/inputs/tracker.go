@@ -91,6 +91,18 @@ func (t *Tracker) Secrets() []types.NamespacedName {
 	return slices.Clone(t.named)
 }
 
+// Digest returns a hash of all that has been read. It may be of secrets, so it must
+// not be published as it is.
+func (t *Tracker) Digest() []byte {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	hash := sha256.New()
+	for _, s := range t.sources {
+		hash.Write(s.sum[:])
+	}
+	return hash.Sum(nil)
+}
+
 // outageError is a failure to reach the API server. It does not count as a change
 // of the Secret, so an outage reloads nothing.
 type outageError struct{ error }

@@ -35,8 +35,13 @@ type backend struct {
 	// disabled maps each feature that bad configuration has turned off to the cause.
 	disabled map[string]string
 
+	offersLoadBalancers bool
+
 	// partialError is set if a feature runs on the settings of an older configuration.
 	partialError error
+
+	// proof is nil if the backend can name its account.
+	proof *accountProof
 
 	// reprobe asks for a probe ahead of the schedule.
 	reprobe notify.Trigger
@@ -105,6 +110,7 @@ func newBackend(ctx context.Context, config Config, shard ShardConfig, env backe
 		return nil, err
 	}
 	b.endpoints.names = b.Endpoints()
+	_, b.offersLoadBalancers = shard.Controllers.LoadBalancers(b.Backend)
 	b.lifetime, b.end = context.WithCancel(ctx)
 	return b, nil
 }

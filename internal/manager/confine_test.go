@@ -10,7 +10,7 @@ import (
 	"github.com/multiccm/multiccm/sharding"
 )
 
-func TestABackendsClientIsConfinedToItsShardsNodes(t *testing.T) {
+func TestABackendsClientReadsAllNodesAndChangesOnlyItsShards(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Selector", "("+r.URL.Query().Get("labelSelector")+")")
 	}))
@@ -22,10 +22,9 @@ func TestABackendsClientIsConfinedToItsShardsNodes(t *testing.T) {
 	}
 	const refused, passed = "refused", "()"
 	for _, tc := range []struct{ method, path, want string }{
-		{"GET", "/api/v1/nodes?watch=true", "(multiccm.io/shard=sky)"},
-		{"GET", "/api/v1/watch/nodes?labelSelector=a", "(a,multiccm.io/shard=sky)"},
+		{"GET", "/api/v1/nodes?watch=true", passed},
 		{"GET", "/api/v1/nodes/candidate", passed},
-		{"GET", "/api/v1/nodes/foreign", refused},
+		{"GET", "/api/v1/nodes/foreign", passed},
 		{"PATCH", "/api/v1/nodes/own/status", passed},
 		{"PATCH", "/api/v1/nodes/candidate", refused},
 		{"PUT", "/prefix/api/v1/nodes/foreign/status", refused},

@@ -3,6 +3,7 @@ package manager
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -10,24 +11,69 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/multiccm/multiccm/controllers"
 	"github.com/multiccm/multiccm/internal/notify"
 	"github.com/multiccm/multiccm/internal/serviceowner"
+	"github.com/multiccm/multiccm/internal/shardstatus"
+	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/sharding"
 )
 
-const defaultRetryPeriod = 5 * time.Second
+const (
+	defaultRetryPeriod = 5 * time.Second
 
-// proposedDefault returns the shard that this one proposes as the default for
-// Services without a class, or "". Without --default-load-balancer, a shard
-// proposes itself only if it is the only shard or replaces a stock CCM.
-func (s *shard) proposedDefault(b *backend) sharding.Name {
+	// otherControllerPeriod is how often a shard checks whether another controller still serves Services without a class.
+	otherControllerPeriod = 10 * time.Minute
+)
+
+// awaitProposal returns the shard that this one proposes as the default for Services
+// without a class. It returns "" if it proposes none, or if ctx ends.
+//
+// Without --default-load-balancer, a shard proposes itself only if it is the only
+// shard or replaces a stock CCM, and only once no other controller serves such Services.
+// It would give them a second load balancer, which may face the internet.
+func (s *shard) awaitProposal(ctx context.Context, b *backend) sharding.Name {
 	if s.manager.DefaultLoadBalancer != "" {
 		return s.manager.DefaultLoadBalancer
 	}
-	if _, offered := s.Controllers.LoadBalancers(b.Backend); offered && (len(s.manager.shards) == 1 || s.ReplacedLease != "") {
-		return s.Name
+	loadBalancers, offered := s.Controllers.LoadBalancers(b.Backend)
+	if !offered || len(s.manager.shards) > 1 && s.ReplacedLease == "" {
+		return ""
+	}
+	for ctx.Err() == nil {
+		example, err := s.servedByAnother(ctx, loadBalancers)
+		switch {
+		case err != nil:
+			klog.FromContext(ctx).Error(err, "Could not tell whether another controller serves Services without a class")
+			notify.Sleep(ctx, s.manager.Clock, defaultRetryPeriod, nil)
+		case example == "":
+			return s.Name
+		default:
+			s.warn(ctx, reasonNotDefault, fmt.Sprintf("The shard does not serve Services without a class, because another controller serves %s. "+
+				"Decide with --default-load-balancer=%s or =%s", example, s.Name, serviceowner.NoShard))
+			notify.Sleep(ctx, s.manager.Clock, otherControllerPeriod, nil)
+		}
 	}
 	return ""
+}
+
+// servedByAnother returns the name of a Service without a class whose address is not from this cloud, or "".
+func (s *shard) servedByAnother(ctx context.Context, loadBalancers providers.LoadBalancers) (string, error) {
+	services, err := s.manager.client.CoreV1().Services(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return "", fmt.Errorf("listing Services: %w", err)
+	}
+	stockCCM := s.manager.stockCCMRuns()
+	for i := range services.Items {
+		service := &services.Items[i]
+		if !serviceowner.MayBeAnotherControllers(s.Type, service, stockCCM) {
+			continue
+		}
+		if exists, err := loadBalancers.Exists(ctx, service); !exists {
+			return service.Namespace + "/" + service.Name, err
+		}
+	}
+	return "", nil
 }
 
 // recordedDefault returns the default shard that is recorded for the cluster, or "".
@@ -38,39 +84,63 @@ func (m *Manager) recordedDefault() sharding.Name {
 	return serviceowner.DefaultOf(m.elector.Informer.Get(serviceowner.DefaultLoadBalancerLease))
 }
 
-// isDefault reports whether the shard serves new Services without a class. It
-// goes by the cluster's record, so that two installations cannot both do so.
-func (s *shard) isDefault(b *backend) bool {
-	if s.manager.elector == nil {
-		return s.proposedDefault(b) == s.Name
+// effectiveDefault goes by the cluster's record, so that two installations cannot
+// both serve new Services. A shard whose flag disagrees with the record serves none.
+func (s *shard) effectiveDefault() sharding.Name {
+	recorded := s.manager.recordedDefault()
+	if flag := s.manager.DefaultLoadBalancer; recorded == s.Name && flag != "" && flag != s.Name {
+		return ""
 	}
-	flag := s.manager.DefaultLoadBalancer
-	return s.manager.recordedDefault() == s.Name && (flag == "" || flag == s.Name)
+	return recorded
 }
 
-// keepDefaultRecorded records the shard's proposal whenever the cluster has no
-// record, and sends becameDefault when the shard becomes the default.
+// serviceShards describes the other shards to the service controller.
+func (s *shard) serviceShards(defaultShard sharding.Name) controllers.ServiceShards {
+	var others []sharding.Name
+	for _, local := range s.manager.shards {
+		b := local.currentBackend()
+		if b == nil && local.Controllers.Service || b != nil && b.offersLoadBalancers {
+			others = append(others, local.Name) // Without a valid configuration, it may yet have load balancers.
+		}
+	}
+	for _, lease := range s.manager.leases() {
+		name, isShard := sharding.ShardOfLease(lease.Name)
+		if isShard && shardstatus.ReadHealth(lease.Annotations).ControllerConfig.Runs(shardstatus.ServiceController) {
+			others = append(others, name)
+		}
+	}
+	slices.Sort(others)
+	others = slices.DeleteFunc(slices.Compact(others), func(name sharding.Name) bool { return name == s.Name })
+	return controllers.ServiceShards{Default: defaultShard, Others: others, StockCCM: s.manager.stockCCMRuns()}
+}
+
+// stockCCMRuns leaves out the Leases that this process replaces. A dry run does not hold them.
+func (m *Manager) stockCCMRuns() bool {
+	return slices.ContainsFunc(m.leases(), func(lease *coordinationv1.Lease) bool {
+		replaced := slices.ContainsFunc(m.shards, func(s *shard) bool { return s.ReplacedLease == lease.Name })
+		return !replaced && serviceowner.IsStockCCM(lease, m.peers(), m.Clock.Now())
+	})
+}
+
+// keepDefaultRecorded records the shard's proposal whenever the cluster has no record.
 //
 // --default-load-balancer also replaces an existing record, but only once in a
 // term, so that two installations with different flags do not fight.
-func (s *shard) keepDefaultRecorded(ctx context.Context, b *backend, becameDefault notify.Trigger) {
+func (s *shard) keepDefaultRecorded(ctx context.Context, b *backend) {
 	logger := klog.FromContext(ctx)
 	leases := s.manager.elector.Informer
-	proposal := s.proposedDefault(b)
-	mayReplace := s.manager.DefaultLoadBalancer != ""
-	wasDefault := false
+	flag := s.manager.DefaultLoadBalancer
+	mayReplace := flag != ""
 	for ctx.Err() == nil {
 		wake := leases.Changed()
-		isDefault := s.isDefault(b)
-		if isDefault && !wasDefault {
-			becameDefault.Send()
-		}
-		wasDefault = isDefault
-
 		lease := leases.Get(serviceowner.DefaultLoadBalancerLease)
 		recorded := serviceowner.DefaultOf(lease)
-		mayReplace = mayReplace && recorded != proposal
-		if proposal != "" && (recorded == "" || mayReplace) {
+		mayReplace = mayReplace && recorded != flag
+		if recorded == "" || mayReplace {
+			proposal := s.awaitProposal(ctx, b)
+			if proposal == "" {
+				return
+			}
 			err := s.recordDefault(ctx, lease, proposal)
 			switch {
 			case err == nil:

@@ -152,6 +152,18 @@ func (e *endpoints) healthy() bool {
 	return true
 }
 
+// askForRebuild reports whether a probe has said that only a new backend would work.
+func (e *endpoints) askForRebuild() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, probed := range e.probes {
+		if errors.Is(probed.Err, providers.ErrTryAgain) {
+			return true
+		}
+	}
+	return false
+}
+
 // usable reports whether some endpoint has been probed and has not rejected this
 // replica. An unreachable endpoint counts as usable, because another replica
 // would do no better.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/errgroup"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
@@ -118,13 +119,16 @@ func New(config Config) (*Manager, error) {
 	return m, nil
 }
 
-// Ready returns nil once the caches are warm and every shard has had a valid
-// configuration. It depends on no cloud and no Lease, so standbys are ready too.
+// Ready returns nil while the caches are warm and watched, and every shard has had
+// a valid configuration. It depends on no cloud and no Lease, so standbys are ready too.
 func (m *Manager) Ready() error {
 	if !m.synced.Load() {
 		return errors.New("waiting for the API server")
 	}
-	var faults []error
+	faults := []error{m.caches.Failure()}
+	if m.elector != nil {
+		faults = append(faults, m.elector.Informer.Failure())
+	}
 	for _, s := range m.shards {
 		if s.currentBackend() == nil {
 			faults = append(faults, fmt.Errorf("shard %s has no valid configuration", s.Name))
@@ -193,4 +197,12 @@ func (m *Manager) peers() sharding.Peers {
 		return nil
 	}
 	return m.elector.Informer.Peers()
+}
+
+// leases returns none with --leader-elect=false.
+func (m *Manager) leases() []*coordinationv1.Lease {
+	if m.elector == nil {
+		return nil
+	}
+	return m.elector.Informer.List()
 }

@@ -33,7 +33,7 @@ import (
 
 const (
 	ownLease   = "multiccm-memory"
-	stockLease = "cloud-controller-manager"
+	stockLeaseName = "cloud-controller-manager"
 )
 
 var pool cluster.Pool
@@ -110,7 +110,7 @@ func (r *fixture) awaitLeading(want bool) {
 
 func (r *fixture) setHolder(name, holder string) {
 	r.t.Helper()
-	patch := fmt.Appendf(nil, `{"spec":{"holderIdentity":%q}}`, holder)
+	patch := fmt.Appendf(nil, `{"spec":{"holderIdentity":%q,"renewTime":%q}}`, holder, time.Now().UTC().Format(metav1.RFC3339Micro))
 	_, err := r.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Patch(r.t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{})
 	r.must(err)
 }
@@ -201,8 +201,8 @@ func (r *fixture) holdControllers() (stopping <-chan struct{}, release func()) {
 func TestWritesPassOnlyDuringATerm(t *testing.T) {
 	for _, tc := range []struct{ name, replaced, lost string }{
 		{"the shard's Lease is lost", "", ownLease},
-		{"the stock Lease is lost", stockLease, stockLease},
-		{"the shard's Lease is lost and the stock one is not", stockLease, ownLease},
+		{"the stock Lease is lost", stockLeaseName, stockLeaseName},
+		{"the shard's Lease is lost and the stock one is not", stockLeaseName, ownLease},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			var arrived atomic.Int32

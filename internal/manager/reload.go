@@ -24,47 +24,81 @@ const (
 	// with providers.ErrTryAgain is repeated.
 	retryTicks = 5
 
-	// reminderTicks is the same for any other failure. Repeating it renews its
-	// Event, which would otherwise expire.
+	// loginTicks is the same for a new login that was rejected. The backend holds it
+	// back for longer if the account could be locked.
+	loginTicks = 10
+
+	// reminderTicks is when the Event of any other failure is renewed, so that it does not expire.
 	reminderTicks = 900
 )
 
 // load builds a backend from the configuration as it is now, and replaces the
 // current one. If that fails, the current one stays.
 func (s *shard) load(ctx context.Context) error {
-	s.inputs = inputs.NewTracker(s.manager.client.CoreV1())
-	var replaced providers.Backend
-	if current := s.currentBackend(); current != nil {
-		replaced = current.Backend
+	s.dropCandidate(ctx)
+	b, err := s.build(ctx)
+	if err != nil {
+		return s.refuse(ctx, err)
 	}
-	b, err := newBackend(ctx, s.manager.Config, s.ShardConfig, backendEnv{
-		previous: replaced,
-		inputs:   s.inputs,
-		warn:     func(message string) { s.warn(ctx, reasonConfigWarning, message) },
-		guard:    s.guard,
-		kube:     s.kube,
-		node:     s.manager.caches.Node,
-		peers:    s.manager.peers,
-	})
+	s.candidate = tryLogins(ctx, b, s.currentBackend())
+	if s.candidate != nil {
+		return s.refuse(ctx, s.candidate.err())
+	}
+	s.replaceBackend(ctx, b)
+	return nil
+}
+
+func (s *shard) build(ctx context.Context) (*backend, error) {
+	s.inputs = inputs.NewTracker(s.manager.client.CoreV1())
+	env := backendEnv{
+		inputs: s.inputs,
+		warn:   func(message string) { s.warn(ctx, reasonConfigWarning, message) },
+		guard:  s.guard,
+		kube:   s.kube,
+		node:   s.manager.caches.Node,
+		peers:  s.manager.peers,
+	}
+	if current := s.currentBackend(); current != nil {
+		env.previous = current.Backend
+	}
+	b, err := newBackend(ctx, s.manager.Config, s.ShardConfig, env)
+	if err != nil || !s.Type.AccountUnknown {
+		return b, err
+	}
+	b.proof, err = newAccountProof(s.Name, s.inputs.Digest())
+	if err != nil {
+		b.retire(ctx)
+		return nil, fmt.Errorf("hashing the configuration: %w", err)
+	}
+	return b, nil
+}
+
+// refuse reports a configuration that is not taken, and returns the error.
+func (s *shard) refuse(ctx context.Context, cause error) error {
+	outcome := "Invalid configuration, the shard is disabled"
+	if s.currentBackend() != nil {
+		outcome = "Invalid configuration, the shard keeps the previous one"
+	}
+	s.setConfigError(cause)
+	s.metrics.ConfigLoads.WithLabelValues("error").Inc()
+	klog.FromContext(ctx).Error(cause, outcome)
+	s.event(v1.EventTypeWarning, reasonConfigInvalid, fmt.Sprintf("%s: %v", outcome, cause))
+	return fmt.Errorf("shard %s: %w", s.Name, cause)
+}
+
+func (s *shard) setConfigError(err error) {
 	s.metrics.ConfigValid.Set(metrics.Flag(err == nil))
 	s.mu.Lock()
-	previous := s.backend
+	defer s.mu.Unlock()
 	s.configError = err
-	if err == nil {
-		s.backend = b
-	}
-	s.mu.Unlock()
+}
 
-	if err != nil {
-		s.metrics.ConfigLoads.WithLabelValues("error").Inc()
-		outcome := "Invalid configuration, the shard is disabled"
-		if previous != nil {
-			outcome = "Invalid configuration, the shard keeps the previous one"
-		}
-		klog.FromContext(ctx).Error(err, outcome)
-		s.event(v1.EventTypeWarning, reasonConfigInvalid, fmt.Sprintf("%s: %v", outcome, err))
-		return fmt.Errorf("shard %s: %w", s.Name, err)
-	}
+func (s *shard) replaceBackend(ctx context.Context, b *backend) {
+	s.setConfigError(b.partialError)
+	s.mu.Lock()
+	previous := s.backend
+	s.backend = b
+	s.mu.Unlock()
 
 	s.metrics.ConfigLoads.WithLabelValues("success").Inc()
 	s.metrics.FeatureDisabled.Reset()
@@ -72,7 +106,10 @@ func (s *shard) load(ctx context.Context) error {
 		s.metrics.FeatureDisabled.WithLabelValues(feature).Set(1)
 		s.warn(ctx, reasonFeatureDisabled, fmt.Sprintf("%s is turned off: %s", feature, cause))
 	}
-	if _, offered := s.Controllers.LoadBalancers(b.Backend); offered {
+	if b.partialError != nil {
+		s.warn(ctx, reasonConfigInvalid, fmt.Sprintf("A part of the configuration is invalid: %v", b.partialError))
+	}
+	if b.offersLoadBalancers {
 		s.manager.caches.WatchServices()
 	}
 	s.metrics.EndpointUp.Reset()
@@ -83,7 +120,6 @@ func (s *shard) load(ctx context.Context) error {
 		klog.FromContext(ctx).Info("Reloaded the configuration")
 		s.event(v1.EventTypeNormal, reasonConfigReloaded, "The shard runs on its new configuration")
 	}
-	return nil
 }
 
 // reloadOnChange loads the configuration again whenever a file or Secret that
@@ -91,13 +127,32 @@ func (s *shard) load(ctx context.Context) error {
 func (s *shard) reloadOnChange(ctx context.Context) {
 	for tick := 1; notify.Sleep(ctx, s.manager.Clock, s.manager.ReloadPeriod, nil); tick++ {
 		// Only this goroutine writes configError, so it may read it without the lock.
-		retry := tick%retryTicks == 0 && errors.Is(s.configError, providers.ErrTryAgain)
-		remind := tick%reminderTicks == 0 && s.configError != nil
+		current := s.currentBackend()
+		broken := errors.Is(s.configError, providers.ErrTryAgain) || current != nil && current.endpoints.askForRebuild()
 		changed := s.inputs.Changed(ctx)
-		if (changed || retry || remind) && s.waitForInputsToSettle(ctx) {
-			_ = s.load(ctx) // It has reported its error.
+		if changed || broken && tick%retryTicks == 0 {
+			if s.waitForInputsToSettle(ctx) {
+				_ = s.load(ctx) // It has reported its error.
+			}
+			continue
+		}
+		if s.candidate != nil {
+			s.reviewCandidate(ctx, tick%loginTicks == 0)
+		}
+		if tick%reminderTicks == 0 && s.configError != nil {
+			s.remind(ctx)
 		}
 	}
+}
+
+// remind renews the Event about an invalid configuration. Where nothing runs on that
+// configuration, it is loaded again, in case the cause lay elsewhere.
+func (s *shard) remind(ctx context.Context) {
+	if current := s.currentBackend(); s.candidate == nil && (current == nil || current.partialError == nil) {
+		_ = s.load(ctx)
+		return
+	}
+	s.event(v1.EventTypeWarning, reasonConfigInvalid, fmt.Sprintf("The configuration is still invalid: %v", s.configError))
 }
 
 // waitForInputsToSettle returns false if ctx ends first.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
@@ -17,6 +18,7 @@ import (
 	"github.com/multiccm/multiccm/internal/inputs"
 	"github.com/multiccm/multiccm/internal/metrics"
 	"github.com/multiccm/multiccm/internal/notify"
+	"github.com/multiccm/multiccm/internal/shardstatus"
 	"github.com/multiccm/multiccm/sharding"
 	"github.com/multiccm/multiccm/sharding/lease"
 )
@@ -31,6 +33,8 @@ const (
 	reasonEndpointRejected = "CredentialsRejected"
 	reasonWrongScope       = "ScopeMismatch"
 	reasonOverlap          = "ScopeOverlap"
+	reasonPassive          = "ShardPassive"
+	reasonNotDefault       = "NotDefaultLoadBalancer"
 )
 
 // shard is one shard's state in this process. It outlives leadership terms and reloads.
@@ -53,8 +57,12 @@ type shard struct {
 	changed notify.Broadcaster
 	leading atomic.Bool
 
-	// inputs tracks what the last load read. Only one goroutine loads.
-	inputs *inputs.Tracker
+	// yieldsTo is the namespace of another installation's Lease while the shard waits for it, and otherwise nil.
+	yieldsTo atomic.Pointer[string]
+
+	// inputs tracks what the last load read. candidate is usually nil. Only one goroutine loads.
+	inputs    *inputs.Tracker
+	candidate *candidate
 
 	mu          sync.Mutex
 	backend     *backend // nil until a configuration is valid
@@ -102,15 +110,17 @@ func (s *shard) run(ctx context.Context) error {
 	}
 	cancel()
 	running.Wait()
+	s.dropCandidate(ctx)
 	s.currentBackend().retire(ctx)
 	return err
 }
 
 // followLeases notifies s.changed of every change of a Lease, since an operator
 // may have cleared the shard's recorded scopes. It also warns about other shards
-// that reach the same machines.
+// that reach the same machines, and about a watch that fails.
 func (s *shard) followLeases(ctx context.Context) {
 	var reported []sharding.Name
+	failing := false
 	for ctx.Err() == nil {
 		changed := s.manager.elector.Informer.Changed()
 		s.changed.Notify()
@@ -121,10 +131,12 @@ func (s *shard) followLeases(ctx context.Context) {
 				"Each Node stays with the shard that found it first, unless --node-selector divides them", s.Name, overlapping))
 		}
 		reported = overlapping
-		select {
-		case <-changed:
-		case <-ctx.Done():
+		failure := s.manager.elector.Informer.Failure()
+		if failure != nil && !failing {
+			s.warn(ctx, shardstatus.ReasonWatchFailing, fmt.Sprintf("The replica starts no term and sees no other shard, because it %v", failure))
 		}
+		failing = failure != nil
+		notify.Sleep(ctx, s.manager.Clock, 5*time.Second, changed)
 	}
 }
 
@@ -138,7 +150,9 @@ func (s *shard) publish(annotations map[string]string) {
 	if configError != nil {
 		health.ConfigError = abridge(configError.Error())
 	}
-	if !s.leading.Load() {
+	if namespace := s.yieldsTo.Load(); namespace != nil {
+		health.YieldsTo = *namespace
+	} else if !s.leading.Load() {
 		health.WaitingForLease = s.ReplacedLease
 	}
 	sharding.ShardStatus{
@@ -147,6 +161,19 @@ func (s *shard) publish(annotations map[string]string) {
 		Selector: s.Selector,
 	}.Write(annotations)
 	health.Write(annotations)
+	s.writer.Publish(annotations)
+	b.proof.publish(annotations)
+}
+
+// leaseAnnotations returns those of the shard's Lease, which must not be changed, or nil.
+func (s *shard) leaseAnnotations() map[string]string {
+	if s.manager.elector == nil {
+		return nil
+	}
+	if own := s.manager.elector.Informer.Get(s.Name.Lease()); own != nil {
+		return own.Annotations
+	}
+	return nil
 }
 
 func (s *shard) warn(ctx context.Context, reason, message string) {

@@ -1,19 +1,28 @@
 package manager
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/multiccm/multiccm/controllers"
 	"github.com/multiccm/multiccm/internal/metrics"
 	"github.com/multiccm/multiccm/internal/notify"
+	"github.com/multiccm/multiccm/internal/serviceowner"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/sharding"
 	"github.com/multiccm/multiccm/sharding/lease"
 )
+
+var errRejected = errors.New("every endpoint rejects this replica")
 
 // compete takes part in the shard's leader election until ctx ends, and runs
 // the controllers while this replica leads. A replica whose credentials the
@@ -31,38 +40,46 @@ func (s *shard) compete(ctx context.Context) error {
 	return nil
 }
 
-// mustYield reports whether this replica should make room for one with better
-// credentials. It never gives up a stock CCM's Lease for that: the stock CCM
-// could wake up, and would delete other providers' Nodes.
-func (s *shard) mustYield() bool {
-	holdsStockLease := s.ReplacedLease != "" && s.leading.Load()
-	return s.currentBackend().endpoints.allRejected() && !holdsStockLease
-}
-
+// competeUntilRejected returns once this replica should make room for one with better credentials.
 func (s *shard) competeUntilRejected(ctx context.Context) error {
 	var watching sync.WaitGroup
 	defer watching.Wait()
-	ctx, yield := context.WithCancel(ctx)
-	defer yield()
+	competing, yield := context.WithCancelCause(ctx)
+	defer yield(nil)
 	watching.Go(func() {
-		if s.changed.Await(ctx, s.mustYield) {
+		if s.changed.Await(competing, func() bool { return s.currentBackend().endpoints.allRejected() }) {
 			klog.FromContext(ctx).Info("Leaving the shard to other replicas, since every endpoint turns this one away")
-			yield()
+			yield(errRejected)
 		}
 	})
 
-	elector := s.manager.elector
-	return elector.Run(ctx, lease.LockConfig{Lease: s.Name.Lease(), Publish: s.publish}, func(ctx context.Context, own *lease.Term) {
-		if s.ReplacedLease == "" {
-			s.lead(ctx, own)
-			return
-		}
-		klog.FromContext(ctx).Info("Waiting for the stock CCM's Lease", "lease", s.ReplacedLease)
-		// Run fails only for a bad Timing, which the outer call has already accepted.
-		_ = elector.Run(ctx, lease.LockConfig{Lease: s.ReplacedLease}, func(ctx context.Context, stock *lease.Term) {
-			s.lead(ctx, own, stock)
+	var kept *stockLease
+	lock := lease.LockConfig{Lease: s.Name.Lease(), Publish: s.publish, WasHeld: s.hasActed}
+	err := s.manager.elector.Run(competing, lock, func(ctx context.Context, own *lease.Term) {
+		s.whileNoRivalActs(ctx, func(ctx context.Context) {
+			if s.ReplacedLease == "" {
+				s.lead(ctx, own)
+				return
+			}
+			stock := s.leadWithStockLease(ctx, own)
+			if errors.Is(context.Cause(competing), errRejected) && stock.held.Load() {
+				kept = stock
+				return
+			}
+			stock.release("")
 		})
 	})
+	if kept != nil {
+		kept.release(s.awaitSuccessor(ctx))
+	}
+	return err
+}
+
+// hasActed reports whether any Node or Service has the shard as its owner.
+func (s *shard) hasActed() bool {
+	caches := s.manager.caches
+	return slices.ContainsFunc(caches.Nodes(), func(node *v1.Node) bool { return sharding.OwnerOf(node).Shard == s.Name }) ||
+		slices.ContainsFunc(caches.Services(), func(service *v1.Service) bool { return serviceowner.Of(service) == s.Name })
 }
 
 // lead opens the write fence for the given terms, and runs the controllers until ctx ends.
@@ -103,25 +120,41 @@ func (s *shard) runControllers(ctx context.Context, b *backend) error {
 			return fmt.Errorf("preparing the backend: %w", err)
 		}
 	}
-	becameDefault := notify.NewTrigger()
-	if s.manager.elector != nil {
-		recording.Go(func() { s.keepDefaultRecorded(ctx, b, becameDefault) })
+	if s.manager.elector == nil {
+		return s.runOnOwnProposal(ctx, b)
 	}
-	config := s.controllersConfig(b)
-	config.IsDefault = func() bool { return s.isDefault(b) }
-	config.DefaultChanged = becameDefault
-	return controllers.Run(ctx, config)
+	recording.Go(func() { s.keepDefaultRecorded(ctx, b) })
+	return controllers.Run(ctx, s.controllersConfig(b, s.effectiveDefault))
 }
 
-// controllersConfig returns the part of the configuration that a real run and a dry run share.
-func (s *shard) controllersConfig(b *backend) controllers.Config {
+// runOnOwnProposal runs the controllers of a shard that records no default for
+// Services without a class: in a dry run, or with --leader-elect=false. They go by
+// what it would have recorded.
+func (s *shard) runOnOwnProposal(ctx context.Context, b *backend) error {
+	var proposing sync.WaitGroup
+	defer proposing.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var proposal atomic.Pointer[sharding.Name]
+	proposal.Store(new(s.manager.DefaultLoadBalancer))
+	if s.manager.recordedDefault() == "" {
+		proposing.Go(func() { proposal.Store(new(s.awaitProposal(ctx, b))) })
+	}
+	return controllers.Run(ctx, s.controllersConfig(b, func() sharding.Name { return cmp.Or(*proposal.Load(), s.manager.recordedDefault()) }))
+}
+
+func (s *shard) controllersConfig(b *backend, defaultShard func() sharding.Name) controllers.Config {
 	return controllers.Config{
-		Settings:      s.Controllers,
-		Backend:       b.Backend,
-		Caches:        s.manager.caches,
-		Writer:        s.writer,
-		View:          b.view,
-		BackendFailed: b.reprobe.Send,
-		Clock:         s.manager.Clock,
+		Settings:        s.Controllers,
+		Backend:         b.Backend,
+		Caches:          s.manager.caches,
+		Writer:          s.writer,
+		View:            b.view,
+		BackendFailed:   b.reprobe.Send,
+		MachineFound:    b.proof.machineFound,
+		ServiceShards:   func() controllers.ServiceShards { return s.serviceShards(defaultShard()) },
+		AccountUnproven: func() bool { return b.proof.lacking(s.leaseAnnotations()) },
+		Warn:            func(reason, message string) { s.warn(b.lifetime, reason, message) },
+		Clock:           s.manager.Clock,
 	}
 }

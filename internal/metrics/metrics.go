@@ -27,6 +27,7 @@ type Controllers struct {
 	Nodes             *prometheus.GaugeVec
 	Deletions         *prometheus.CounterVec
 	Brake             prometheus.Gauge
+	Problems          *prometheus.GaugeVec
 	TaintRemovalDelay prometheus.Observer
 	InitialSyncDelay  prometheus.Observer
 
@@ -80,7 +81,10 @@ func declareControllers(b *builder) *Controllers {
 		Deletions: b.counter("multiccm_node_deletions_total",
 			"Nodes deleted. The reason is terminated or not_found.", "reason"),
 		Brake: b.gauge("multiccm_deletion_brake",
-			"1 while so many machines of a scope are missing that none is deleted as not found.").WithLabelValues(),
+			"1 while the shard doubts its view of a scope, and deletes no Node there whose machine is merely missing.").WithLabelValues(),
+		Problems: b.gauge("multiccm_problems",
+			"Objects that a controller cannot bring into the wanted state. The reason is that of their Warning Events, or Waiting while a wait is still normal.",
+			"controller", "reason"),
 		TaintRemovalDelay: b.histogram("node_controller_cloud_provider_taint_removal_delay_seconds",
 			"Time from a Node's creation until its uninitialized taint was lifted.", nodeDelays).WithLabelValues(),
 		InitialSyncDelay: b.histogram("node_controller_initial_node_sync_delay_seconds",

@@ -32,6 +32,9 @@ func (o Observation) Found() bool {
 	return o.State == providers.Running || o.State == providers.Stopped
 }
 
+// AccountedFor reports whether the cloud knows the machine, dead or alive.
+func (o Observation) AccountedFor() bool { return o.Found() || o.State == providers.Terminated }
+
 // Missed reports whether the cloud answered, and did not show the machine.
 func (o Observation) Missed() bool {
 	return o.State == providers.NotFound || o.State == providers.Vanished

@@ -17,6 +17,28 @@ type Status struct {
 
 	// LookupPending is true while a newer lookup is queued or in flight.
 	LookupPending bool
+
+	// LastFound is Running or Stopped, as the machine was when it was last found.
+	// It is Unknown if it has not been found in this leadership term.
+	LastFound providers.State
+
+	// Inherited is true if the Node had the shard's owner record when the term began.
+	Inherited bool
+}
+
+// Missing reports whether the last lookup missed the machine. Where that failed,
+// or there has been none yet, it goes by the Node's missing-since annotation.
+func (s Status) Missing() bool {
+	_, marked := sharding.MissingSince(s.Node)
+	return s.Observation.Missed() || marked && !s.Observation.AccountedFor()
+}
+
+// Proven reports whether an Owned Node may be given traffic. Its owner record is
+// not enough, since a kubelet can register with one. A record from before this
+// term is trusted while the cloud cannot be read: the last leader would have
+// marked the Node had it missed the machine.
+func (s Status) Proven() bool {
+	return s.Relation == sharding.Owned && !s.Missing() && (s.LastFound != providers.Unknown || s.Inherited)
 }
 
 // ObservedSinceNotReady reports whether the Node is not Ready, and the lookup

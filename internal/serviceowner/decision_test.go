@@ -1,11 +1,13 @@
 package serviceowner
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
@@ -27,6 +29,10 @@ func newService(words string) *v1.Service {
 			service.Annotations = map[string]string{sharding.ShardKey: value}
 		case "finalizer":
 			service.Finalizers = append(service.Finalizers, Finalizer(sharding.Name(value)))
+		case "record":
+			setCondition(service, ownerCondition, "Recorded", value)
+		case "notFoundBy":
+			AddNotFound(service, sharding.Name(value))
 		case "stock":
 			service.Finalizers = append(service.Finalizers, stockFinalizer)
 		case "address":
@@ -40,47 +46,83 @@ func newService(words string) *v1.Service {
 	return service
 }
 
+// The view is that of shard "sky". "sky-live" has a holder, and "sky-down" has long had none.
 func TestDecide(t *testing.T) {
-	peers := sharding.Peers{"sky-live": {HeldUntil: now}, "sky-left": {HeldUntil: now.Add(-time.Hour)}}
+	peers := sharding.Peers{"sky-live": {Holder: "a", HeldUntil: now.Add(time.Second)}, "sky-down": {HeldUntil: now.Add(-time.Hour)}}
+	const otherShard = sharding.OtherShard
 	for words, want := range map[string]struct {
 		action Action
 		reason Reason
 	}{
-		"class=multiccm.io/sky":                          {Serve, OwnClass},
-		"class=multiccm.io/sky external":                 {Ignore, OtherController},
-		"class=multiccm.io/sky deleting":                 {Ignore, NoLoadBalancer},
-		"class=multiccm.io/sky finalizer=sky":            {Serve, OwnerRecorded},
-		"class=multiccm.io/sky finalizer=sky deleting":   {CleanUp, OwnerRecorded},
-		"class=multiccm.io/sky finalizer=sky-live":       {Ignore, AwaitsCleanUp},
-		"class=multiccm.io/sky stock named=sky-live":     {Ignore, AwaitsCleanUp},
-		"class=multiccm.io/sky stock named=sky":          {CleanUp, OwnerRecorded},
-		"class=multiccm.io/sky-live default":             {Ignore, OtherClass},
-		"class=multiccm.io/sky-live finalizer=sky":       {CleanUp, OwnerRecorded},
-		"class=example.com/other stock deleting default": {Ignore, OtherClass},
-		"clusterIP finalizer=sky":                        {CleanUp, OwnerRecorded},
-		"finalizer=sky-live default":                     {Ignore, AwaitsCleanUp},
-		"clusterIP named=sky default":                    {Ignore, NoLoadBalancer},
-		"":                                               {Ignore, NotDefault},
-		"default":                                        {Serve, ByDefault},
-		"named=sky":                                      {Serve, OwnerRecorded},
-		"named=sky-live default":                         {Ignore, sharding.OtherShard},
-		"address default":                                {Search, MayExist},
-		"address default absent":                         {Ignore, OtherController},
-		"stock":                                          {Search, MayExist},
-		"stock absent":                                   {Ignore, NotDefault},
-		"stock absent default":                           {Serve, ByDefault},
-		"stock address present":                          {Serve, Adopted},
-		"stock address deleting present":                 {CleanUp, Adopted},
-		"stock address deleting absent default":          {Ignore, OtherController},
-		"stock named=sky clusterIP":                      {CleanUp, OwnerRecorded},
-		"stock address named=sky-live present":           {Ignore, sharding.OtherShard},
-		"stock address named=sky-left present":           {Serve, Adopted},
-		"stock address named=sky-renamed present":        {Serve, Adopted},
-		"stock named=sky-renamed absent default":         {Ignore, sharding.OtherShard},
-		"external default":                               {Ignore, OtherController},
-		"external stock address default":                 {Ignore, OtherController},
-		"external stock address deleting default":        {CleanUp, ByDefault},
-		"external stock address deleting":                {Ignore, OtherController},
+		// With a class.
+		"class=multiccm.io/sky":                                    {Serve, OwnClass},
+		"class=multiccm.io/sky external":                           {Ignore, OtherController},
+		"class=multiccm.io/sky deleting":                           {Ignore, NoLoadBalancer},
+		"class=multiccm.io/sky finalizer=sky":                      {Serve, OwnerRecorded},
+		"class=multiccm.io/sky finalizer=sky deleting":             {CleanUp, OwnerRecorded},
+		"class=multiccm.io/sky finalizer=sky-live":                 {Ignore, AwaitsCleanUp},
+		"class=multiccm.io/sky stock named=sky-live":               {Ignore, AwaitsCleanUp},
+		"class=multiccm.io/sky stock named=sky":                    {CleanUp, OwnerRecorded},
+		"class=multiccm.io/sky-live default":                       {Ignore, OtherClass},
+		"class=multiccm.io/sky-live finalizer=sky":                 {CleanUp, OwnerRecorded},
+		"class=multiccm.io/sky-live finalizer=sky-live record=sky": {Ignore, OtherClass},
+		"clusterIP finalizer=sky":                                  {CleanUp, OwnerRecorded},
+		"finalizer=sky-live default":                               {Ignore, AwaitsCleanUp},
+
+		// New, and without a class.
+		"":                            {Ignore, NotDefault},
+		"default":                     {Serve, ByDefault},
+		"named=sky":                   {Serve, OwnerRecorded},
+		"named=SKY":                   {Serve, OwnerRecorded},
+		"named=none default":          {Ignore, OtherController},
+		"named=sky-live default":      {Ignore, otherShard},
+		"named=typo default":          {Report, otherShard},
+		"clusterIP named=sky default": {Ignore, NoLoadBalancer},
+		"address default":             {Search, MayExist},
+		"address default absent":      {Ignore, OtherController},
+		"external default":            {Ignore, OtherController},
+
+		// The record counts, and not the annotation.
+		"stock record=sky named=sky-live":                  {Serve, OwnerRecorded},
+		"stock record=sky named=sky-live address present":  {Serve, OwnerRecorded},
+		"stock record=sky named=sky-live address deleting": {CleanUp, OwnerRecorded},
+		"stock record=sky-live named=sky address default":  {Ignore, otherShard},
+		"record=sky clusterIP":                             {CleanUp, OwnerRecorded},
+		"record=sky address present":                       {Serve, OwnerRecorded},
+		"stock record=sky external present":                {Serve, OwnerRecorded},
+		"stock named=sky clusterIP":                        {CleanUp, OwnerRecorded},
+
+		// A record that outlived a rollback.
+		"stock record=sky named=sky-live address absent": {CleanUp, OwnerRecorded},
+		"record=sky address absent":                      {CleanUp, OwnerRecorded},
+
+		// Made by a stock CCM.
+		"stock":                                                   {Search, MayExist},
+		"stock absent":                                            {Ignore, NotDefault},
+		"stock address present":                                   {Serve, Adopted},
+		"stock address deleting present":                          {CleanUp, Adopted},
+		"stock address absent default":                            {Serve, ByDefault},
+		"stock address absent default deleting":                   {CleanUp, ByDefault},
+		"stock address absent deleting":                           {Report, NotDefault},
+		"stock address absent default stockCCM":                   {Ignore, OtherController},
+		"stock address absent default stockCCM deleting":          {Report, OtherController},
+		"stock address absent default beside":                     {Report, AwaitsSearch},
+		"stock address absent default beside notFoundBy=sky-live": {Serve, ByDefault},
+		"stock address absent beside otherDefault":                {RecordNotFound, NotDefault},
+		"stock address absent beside otherDefault notFoundBy=sky": {Ignore, NotDefault},
+		"external stock address absent default":                   {Ignore, OtherController},
+		"external stock address absent default deleting":          {CleanUp, ByDefault},
+		"class=example.com/other stock absent default deleting":   {CleanUp, ByDefault},
+
+		// Of a shard that is down, or has no Lease.
+		"stock address named=sky-live present":                         {Ignore, otherShard},
+		"stock address named=sky-down present":                         {Ignore, otherShard},
+		"stock address record=sky-down deleting default":               {Report, otherShard},
+		"stock address record=sky-renamed present":                     {Serve, Adopted},
+		"stock named=sky-renamed absent default":                       {Report, otherShard},
+		"stock named=sky-renamed absent default deleting":              {CleanUp, ByDefault},
+		"class=multiccm.io/sky-old finalizer=sky-old present":          {Report, OtherClass},
+		"class=multiccm.io/sky-old finalizer=sky-old present deleting": {CleanUp, Adopted},
 	} {
 		has := func(word string) bool { return strings.Contains(" "+words+" ", " "+word+" ") }
 		existence := NotSearched
@@ -89,57 +131,129 @@ func TestDecide(t *testing.T) {
 		} else if has("absent") {
 			existence = Absent
 		}
-		view := View{Shard: "sky", Default: has("default"), Peers: peers, Now: now}
-		if action, reason := view.Decide(newService(words), !has("external"), existence); action != want.action || reason != want.reason {
-			t.Errorf("%q: got %v %s, want %v %s", words, action, reason, want.action, want.reason)
+		view := View{Shard: "sky", StockCCM: has("stockCCM"), Peers: peers, Now: now}
+		if has("default") {
+			view.Default = "sky"
+		} else if has("otherDefault") {
+			view.Default = "sky-live"
+		}
+		if has("beside") {
+			view.Others = []sharding.Name{"sky-live"}
+		}
+		if got := view.Decide(newService(words), !has("external"), existence); got.Action != want.action || got.Reason != want.reason {
+			t.Errorf("%q: got %+v, want %v %s", words, got, want.action, want.reason)
 		}
 	}
 }
 
 func TestStoredFormOfTheOwner(t *testing.T) {
-	for words, want := range map[string]metav1.ObjectMeta{
-		"class=multiccm.io/sky": {Finalizers: []string{"multiccm.io/lb-sky"}},
-		"": {
-			Finalizers:  []string{"service.kubernetes.io/load-balancer-cleanup"},
-			Annotations: map[string]string{"multiccm.io/shard": "sky"},
-		},
+	for words, finalizer := range map[string]string{
+		"class=multiccm.io/sky": "multiccm.io/lb-sky",
+		"":                      "service.kubernetes.io/load-balancer-cleanup",
+		"named=sky":             "service.kubernetes.io/load-balancer-cleanup",
 	} {
-		service := newService(words)
-		AddFinalizer(service, "sky")
-		AddFinalizer(service, "sky")
-		if diff := cmp.Diff(want, service.ObjectMeta); diff != "" {
+		service, want := newService(words), newService(words)
+		SetOwner(service, "sky")
+		SetOwner(service, "sky")
+		want.Finalizers = []string{finalizer}
+		want.Status.Conditions = []metav1.Condition{{Type: "multiccm.io/Owner", Status: "True", Reason: "Recorded", Message: "sky"}}
+		if diff := cmp.Diff(want, service, cmpopts.IgnoreTypes(metav1.Time{})); diff != "" {
 			t.Error(diff)
 		}
-		RemoveFinalizer(service, "sky")
-		if len(service.Finalizers)+len(service.Annotations) > 0 {
-			t.Errorf("left %+v", service.ObjectMeta)
+		RemoveOwner(service, "sky")
+		if diff := cmp.Diff(newService(words), service, cmpopts.EquateEmpty()); diff != "" {
+			t.Error(diff)
 		}
 	}
 }
 
+var shardNames = []sharding.Name{"sky", "sky-b", "sea"}
+
+func drawService(t *rapid.T, more ...string) *v1.Service {
+	words := append([]string{
+		"class=multiccm.io/sky", "class=multiccm.io/sea", "class=other", "named=sky-b", "named=gone", "stock", "address", "clusterIP",
+	}, more...)
+	return newService(strings.Join(rapid.SliceOfN(rapid.SampledFrom(words), 0, 4).Draw(t, "words"), " "))
+}
+
+// viewOf returns the view of one of three running shards.
+func viewOf(name, defaultShard sharding.Name) View {
+	view := View{Shard: name, Default: defaultShard, Peers: sharding.Peers{}, Now: now}
+	for _, peer := range shardNames {
+		view.Peers[peer] = sharding.Peer{Holder: "a", HeldUntil: now.Add(time.Second)}
+		if peer != name {
+			view.Others = append(view.Others, peer)
+		}
+	}
+	return view
+}
+
 func TestPropertyAnOwnedServiceConcernsNoOtherLiveShard(t *testing.T) {
-	names := []sharding.Name{"sky", "sky-b", "sea"}
-	peers := sharding.Peers{"sky": {HeldUntil: now}, "sky-b": {HeldUntil: now}, "sea": {HeldUntil: now}}
-	words := rapid.SliceOfN(rapid.SampledFrom([]string{
-		"class=multiccm.io/sky", "class=multiccm.io/sea", "class=other", "named=sky-b", "stock", "address", "deleting", "clusterIP",
-	}), 0, 4)
 	property.Check(t, func(t *rapid.T) {
 		decide := func(name sharding.Name, service *v1.Service) Action {
-			view := View{Shard: name, Default: rapid.Bool().Draw(t, "default"), Peers: peers, Now: now}
-			action, _ := view.Decide(service, true, Existence(rapid.IntRange(0, 2).Draw(t, "existence")))
-			return action
+			view := viewOf(name, rapid.SampledFrom(shardNames).Draw(t, "default"))
+			return view.Decide(service, true, Existence(rapid.IntRange(0, 2).Draw(t, "existence"))).Action
 		}
-		service, owner := newService(strings.Join(words.Draw(t, "before"), " ")), rapid.SampledFrom(names).Draw(t, "owner")
+		service, owner := drawService(t), rapid.SampledFrom(shardNames).Draw(t, "owner")
 		if decide(owner, service) != Serve {
 			return
 		}
-		AddFinalizer(service, owner)
+		SetOwner(service, owner)
 		// Whatever its user makes of it afterwards.
-		service.Spec = newService(strings.Join(words.Draw(t, "after"), " ")).Spec
-		for _, name := range names {
+		edited := drawService(t, "deleting")
+		service.Spec, service.Annotations, service.DeletionTimestamp = edited.Spec, edited.Annotations, edited.DeletionTimestamp
+		if rapid.Bool().Draw(t, "replaced") {
+			service.Finalizers = nil
+		}
+		for _, name := range shardNames {
 			if action := decide(name, service); (action != Ignore) != (name == owner) {
 				t.Fatalf("%s has action %v for a Service of %s: %+v", name, action, owner, service)
 			}
+		}
+	})
+}
+
+// The shards take turns in any order, and at most one of them has the load balancer.
+func TestPropertyEveryDeletedServiceGoesOrIsReportedAndLeavesNothing(t *testing.T) {
+	property.Check(t, func(t *rapid.T) {
+		service := drawService(t, "stock", "finalizer=sky", "finalizer=gone", "record=sea", "record=gone")
+		service.DeletionTimestamp = &metav1.Time{Time: now}
+		defaultShard := rapid.SampledFrom(append([]sharding.Name{"", NoShard}, shardNames...)).Draw(t, "default")
+		holder := rapid.SampledFrom(append([]sharding.Name{""}, shardNames...)).Draw(t, "holder")
+		if owner := Of(service); slices.Contains(shardNames, owner) || !HasFinalizer(service) {
+			holder = ""
+		}
+
+		reported := false
+		for range 5 {
+			reported = false
+			for _, name := range rapid.Permutation(shardNames).Draw(t, "order") {
+				existence := Absent
+				if name == holder {
+					existence = Present
+				}
+				switch viewOf(name, defaultShard).Decide(service, true, existence).Action {
+				case CleanUp:
+					SetOwner(service, name)
+					if name == holder {
+						holder = ""
+					}
+					RemoveOwner(service, name)
+				case RecordNotFound:
+					AddNotFound(service, name)
+				case Report:
+					reported = true
+				case Serve, Search:
+					t.Fatalf("%s serves or searches again: %+v", name, service)
+				case Ignore:
+				}
+			}
+		}
+		if holder != "" {
+			t.Fatalf("the load balancer stays with %s: %+v", holder, service)
+		}
+		if HasFinalizer(service) && (!reported || slices.Contains(shardNames, defaultShard)) {
+			t.Fatalf("it hangs: %+v", service)
 		}
 	})
 }

@@ -31,6 +31,21 @@ func ShardOfClass(class string) (sharding.Name, bool) {
 	return sharding.Name(name), ours
 }
 
+// Requested returns the shard that the Service's annotation asks for, or "". It
+// counts only for a Service without a class.
+func Requested(service *v1.Service) sharding.Name {
+	return sharding.Name(strings.ToLower(strings.TrimSpace(service.Annotations[sharding.ShardKey])))
+}
+
+// RequestsOther reports whether a Service without a class asks for another shard than this one.
+func RequestsOther(service *v1.Service, shard sharding.Name) bool {
+	requested := Requested(service)
+	return service.Spec.LoadBalancerClass == nil && requested != "" && requested != shard
+}
+
+// HasAddress reports whether some controller has given the Service an address.
+func HasAddress(service *v1.Service) bool { return len(service.Status.LoadBalancer.Ingress) > 0 }
+
 // DefaultOf returns the shard that DefaultLoadBalancerLease records, or "". lease may be nil.
 func DefaultOf(lease *coordinationv1.Lease) sharding.Name {
 	if lease == nil {

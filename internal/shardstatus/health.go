@@ -23,12 +23,22 @@ type Health struct {
 	// WaitingForLease names the stock CCM's Lease while the shard waits for it.
 	WaitingForLease string `json:"waitingForLease,omitempty"`
 
+	// YieldsTo is set while the shard is passive, because another installation runs
+	// it too. It is the namespace of that installation's Lease.
+	YieldsTo string `json:"yieldsTo,omitempty"`
+
 	// ConfigError is set while the shard runs on an older configuration,
 	// because the current one is invalid.
 	ConfigError string `json:"configError,omitempty"`
 
 	// Disabled maps each feature that bad configuration has turned off to the cause.
 	Disabled map[string]string `json:"disabled,omitempty"`
+
+	// Brake says why the deletion brake holds, if it does.
+	Brake string `json:"brake,omitempty"`
+
+	// Problems is what the controllers cannot do at the moment.
+	Problems []Problem `json:"problems,omitempty"`
 
 	ControllerConfig ControllerConfig `json:"duties,omitzero"`
 }

@@ -6,17 +6,24 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
 )
 
 var errEmptyAnswer = errors.New("the provider gave neither an answer nor an error")
 
+// usable returns an error if the provider must not be called.
+func (b *backend) usable() error {
+	if b.current().exited.Load() {
+		return fmt.Errorf("%w; %w", errExited, providers.ErrTryAgain)
+	}
+	return b.opts.AdmitScope(b.name, b.scope)
+}
+
 // guarded passes one call of the provider through the shard's Guard, because the
 // provider's own HTTP clients cannot be wrapped. The call is counted in the metrics,
 // and a write must pass the write fence.
 func (b *backend) guarded(ctx context.Context, call providers.Call, f func(context.Context) error) error {
-	if err := errors.Join(ctx.Err(), b.opts.AdmitScope(b.name, b.scope)); err != nil {
+	if err := errors.Join(ctx.Err(), b.usable()); err != nil {
 		return err
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "hosted:"+call.Operation, http.NoBody)
@@ -53,19 +60,17 @@ func read[T any](ctx context.Context, b *backend, operation string, f func(conte
 // write makes a call that changes the cloud. It always waits for the provider, so
 // that the Lease is not released with a change in flight.
 func (b *backend) write(ctx context.Context, apply providers.Apply, operation, description string, f func(context.Context) error) error {
-	return apply(description, func() error { return b.guarded(ctx, providers.Call{Operation: operation, Write: true}, f) })
+	contained := func(ctx context.Context) error { return <-contain(func() error { return f(ctx) }) }
+	return apply(description, func() error { return b.guarded(ctx, providers.Call{Operation: operation, Write: true}, contained) })
 }
 
 // untilDone runs f on a goroutine, and stops waiting for it when ctx ends.
 func untilDone[T any](ctx context.Context, f func() (T, error)) (T, error) {
 	var none, value T
-	done := make(chan error, 1)
-	go func() {
-		done <- panics.Recover(func() (err error) {
-			value, err = f()
-			return err
-		})
-	}()
+	done := contain(func() (err error) {
+		value, err = f()
+		return err
+	})
 	select {
 	case err := <-done:
 		return value, err

@@ -1,7 +1,7 @@
 // Package hosted runs any provider that was written for k8s.io/cloud-provider as a
 // shard. The provider is asked only about Nodes of its own providerID schemes. Its
-// "does not exist" counts as providers.NotFound, never as Terminated. A panic or a
-// nil result becomes an error.
+// "does not exist" counts as providers.NotFound, never as Terminated. A panic, a
+// nil result or a call of klog.Fatal becomes an error.
 package hosted
 
 import (
@@ -12,7 +12,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/multiccm/multiccm/providers"
@@ -25,8 +29,9 @@ import (
 // has several spellings, or no scheme.
 func Type(name string, factory cloudprovider.Factory, schemes ...string) providers.Type {
 	return providers.Type{
-		Name:    name,
-		Schemes: schemes,
+		Name:           name,
+		Schemes:        schemes,
+		AccountUnknown: true,
 		ParseID: func(providerID string) (string, error) {
 			scheme, rest := providers.SplitID(providerID)
 			if !slices.Contains(schemes, scheme) {
@@ -67,6 +72,11 @@ type backend struct {
 	// provider last reported as absent.
 	notFound sync.Map
 
+	// started is when the backend was built. lastListed has the Nodes that the
+	// provider was last given for a load balancer, and is nil before that.
+	started    time.Time
+	lastListed atomic.Pointer[sets.Set[types.UID]]
+
 	mu       sync.Mutex
 	provider *hostedProvider
 	// probeQuery is the last query that was answered. A probe repeats it.
@@ -80,7 +90,7 @@ var (
 )
 
 func newBackend(ctx context.Context, name string, factory cloudprovider.Factory, opts providers.Options) (providers.Backend, error) {
-	b := &backend{name: name, factory: factory, opts: opts, scope: "hosted/" + opts.Shard}
+	b := &backend{name: name, factory: factory, opts: opts, scope: "hosted/" + opts.Shard, started: opts.Clock.Now()}
 	var err error
 	if opts.ConfigPath != "" {
 		b.config, err = opts.Inputs.File(opts.ConfigPath)
@@ -129,7 +139,7 @@ func (b *backend) Probe(ctx context.Context, report func(providers.Endpoint)) {
 	b.mu.Lock()
 	probeQuery := b.probeQuery
 	b.mu.Unlock()
-	err := b.opts.AdmitScope(b.name, b.scope)
+	err := b.usable()
 	if err == nil && probeQuery != nil {
 		_, err = b.exists(ctx, *probeQuery)
 	}

@@ -88,6 +88,8 @@ func TestPanicsEmptyAnswersAndHangsAreContained(t *testing.T) {
 	s := newSky()
 	b, _ := open(t, s, false)
 	query := s.launch("a")
+	query.Initialize = false
+	query.Node.Status.Conditions = nil // The Node is not Ready, so every answer matters.
 	for operation, want := range map[string]providers.State{"exists": providers.Unknown, "shutdown": providers.Unknown, "metadata": providers.Running} {
 		s.failWith(func(called string) error {
 			if called == operation {

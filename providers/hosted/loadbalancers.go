@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	cloudprovider "k8s.io/cloud-provider"
-	cloudapi "k8s.io/cloud-provider/api"
 
+	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/providers"
 )
 
@@ -44,23 +45,47 @@ func ignoreImplementedElsewhere(err error) error {
 	return err
 }
 
-// nodes returns the complete list of Nodes to give to the provider. The provider
-// adds every Node in the list and removes all others, so an undecided Node that may
-// be a target is an error.
+// nodes returns the complete list of Nodes to give to the provider. The provider adds
+// every Node in the list and removes all others, so it cannot be told to leave an
+// undecided Node as it is. Where that could drain a load balancer, there is no list.
 func (l loadBalancers) nodes(targets providers.Targets) ([]*v1.Node, error) {
+	var nodes []*v1.Node
+	for _, target := range targets.Owned {
+		nodes = append(nodes, target.Node.DeepCopy())
+	}
 	for _, target := range targets.Undecided {
+		node := target.Node
 		_, notFound := l.notFound.Load(target.ID)
-		joining := slices.ContainsFunc(target.Node.Spec.Taints, func(t v1.Taint) bool { return t.Key == cloudapi.TaintExternalCloudProvider })
-		if !notFound && !joining {
+		switch {
+		case nodeinfo.Uninitialized(node):
+			// It has never been a target.
+		case len(targets.Owned) == 0 && isReady(node):
+			return nil, fmt.Errorf("the provider has found no machine, not even that of the Ready Node %s, which may be a target; "+
+				"check its credentials or, if the Node is another's, label it multiccm.io/ignore=true", node.Name)
+		case target.Missing:
+			if l.mayBeTarget(node) {
+				nodes = append(nodes, node.DeepCopy())
+			}
+		case target.ID != "" && !notFound:
 			return nil, fmt.Errorf("the provider has yet to say whether it has the machine of Node %s, which may be a target; "+
-				"if it is another's, label it multiccm.io/ignore=true", target.Node.Name)
+				"if it is another's, label it multiccm.io/ignore=true", node.Name)
 		}
 	}
-	nodes := make([]*v1.Node, len(targets.Owned))
-	for i, target := range targets.Owned {
-		nodes[i] = target.Node.DeepCopy()
+	listed := sets.New[types.UID]()
+	for _, node := range nodes {
+		listed.Insert(node.UID)
 	}
+	l.lastListed.Store(&listed)
 	return nodes, nil
+}
+
+// mayBeTarget reports whether the Node was in the last list or, if this backend has
+// given none, may have been in its predecessor's.
+func (l loadBalancers) mayBeTarget(node *v1.Node) bool {
+	if listed := l.lastListed.Load(); listed != nil {
+		return listed.Has(node.UID)
+	}
+	return node.CreationTimestamp.Time.Before(l.started)
 }
 
 // Ensure calls EnsureLoadBalancer. It returns the Service's current status in a dry

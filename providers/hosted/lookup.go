@@ -6,8 +6,10 @@ import (
 	"errors"
 
 	"golang.org/x/sync/errgroup"
+	v1 "k8s.io/api/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
 
+	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
 )
@@ -63,14 +65,13 @@ func (b *backend) exists(ctx context.Context, query providers.Query) (bool, erro
 
 func (b *backend) lookUp(ctx context.Context, query providers.Query) providers.Result {
 	exists, err := b.exists(ctx, query)
-	if err != nil {
+	switch {
+	case errors.Is(err, cloudprovider.NotImplemented), err != nil && query.Initialize && ctx.Err() == nil:
+		return b.lookUpByMetadata(ctx, query, err)
+	case err != nil:
 		return providers.Result{Err: err}
-	}
-	if !exists {
-		if query.Scope == "" {
-			b.notFound.Store(query.ID, true)
-		}
-		return providers.Result{State: providers.NotFound, Searched: []string{b.scope}}
+	case !exists:
+		return b.missed(query)
 	}
 	b.notFound.Delete(query.ID)
 	b.mu.Lock()
@@ -84,6 +85,31 @@ func (b *backend) lookUp(ctx context.Context, query providers.Query) providers.R
 	return result
 }
 
+func (b *backend) missed(query providers.Query) providers.Result {
+	if query.Scope == "" {
+		b.notFound.Store(query.ID, true)
+	}
+	return providers.Result{State: providers.NotFound, Searched: []string{b.scope}}
+}
+
+// lookUpByMetadata is for a provider that cannot say whether the machine exists. The
+// stock node controller does not ask that: metadata is all it needs. The machine of a
+// Node that has an owner is never reported missing this way, as stock would not delete it.
+func (b *backend) lookUpByMetadata(ctx context.Context, query providers.Query, existsErr error) providers.Result {
+	result, err := b.describe(ctx, query)
+	err = cmp.Or(err, result.Machine.Incomplete)
+	switch {
+	case err == nil:
+		b.notFound.Delete(query.ID)
+		return result
+	case !errors.Is(existsErr, cloudprovider.NotImplemented):
+		return providers.Result{Err: existsErr}
+	case errors.Is(err, cloudprovider.InstanceNotFound) && query.Scope == "":
+		return b.missed(query)
+	}
+	return providers.Result{Err: err}
+}
+
 // describe returns the result for a machine that exists. Missing metadata only makes
 // it Incomplete, unless the providerID is unknown too.
 func (b *backend) describe(ctx context.Context, query providers.Query) (providers.Result, error) {
@@ -95,7 +121,8 @@ func (b *backend) describe(ctx context.Context, query providers.Query) (provider
 	stopped, err := read(ctx, b, "InstanceShutdown", func(ctx context.Context) (bool, error) {
 		return instances.InstanceShutdown(ctx, query.Node.DeepCopy())
 	})
-	if err != nil && !errors.Is(err, cloudprovider.NotImplemented) {
+	// The stock node controller does not ask this, so its failure must not keep a Node from being initialised.
+	if err != nil && !errors.Is(err, cloudprovider.NotImplemented) && !query.Initialize && !isReady(query.Node) {
 		return result, err
 	}
 	if stopped && err == nil {
@@ -121,3 +148,5 @@ func (b *backend) describe(ctx context.Context, query providers.Query) (provider
 	}
 	return result, nil
 }
+
+func isReady(node *v1.Node) bool { return nodeinfo.ReadinessOf(node).Ready }

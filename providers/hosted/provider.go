@@ -6,6 +6,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"reflect"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/informers"
@@ -23,9 +25,14 @@ type hostedProvider struct {
 	clients   cloudprovider.ControllerClientBuilder
 	informers informers.SharedInformerFactory
 
-	// informerCtx is the context of the informers, and stop cancels it.
-	informerCtx context.Context
-	stop        context.CancelFunc
+	// informerCtx is the context of the informers, and stopInformers cancels it.
+	informerCtx   context.Context
+	stopInformers context.CancelFunc
+
+	// codePrefix is how the names of the provider's functions begin. exited is true
+	// once it has logged a fatal error on a goroutine of its own.
+	codePrefix string
+	exited     atomic.Bool
 
 	// initialized needs no lock: only BeginTerm uses it, and its calls do not overlap.
 	initialized bool
@@ -37,6 +44,7 @@ func (b *backend) newProvider(ctx context.Context) (*hostedProvider, error) {
 		return nil, fmt.Errorf("creating a Kubernetes client: %w", err)
 	}
 	p := &hostedProvider{clients: clientbuilder.SimpleControllerClientBuilder{ClientConfig: b.opts.Kube}, informers: informers.NewSharedInformerFactory(client, 0)}
+	interceptExits()
 	starting, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	p.Interface, err = untilDone(starting, func() (cloudprovider.Interface, error) {
@@ -56,9 +64,17 @@ func (b *backend) newProvider(ctx context.Context) (*hostedProvider, error) {
 	if err != nil {
 		return nil, fmt.Errorf("starting the provider %s: %w", b.name, err)
 	}
-	p.informerCtx, p.stop = context.WithCancel(context.WithoutCancel(ctx))
+	p.codePrefix = codePrefixOf(reflect.TypeOf(p.Interface))
+	running.Store(p, true)
+	hostedCode.Store(p.codePrefix, true)
+	p.informerCtx, p.stopInformers = context.WithCancel(context.WithoutCancel(ctx))
 	p.informers.Start(p.informerCtx.Done())
 	return p, nil
+}
+
+func (p *hostedProvider) stop() {
+	p.stopInformers()
+	running.Delete(p)
 }
 
 func (p *hostedProvider) initialize(term context.Context) error {

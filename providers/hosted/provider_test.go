@@ -124,8 +124,9 @@ func (o olderSky) InstanceShutdownByProviderID(_ context.Context, id string) (bo
 	return stopped, err
 }
 
-func (olderSky) NodeAddressesByProviderID(context.Context, string) ([]v1.NodeAddress, error) {
-	return addresses, nil
+func (o olderSky) NodeAddressesByProviderID(_ context.Context, id string) ([]v1.NodeAddress, error) {
+	_, _, err := o.sky.machine("addresses", id)
+	return addresses, err
 }
 
 func (olderSky) InstanceTypeByProviderID(context.Context, string) (string, error) {

@@ -63,6 +63,15 @@ type LockConfig struct {
 
 	// Publish, if set, edits the Lease's annotations with every write.
 	Publish func(annotations map[string]string)
+
+	// WasHeld, if set, reports whether there is a sign that the Lease has had a
+	// holder. If it then does not exist, it may just have been deleted, and its holder
+	// may still be acting. So the Elector lets a lease duration pass before it creates it.
+	WasHeld func() bool
+
+	// Successor, if set, is asked at the release. If it returns an identity, the
+	// Lease passes straight to that process, so that no other can take it in between.
+	Successor func() string
 }
 
 func (c LockConfig) annotate(lease *coordinationv1.Lease) {
@@ -77,10 +86,12 @@ func (c LockConfig) annotate(lease *coordinationv1.Lease) {
 
 // Run competes for the Lease until ctx ends, and calls work once for each term
 // that it wins. The context of work ends with the term or with ctx, and work
-// must not return before that. Run returns once work has returned and the Lease
+// must not return before that. By the time that work is called, the Informer is at
+// least as new as the winning of the Lease. Run returns once work has returned and the Lease
 // is released.
 func (e *Elector) Run(ctx context.Context, config LockConfig, work func(context.Context, *Term)) error {
-	for e.waitUntilFree(ctx, config.Lease) {
+	start := time.Now()
+	for e.waitUntilFree(ctx, config, start) {
 		before := e.Informer.record(config.Lease)
 		if err := e.attempt(ctx, config, work); err != nil {
 			return err
@@ -95,16 +106,21 @@ func (e *Elector) Run(ctx context.Context, config LockConfig, work func(context.
 
 // waitFor returns how long this process must wait before it may take a Lease.
 func (e *Elector) waitFor(seen observedRecord) time.Duration {
-	if seen.lease != nil && holderOf(seen.lease) == e.Identity {
+	if seen.holder == e.Identity {
 		return 0
 	}
 	return seen.remaining()
 }
 
-func (e *Elector) waitUntilFree(ctx context.Context, name string) bool {
+// waitUntilFree returns false if ctx ends first. start is when this process began to compete.
+func (e *Elector) waitUntilFree(ctx context.Context, config LockConfig, start time.Time) bool {
 	for {
 		changed := e.Informer.Changed()
-		wait := e.waitFor(e.Informer.record(name))
+		seen := e.Informer.record(config.Lease)
+		wait := e.waitFor(seen)
+		if seen.lease == nil && config.WasHeld != nil && config.WasHeld() {
+			wait = max(0, e.LeaseDuration-time.Since(start))
+		}
 		alive := notify.Sleep(ctx, clock.RealClock{}, wait, changed)
 		if !alive || wait == 0 {
 			return alive
@@ -119,7 +135,8 @@ func (e *Elector) waitUntilFree(ctx context.Context, name string) bool {
 // process still writes.
 func (e *Elector) attempt(ctx context.Context, config LockConfig, work func(context.Context, *Term)) error {
 	term := newTerm(systemClocks(), e.RenewDeadline)
-	stopRenewing, err := e.startRenewing(ctx, &lock{elector: e, config: config, term: term})
+	l := &lock{elector: e, config: config, term: term}
+	stopRenewing, err := e.startRenewing(ctx, l)
 	if err != nil {
 		return err
 	}
@@ -130,7 +147,7 @@ func (e *Elector) attempt(ctx context.Context, config LockConfig, work func(cont
 
 	select {
 	case <-term.started:
-		e.runTerm(ctx, config.Lease, term, work, stepDown)
+		e.runTerm(ctx, l, work, stepDown)
 	case <-term.done:
 		stepDown()
 		return nil
@@ -188,14 +205,17 @@ func (e *Elector) watchForNewHolder(ctx context.Context, l *lock) {
 	}
 }
 
-func (e *Elector) runTerm(ctx context.Context, name string, term *Term, work func(context.Context, *Term), stepDown func()) {
-	logger := klog.FromContext(ctx).WithValues("lease", name)
+func (e *Elector) runTerm(ctx context.Context, l *lock, work func(context.Context, *Term), stepDown func()) {
+	term := l.term
+	logger := klog.FromContext(ctx).WithValues("lease", l.config.Lease)
 	logger.Info("Term started")
 	workCtx, stopWork := context.WithCancel(ctx)
 	joined := make(chan struct{})
 	go func() {
 		defer close(joined)
-		work(workCtx, term)
+		if e.Informer.changed.Await(workCtx, l.acquisitionObserved) {
+			work(workCtx, term)
+		}
 	}()
 
 	select {
@@ -210,7 +230,7 @@ func (e *Elector) runTerm(ctx context.Context, name string, term *Term, work fun
 	logger.Info("Term ended", "cause", term.Check())
 }
 
-// release clears the Lease's holder. The update names a resourceVersion, so it
+// release clears the Lease's holder, or names its successor. The update names a resourceVersion, so it
 // cannot clear a successor.
 func (e *Elector) release(ctx context.Context, config LockConfig) error {
 	ctx, cancel := e.requestContext(ctx)
@@ -222,6 +242,9 @@ func (e *Elector) release(ctx context.Context, config LockConfig) error {
 		}
 		config.annotate(lease)
 		lease.Spec.HolderIdentity = ptr.To("")
+		if config.Successor != nil {
+			lease.Spec.HolderIdentity = ptr.To(config.Successor())
+		}
 		lease.Spec.RenewTime = ptr.To(metav1.NowMicro())
 		_, err = e.Leases.Update(ctx, lease, metav1.UpdateOptions{})
 		return err

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/transport"
@@ -52,6 +53,10 @@ type replicaOptions struct {
 	via    string
 	wrap   transport.WrapperFunc
 
+	// wasHeld and successor are those of the LockConfig.
+	wasHeld   bool
+	successor string
+
 	// windDown runs as the last part of each term's work.
 	windDown func(*Term)
 }
@@ -79,6 +84,8 @@ func startReplica(t *testing.T, c *cluster.Cluster, name string, opts replicaOpt
 	running.Go(func() { informer.Run(ctx) })
 	cache.WaitForCacheSync(ctx.Done(), informer.HasSynced)
 	lock := LockConfig{Lease: leaseName, Publish: func(annotations map[string]string) { annotations["publisher"] = name }}
+	lock.WasHeld = func() bool { return opts.wasHeld }
+	lock.Successor = func() string { return opts.successor }
 	running.Go(func() {
 		err := r.Run(ctx, lock, func(ctx context.Context, term *Term) {
 			r.terms <- term
@@ -210,6 +217,53 @@ func TestADeletedLeaseStaysWithItsHolder(t *testing.T) {
 	awaitRenewal(t, c, "leader")
 	if err := term.Check(); err != nil || len(standby.terms) > 0 {
 		t.Errorf("the leader's term: %v; the standby's terms: %d", err, len(standby.terms))
+	}
+}
+
+// The leader is cut off in these cases, so it cannot notice what an operator does to its Lease.
+func TestNoTermBeginsBeforeThatOfALeaderWhoseLeaseWasTamperedWithHasEnded(t *testing.T) {
+	for name, takeOver := range map[string]func(*testing.T, *cluster.Cluster) *replica{
+		"deleted, before the standby starts": func(t *testing.T, c *cluster.Cluster) *replica {
+			if err := c.Client.CoordinationV1().Leases(namespace).Delete(t.Context(), leaseName, metav1.DeleteOptions{}); err != nil {
+				t.Fatal(err)
+			}
+			return startReplica(t, c, "standby", replicaOptions{timing: brief, wasHeld: true})
+		},
+		"its holder cleared": func(t *testing.T, c *cluster.Cluster) *replica {
+			standby := startReplica(t, c, "standby", replicaOptions{timing: brief})
+			patch := []byte(`{"spec":{"holderIdentity":""}}`)
+			if _, err := c.Client.CoordinationV1().Leases(namespace).Patch(t.Context(), leaseName, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+				t.Fatal(err)
+			}
+			return standby
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := pool.Get(t)
+			relay := faultproxy.NewRelayForTest(t, c.Addr())
+			leader := startReplica(t, c, "leader", replicaOptions{timing: brief, via: relay.Addr()})
+			term := receive(t, "the leader's term", leader.terms)
+			relay.Cut()
+			receive(t, "the standby's term", takeOver(t, c).terms)
+			if term.Check() == nil {
+				t.Error("two terms overlap")
+			}
+		})
+	}
+}
+
+func TestALeasePassesToItsSuccessorWithoutEverBeingFree(t *testing.T) {
+	c := pool.Get(t)
+	leader := startReplica(t, c, "leader", replicaOptions{timing: glacial, successor: "heir"})
+	receive(t, "the leader's term", leader.terms)
+	other := startReplica(t, c, "other", replicaOptions{timing: busy})
+	leader.stop()
+	awaitLease(t, c, "the Lease to name the heir", func(l *coordinationv1.Lease) bool { return holderOf(l) == "heir" })
+
+	heir := startReplica(t, c, "heir", replicaOptions{timing: glacial})
+	receive(t, "the heir's term", heir.terms)
+	if len(other.terms) > 0 {
+		t.Error("another process has had a term")
 	}
 }
 

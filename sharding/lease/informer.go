@@ -7,11 +7,11 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-	coordinationinformers "k8s.io/client-go/informers/coordination/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
+	"github.com/multiccm/multiccm/internal/informer"
 	"github.com/multiccm/multiccm/internal/notify"
 	"github.com/multiccm/multiccm/sharding"
 )
@@ -19,7 +19,7 @@ import (
 // Informer watches the Leases of one namespace. With it a standby takes over the
 // moment a Lease is released or expires, and each shard can see the others.
 type Informer struct {
-	informer cache.SharedIndexInformer
+	informer *informer.Informer
 	handler  cache.ResourceEventHandlerRegistration
 	changed  notify.Broadcaster
 
@@ -35,13 +35,17 @@ type observedRecord struct {
 	lease   *coordinationv1.Lease
 	since   time.Time
 	deleted bool
+
+	// holder is the process that may be acting. It differs from the Lease's if
+	// somebody has cleared that by hand, which the process may not have noticed.
+	holder string
 }
 
 func holderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }
 
 // remaining returns how long the holder may still be acting.
 func (r observedRecord) remaining() time.Duration {
-	if r.lease == nil || holderOf(r.lease) == "" {
+	if r.holder == "" {
 		return 0
 	}
 	duration := time.Duration(ptr.Deref(r.lease.Spec.LeaseDurationSeconds, 0)) * time.Second
@@ -56,7 +60,7 @@ func (r observedRecord) shows(lease *coordinationv1.Lease) bool {
 // NewInformer returns an Informer that is empty until it runs.
 func NewInformer(client kubernetes.Interface, namespace string) (*Informer, error) {
 	i := &Informer{
-		informer: coordinationinformers.NewLeaseInformer(client, namespace, 0, nil),
+		informer: informer.New(client.CoordinationV1().RESTClient(), "leases", namespace, &coordinationv1.Lease{}, nil),
 		records:  map[string]observedRecord{},
 	}
 	var err error
@@ -72,6 +76,9 @@ func (i *Informer) Run(ctx context.Context) { i.informer.RunWithContext(ctx) }
 
 // HasSynced reports whether the Informer has seen every Lease once.
 func (i *Informer) HasSynced() bool { return i.handler.HasSynced() }
+
+// Failure returns an error while the Informer cannot watch.
+func (i *Informer) Failure() error { return i.informer.Failure() }
 
 // Changed returns a channel that is closed at the next change of any Lease.
 func (i *Informer) Changed() <-chan struct{} { return i.changed.Next() }
@@ -90,10 +97,13 @@ func (i *Informer) observe(old, current *coordinationv1.Lease) {
 		return
 	}
 	seen := i.records[current.Name]
-	if !seen.shows(current) {
+	// A holder that releases its Lease also sets the time of renewal.
+	clearedByHand := holderOf(current) == "" && seen.lease != nil && seen.lease.Spec.RenewTime.Equal(current.Spec.RenewTime)
+	if !seen.shows(current) && !clearedByHand {
 		seen.since = time.Now()
+		seen.holder = holderOf(current)
 	}
-	i.records[current.Name] = observedRecord{lease: current, since: seen.since}
+	i.records[current.Name] = observedRecord{lease: current, since: seen.since, holder: seen.holder}
 }
 
 func (i *Informer) record(name string) observedRecord {
@@ -108,6 +118,19 @@ func (i *Informer) Get(name string) *coordinationv1.Lease {
 		return seen.lease
 	}
 	return nil
+}
+
+// List returns the Leases, in no order. They must not be changed.
+func (i *Informer) List() []*coordinationv1.Lease {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	var leases []*coordinationv1.Lease
+	for _, seen := range i.records {
+		if !seen.deleted {
+			leases = append(leases, seen.lease)
+		}
+	}
+	return leases
 }
 
 // Peers returns the cluster's shards. The result is shared and must not be changed.

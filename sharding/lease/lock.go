@@ -9,6 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
+
+	"github.com/multiccm/multiccm/internal/notify"
 )
 
 // lock is the resourcelock.Interface that client-go's elector uses for one
@@ -29,6 +31,13 @@ var _ resourcelock.Interface = (*lock)(nil)
 func (l *lock) Identity() string   { return l.elector.Identity }
 func (l *lock) Describe() string   { return l.config.Lease }
 func (l *lock) RecordEvent(string) {}
+
+// acquisitionObserved reports whether the Informer has seen the write that began the
+// term, and so every earlier change of any Lease.
+func (l *lock) acquisitionObserved() bool {
+	lease := l.elector.Informer.record(l.config.Lease).lease
+	return lease != nil && !notify.Newer(l.acquiredVersion, lease.ResourceVersion)
+}
 
 func (l *lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
 	ctx, cancel := l.elector.requestContext(ctx)

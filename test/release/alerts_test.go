@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-// Series are in promtool's notation, with one sample a minute, and are judged at minute 20.
+// Series are in promtool's notation, with one sample a minute, and are evaluated at minute 20.
 const (
 	on      = "1x20"
 	off     = "0x20"
@@ -32,6 +32,7 @@ const (
 	aws, vsphere = `shard="aws"`, `shard="vsphere"`
 	east, west   = `endpoint="east"`, `endpoint="west"`
 	waiting      = `state="waiting"`
+	services     = `controller="service"`
 	routes       = `feature="routes"`
 )
 
@@ -114,6 +115,12 @@ func scenarios() map[string]scenario {
 
 		"one replica has an invalid file": {series{of("b", "shard_config_valid", aws): off}, "MulticcmConfigInvalid", []string{aws}},
 		"a file has only just broken":     {changes: series{of("b", "shard_config_valid", aws): nowOff}},
+
+		"a Service keeps failing": {
+			series{of("a", "problems", aws, services, `reason="SyncLoadBalancerFailed"`): on}, "MulticcmControllerFailing", []string{aws, services},
+		},
+		"a Service has only just failed": {changes: series{of("a", "problems", aws, services, `reason="SyncLoadBalancerFailed"`): nowOn}},
+		"a load balancer is being made":  {changes: series{of("a", "problems", aws, services, `reason="Waiting"`): on}},
 
 		"a feature is off":      {series{of("a", "shard_feature_disabled", aws, routes): on}, "MulticcmFeatureDisabled", []string{aws, routes}},
 		"a feature is on again": {changes: series{of("a", "shard_feature_disabled", aws, routes): "1x15 stale"}},

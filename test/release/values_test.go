@@ -81,7 +81,7 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 }
 
 func TestRightsFollowTheValues(t *testing.T) {
-	const all = "delete nodes, patch nodes, patch nodes/status, patch services, patch services/status"
+	const all = "delete nodes, patch nodes, patch nodes/status, patch services/status"
 	for flags, want := range map[string]string{
 		"replicas=2":                   all,
 		"args.node-deletion=false":     strings.TrimPrefix(all, "delete nodes, "),

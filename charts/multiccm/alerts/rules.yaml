@@ -83,3 +83,17 @@ groups:
           description: >-
             Shard {{ $labels.shard }} runs without {{ $labels.feature }}. Read the
             FeatureDisabled Event of the Lease multiccm-{{ $labels.shard }}.
+
+      # A wait that is still normal, and what may be another cluster's, need nobody at once.
+      - alert: MulticcmControllerFailing
+        expr: >-
+          max by (namespace, job, shard, controller)
+          (multiccm_problems{job="multiccm", reason!~"Waiting|UnprovenOrphan"}) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A controller keeps failing for some objects.
+          description: >-
+            The {{ $labels.controller }} controller of shard {{ $labels.shard }} cannot bring {{ $value }}
+            objects into the wanted state. "multiccm status" names them, with the last error.

@@ -39,16 +39,25 @@ subjects:
 - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
 {{- if $does.services }}
-- {apiGroups: [""], resources: [services], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [services], verbs: [list, watch]}
+{{- else }}
+{{- /* Its UID is the cluster's ID, with which routes are marked. */}}
+- {apiGroups: [""], resources: [services], verbs: [list], resourceNames: [kubernetes]}
 {{- end }}
 {{- if $does.writes }}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 - {apiGroups: [""], resources: [nodes, nodes/status], verbs: [patch]}
+{{- if $does.leases }}
+{{- /* This finds an installation that runs the same shards with its Leases in another namespace. */}}
+{{- $names := list }}
+{{- range $name, $_ := include "multiccm.shards" . | fromJson }}{{ $names = append $names (print "multiccm-" $name) }}{{ end }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list], resourceNames: {{ toJson $names }}}
+{{- end }}
 {{- if $does.deletesNodes }}
 - {apiGroups: [""], resources: [nodes], verbs: [delete]}
 {{- end }}
 {{- if $does.services }}
-- {apiGroups: [""], resources: [services, services/status], verbs: [patch]}
+- {apiGroups: [""], resources: [services/status], verbs: [patch]}
 {{- end }}
 {{- end }}
 {{- end -}}

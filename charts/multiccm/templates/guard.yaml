@@ -42,7 +42,7 @@ spec:
     - name: prefixes
       expression: >-
         {{ toJson $prefixesByUser }}[request.userInfo.username]
-    # A Node without a providerID is judged by the one that this request gives it.
+    # A Node without a providerID is checked by the one that this request gives it.
     - name: providerID
       expression: >-
         has(oldObject.spec.providerID) ? oldObject.spec.providerID :

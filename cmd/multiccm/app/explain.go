@@ -82,7 +82,7 @@ func (i *inspector) explainService(ctx context.Context, reader *inspect.Reader, 
 	return explain.Service(i.cluster(snapshot), service, events), unlessForbidden(err)
 }
 
-// unlessForbidden lets an explanation do without Events.
+// unlessForbidden lets a report do without what the user may not read.
 func unlessForbidden(err error) error {
 	if apierrors.IsForbidden(err) {
 		return nil

@@ -6,6 +6,7 @@ package lifecycle
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -40,6 +41,7 @@ type Config struct {
 	Clock    clock.Clock
 	Workers  int
 	Policy   deletion.Policy
+	Evidence *Evidence
 
 	// PollPeriod is the shortest time between two lookups of a machine that cannot be read.
 	PollPeriod time.Duration
@@ -62,31 +64,33 @@ func New(config Config) *Controller {
 	c := &Controller{
 		Config:  config,
 		queue:   queue.New[string](name, "node", queue.DefaultBackoff()),
-		counter: &scopeCounter{observer: config.Observer, clock: config.Clock, policy: config.Policy, pollPeriod: config.PollPeriod},
+		counter: &scopeCounter{observer: config.Observer, evidence: config.Evidence, clock: config.Clock, policy: config.Policy, pollPeriod: config.PollPeriod},
 	}
 	config.Observer.Subscribe(c.queue.Add)
 	return c
 }
 
 // Run works until ctx ends.
-func (c *Controller) Run(ctx context.Context) { c.queue.Run(ctx, c.Workers, c.sync) }
+func (c *Controller) Run(ctx context.Context) {
+	var checking sync.WaitGroup
+	defer checking.Wait()
+	checking.Go(func() { c.Evidence.run(ctx) })
+	c.queue.Run(ctx, c.Workers, c.sync)
+}
 
 func (c *Controller) sync(ctx context.Context, name string) error {
 	status := c.Observer.Status(name)
 	view := c.Observer.View()
-	if status.Relation == sharding.Foreign || status.Observation.Found() {
-		c.Reporter.Clear(name)
-	}
 	decision := c.Policy.Decide(deletion.Facts{
 		Status:      status,
 		Now:         view.Now,
 		HasSibling:  c.LocalSibling || view.Peers.HasSibling(view.Shard),
 		ScopeCounts: func() deletion.ScopeCounts { return c.counter.countsAfter(status.Observation.Answered) },
 	})
-	if err := c.execute(ctx, view, status.Node, decision); !apierrors.IsNotFound(err) {
-		return err
+	if decision.Action == deletion.Leave && (status.Relation == sharding.Foreign || status.Observation.Found()) {
+		c.Reporter.Clear(name)
 	}
-	return nil
+	return c.execute(ctx, view, status.Node, decision)
 }
 
 func (c *Controller) execute(ctx context.Context, view sharding.View, node *v1.Node, decision deletion.Decision) error {
@@ -112,7 +116,7 @@ func (c *Controller) execute(ctx context.Context, view sharding.View, node *v1.N
 			break
 		}
 		c.Reporter.Warn(ctx, node, reasonUnconfirmed,
-			fmt.Sprintf("Shard %s does not find the machine, and keeps the Node while too many other machines cannot be read", view.Name))
+			fmt.Sprintf("Shard %s does not find the machine, and keeps the Node while too little else of the cloud can be read", view.Name))
 	case deletion.Keep:
 		c.Reporter.Warn(ctx, node, string(decision.Cause), decision.Explain(view.Name))
 	case deletion.Delete:
@@ -125,8 +129,9 @@ func (c *Controller) edit(ctx context.Context, node *v1.Node, done string, chang
 	desired := node.DeepCopy()
 	change(desired)
 	if _, err := c.Nodes.Update(ctx, node, desired); err != nil {
-		return err
+		return c.Reporter.WriteFailed(ctx, node, err)
 	}
+	c.Reporter.Clear(node.Name)
 	klog.FromContext(ctx).Info(done)
 	return nil
 }
@@ -134,10 +139,14 @@ func (c *Controller) edit(ctx context.Context, node *v1.Node, done string, chang
 // delete records its Event only after the Node is gone, so that no Event
 // announces a deletion that a conflict then prevents.
 func (c *Controller) delete(ctx context.Context, shard sharding.Name, node *v1.Node, decision deletion.Decision) error {
-	if err := c.Nodes.Delete(ctx, node); err != nil {
-		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) && ctx.Err() == nil {
-			c.Reporter.Warn(ctx, node, reasonDeleteFailed, err.Error())
-		}
+	err := c.Nodes.Delete(ctx, node)
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil
+	case apierrors.IsConflict(err), ctx.Err() != nil:
+		return err
+	case err != nil:
+		c.Reporter.Fail(ctx, node, reasonDeleteFailed, err.Error())
 		return err
 	}
 	klog.FromContext(ctx).Info("Deleted the Node", "providerID", node.Spec.ProviderID, "reason", decision.Cause)

@@ -20,6 +20,7 @@ const countsTTL = 100 * time.Millisecond
 // have a recent lookup to decide, it has the others looked up.
 type scopeCounter struct {
 	observer   *observer.Observer
+	evidence   *Evidence
 	clock      clock.Clock
 	policy     deletion.Policy
 	pollPeriod time.Duration
@@ -41,14 +42,15 @@ func (c *scopeCounter) countsAfter(answered time.Time) deletion.ScopeCounts {
 	if !c.countedAt.After(answered) || now.Sub(c.countedAt) > countsTTL {
 		c.countedAt = now
 		c.statuses = c.observer.Statuses()
-		c.counts = c.policy.CountByScope(c.statuses)
+		c.counts = c.policy.CountByScope(c.statuses, c.evidence.Current())
 		c.refreshed = map[string]bool{}
 	}
 	return c.counts
 }
 
 // refresh queues a lookup of each machine of scope that has had none since the
-// given time, even if its Node is Ready. It reports whether any lookup is pending.
+// given time, even if its Node is Ready. If those show no machine, it asks whether
+// the scope has any. It reports whether any answer is pending.
 func (c *scopeCounter) refresh(scope string, since time.Time) (pending bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -67,6 +69,9 @@ func (c *scopeCounter) refresh(scope string, since time.Time) (pending bool) {
 			c.observer.Reread(status.Node.Name)
 		}
 		pending = pending || due || status.LookupPending
+	}
+	if !pending && c.counts[scope].NeedsCheck(since) {
+		pending = c.evidence.request(scope, c.countedAt, retryBefore)
 	}
 	c.refreshed[scope] = pending
 	return pending

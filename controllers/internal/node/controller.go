@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/time/rate"
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
@@ -78,19 +77,24 @@ func (c *Controller) Run(ctx context.Context) { c.queue.Run(ctx, c.Workers, c.sy
 func (c *Controller) sync(ctx context.Context, name string) error {
 	c.claims.releaseIfCached(name)
 	status := c.Observer.Consume(name)
-	var err error
 	switch {
 	case status.Relation == sharding.Foreign, c.OwnerRecordOnly && status.Relation == sharding.Claimable:
-		c.Reporter.Clear(name)
-	case status.Observation.Found():
-		err = c.syncFound(ctx, status)
-	default:
-		err = c.syncWithoutMachine(ctx, status)
-	}
-	if apierrors.IsNotFound(err) {
+		c.reportMistake(ctx, name, status)
 		return nil
+	case status.Observation.Found():
+		return c.Reporter.WriteFailed(ctx, status.Node, c.syncFound(ctx, status))
 	}
-	return err
+	return c.Reporter.WriteFailed(ctx, status.Node, c.syncWithoutMachine(ctx, status))
+}
+
+// reportMistake warns about a providerID or a label that is probably a mistake.
+// If there is none, it clears the Node's last Warning.
+func (c *Controller) reportMistake(ctx context.Context, name string, status nodestate.Status) {
+	if reason, message := mistakeOf(c.shard, status); reason != "" {
+		c.Reporter.Warn(ctx, status.Node, reason, message)
+		return
+	}
+	c.Reporter.Clear(name)
 }
 
 // syncWithoutMachine does what needs no machine, and says why a new Node is waiting.
@@ -141,7 +145,7 @@ func (c *Controller) syncFound(ctx context.Context, status nodestate.Status) err
 	}
 	switch {
 	case p.obstacle == nil:
-		c.Reporter.Clear(node.Name)
+		c.reportMistake(ctx, node.Name, status)
 	case nodeinfo.Uninitialized(node):
 		c.Reporter.Warn(ctx, node, reasonBlocked, fmt.Sprintf("Shard %s cannot initialise the Node yet: %v", c.shard.Name, p.obstacle))
 	default:

@@ -47,6 +47,11 @@ func planOwnerRecord(node *v1.Node, shard sharding.Name, machine providers.Machi
 // initialised still gets its owner record, so that it is deleted with its machine.
 func planSync(node *v1.Node, shard sharding.Name, machine providers.Machine) plan {
 	p := planOwnerRecord(node, shard, machine)
+	for key, value := range machine.Annotations {
+		if _, set := p.desired.Annotations[key]; !set {
+			p.desired.Annotations[key] = value
+		}
+	}
 	if !nodeinfo.Uninitialized(node) {
 		copyBetaLabels(p.desired)
 		if len(machine.Addresses) > 0 {

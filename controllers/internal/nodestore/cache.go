@@ -9,10 +9,11 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/multiccm/multiccm/internal/informer"
 	"github.com/multiccm/multiccm/internal/notify"
 	"github.com/multiccm/multiccm/providers"
 )
@@ -20,7 +21,8 @@ import (
 // Cache is the informer for all Nodes, whoever owns them. The Nodes that it
 // returns are shared, and must not be changed.
 type Cache struct {
-	informer cache.SharedIndexInformer
+	informer *informer.Informer
+	metadata metadata.ResourceInterface
 }
 
 // NewCache returns a Cache that indexes Nodes by the machine ID of each of these types.
@@ -28,6 +30,10 @@ func NewCache(kube *rest.Config, types []providers.Type) (*Cache, error) {
 	client, err := newLeanClient(kube)
 	if err != nil {
 		return nil, fmt.Errorf("creating a client for Nodes: %w", err)
+	}
+	metadataClient, err := metadata.NewForConfig(kube)
+	if err != nil {
+		return nil, fmt.Errorf("creating a metadata client for Nodes: %w", err)
 	}
 	indexers := cache.Indexers{}
 	for _, t := range types {
@@ -38,8 +44,8 @@ func NewCache(kube *rest.Config, types []providers.Type) (*Cache, error) {
 			return nil, nil // An error would panic the informer.
 		}
 	}
-	informer := cache.NewSharedIndexInformer(cache.NewListWatchFromClient(client, "nodes", metav1.NamespaceAll, fields.Everything()), &v1.Node{}, 0, indexers)
-	err = informer.SetTransform(func(obj any) (any, error) {
+	nodes := informer.New(client, "nodes", metav1.NamespaceAll, &v1.Node{}, indexers)
+	err = nodes.SetTransform(func(obj any) (any, error) {
 		if node, ok := obj.(*v1.Node); ok {
 			trim(node)
 		}
@@ -48,7 +54,7 @@ func NewCache(kube *rest.Config, types []providers.Type) (*Cache, error) {
 	if err != nil {
 		return nil, fmt.Errorf("watching Nodes: %w", err)
 	}
-	return &Cache{informer: informer}, nil
+	return &Cache{informer: nodes, metadata: metadataClient.Resource(v1.SchemeGroupVersion.WithResource("nodes"))}, nil
 }
 
 // trim drops what no controller reads, which is most of a Node's size.
@@ -77,6 +83,12 @@ func (c *Cache) Run(ctx context.Context) { c.informer.RunWithContext(ctx) }
 
 // HasSynced reports whether the Cache has seen every Node once.
 func (c *Cache) HasSynced() bool { return c.informer.HasSynced() }
+
+// CatchUp returns nil once the Cache shows every change that was made before the call.
+func (c *Cache) CatchUp(ctx context.Context) error { return c.informer.CatchUp(ctx, c.metadata) }
+
+// Failure returns an error while the Cache cannot watch.
+func (c *Cache) Failure() error { return c.informer.Failure() }
 
 // Get returns the named Node, or nil.
 func (c *Cache) Get(name string) *v1.Node {

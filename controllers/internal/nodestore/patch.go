@@ -7,6 +7,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/multiccm/multiccm/sharding"
 )
 
 // mergePatch is the body of one write.
@@ -48,6 +50,14 @@ func (p mergePatch) kind() types.PatchType {
 		return types.StrategicMergePatchType
 	}
 	return types.MergePatchType
+}
+
+// urgent reports whether the patch must not be delayed, however often it has been
+// made. A late condition would let pods onto a Node without a route, and an old
+// missing-since annotation would cut a later grace period short.
+func (p mergePatch) urgent() bool {
+	missingSince, changed := p.Metadata.Annotations[sharding.MissingSinceAnnotation]
+	return changed && missingSince == nil || p.Status != nil && p.Status.Conditions != nil
 }
 
 func (p mergePatch) empty() bool {

@@ -3,12 +3,15 @@ package nodestore
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"sync"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/metadata"
 
+	"github.com/multiccm/multiccm/controllers/internal/queue"
 	"github.com/multiccm/multiccm/internal/dryrun"
 	"github.com/multiccm/multiccm/internal/notify"
 )
@@ -28,6 +31,7 @@ type apiWriter struct {
 	cache   *Cache
 	client  metadata.ResourceInterface
 	applier dryrun.Applier
+	repeats queue.Repeats
 
 	// written holds the results of writes until the Cache shows them. A decision
 	// based on the older version would only end in a conflict.
@@ -59,14 +63,20 @@ func (w *apiWriter) patch(ctx context.Context, node *v1.Node, change mergePatch)
 	if err != nil {
 		return nil, err
 	}
+	description := change.describe(node)
+	if err := w.repeats.Check(time.Now(), string(node.UID), description); err != nil && !change.urgent() {
+		return nil, fmt.Errorf("%s: %w", description, err)
+	}
 	var answer *metav1.PartialObjectMetadata
-	err = w.applier.ForRoutine(ctx, "node/"+node.Name)(change.describe(node), func() (err error) {
+	err = w.applier.ForRoutine(ctx, "node/"+node.Name)(description, func() (err error) {
 		answer, err = w.client.Patch(ctx, node.Name, change.kind(), body, metav1.PatchOptions{}, change.subresources()...)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
+
+	w.repeats.Record(time.Now(), string(node.UID), description)
 
 	// The patch was applied to exactly this version, so the rest of the result is known.
 	written := change.applyTo(node)

@@ -103,6 +103,9 @@ func (o *Observer) takePending(ctx context.Context) *batch {
 			b.count(result.Err)
 			observation.Result = result
 			observation.Answered = o.config.Clock.Now()
+			if observation.Found() {
+				o.config.Found()
+			}
 			o.record(name, e, observation)
 		}
 		b.requests = append(b.requests, request{query: status.Query(), reply: reply})
@@ -116,6 +119,14 @@ func (o *Observer) record(name string, e *entry, observation nodestate.Observati
 	o.mu.Lock()
 	if e.observation.State != observation.State {
 		e.stateSince = observation.Started
+	}
+	if e.uid != observation.Snapshot.UID {
+		e.uid = observation.Snapshot.UID
+		e.lastFound = providers.Unknown
+		e.inherited = false
+	}
+	if observation.Found() {
+		e.lastFound = observation.State
 	}
 	repeat := e.repeat
 	e.observation = observation

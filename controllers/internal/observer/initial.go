@@ -15,14 +15,14 @@ const (
 	initialLookupsInterval = 100 * time.Millisecond
 )
 
-// WaitForInitialLookups waits up to 10 s until each Node without an owner record
-// has been looked up and, if its machine was found, has been given one. In a
-// cluster that is new to the shard, a controller that started earlier would
-// build its load balancers for the first few Nodes only.
+// WaitForInitialLookups waits up to 10 s until each Node that is not Foreign has
+// been looked up and, if its machine was found, has an owner record. A controller
+// that started earlier would build its load balancers for the first few Nodes
+// only, or on owner records that the lookups are about to disprove.
 func (o *Observer) WaitForInitialLookups(ctx context.Context) {
 	undecided := func(s nodestate.Status) bool {
-		unowned := s.Relation == sharding.Candidate || s.Relation == sharding.Claimable
-		return unowned && (s.Observation.Started.IsZero() || s.Observation.Found())
+		awaitsRecord := s.Observation.Found() && s.Relation != sharding.Owned
+		return s.Relation != sharding.Foreign && (s.Observation.Started.IsZero() || awaitsRecord)
 	}
 	clock := o.config.Clock
 	start := clock.Now()

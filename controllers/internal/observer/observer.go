@@ -13,6 +13,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
@@ -33,8 +34,8 @@ type Config struct {
 	// View returns the shard's view of the cluster at this moment.
 	View func() sharding.View
 
-	// Failed is called after a batch in which a lookup failed.
-	Failed func()
+	// Failed is called after a batch in which a lookup failed, and Found for each machine that is found.
+	Failed, Found func()
 
 	// PollPeriod is for Nodes that are not Ready, not initialised or marked
 	// missing. RefreshPeriod is for all Nodes.
@@ -63,6 +64,12 @@ type entry struct {
 	// stateSince is when the machine was first seen in its current state.
 	stateSince time.Time
 	inFlight   bool
+
+	// lastFound and inherited are the fields of the same names in nodestate.Status.
+	// They hold for the Node with this UID.
+	uid       types.UID
+	lastFound providers.State
+	inherited bool
 
 	// repeat asks for another lookup when the one in flight has returned.
 	repeat bool
@@ -133,6 +140,10 @@ func (o *Observer) statusLocked(view sharding.View, name string) nodestate.Statu
 	status.Ownership = view.Ownership(status.Node)
 	if e := o.entries[name]; e != nil && status.Relation != sharding.Foreign {
 		status.LookupPending = e.inFlight || o.pending[name] != nil
+		if e.uid == status.Node.UID {
+			status.LastFound = e.lastFound
+			status.Inherited = e.inherited
+		}
 		if e.observation.AppliesTo(status.Node, view.Name) {
 			status.Observation = e.observation
 		}
@@ -194,7 +205,11 @@ func (o *Observer) publish(name string) {
 // Run observes until ctx ends, and returns once every lookup has.
 func (o *Observer) Run(ctx context.Context) error {
 	// Reviewing before anything starts puts the whole cluster into the first batch.
-	o.reviewEach(o.config.Nodes.List(), onlyIfOutdated)
+	o.reviewEach(o.config.Nodes.List(), func(status nodestate.Status, e *entry) bool {
+		e.uid = status.Node.UID
+		e.inherited = status.Relation == sharding.Owned
+		return false
+	})
 
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -221,7 +236,11 @@ func (o *Observer) nodeChanged(logger klog.Logger, old, current *v1.Node) {
 	}
 	if o.review(name, onlyIfOutdated) {
 		o.publish(name)
-	} else if current != nil && logger.V(4).Enabled() {
-		logger.V(4).Info("Leaving a foreign Node alone", "node", name, "reason", o.View().Ownership(current).Reason)
+		return
+	}
+	reason := o.View().Ownership(cmp.Or(current, old)).Reason
+	logger.V(4).Info("Leaving a foreign Node alone", "node", name, "reason", reason)
+	if reason == sharding.MalformedID || reason == sharding.OptedOut {
+		o.publish(name) // Its user may have to be told about a mistake.
 	}
 }

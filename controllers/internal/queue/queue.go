@@ -24,6 +24,15 @@ func DefaultBackoff() Backoff {
 	return Backoff{First: 5 * time.Millisecond, Longest: 30 * time.Second}
 }
 
+// After returns the delay that follows so many failures in a row.
+func (b Backoff) After(failures int) time.Duration {
+	delay := b.First
+	for ; failures > 1 && delay < b.Longest; failures-- {
+		delay *= 2
+	}
+	return min(delay, b.Longest)
+}
+
 // Queue hands each key to one worker at a time.
 type Queue[K comparable] struct {
 	workqueue.TypedRateLimitingInterface[K]
@@ -76,7 +85,7 @@ func (q *Queue[K]) next(ctx context.Context, process func(context.Context, K) er
 	case ctx.Err() != nil:
 		return false
 	case errors.As(err, &retry):
-		logger.Info("Waiting for the cloud", "cause", err, "delay", retry.RetryAfter())
+		logger.Info("Waiting", "cause", err, "delay", retry.RetryAfter())
 		q.AddAfter(key, retry.RetryAfter())
 		return true
 	case apierrors.IsConflict(err):

@@ -87,3 +87,45 @@ func TestDebounceMergesABurstButNotForEver(t *testing.T) {
 		})
 	}
 }
+
+func TestResyncsComeEarlyAfterTheStartAndAfterARestart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Second)
+		defer cancel()
+		restart, start := notify.NewTrigger(), time.Now()
+		time.AfterFunc(30*time.Second, restart.Send)
+		var got []int
+		Resync{First: time.Second, Period: 10 * time.Second}.Run(ctx, clock.RealClock{}, restart, func() { got = append(got, int(time.Since(start).Seconds())) })
+		if diff := cmp.Diff([]int{1, 3, 7, 15, 25, 31, 33, 37, 45}, got); diff != "" {
+			t.Error(diff)
+		}
+	})
+}
+
+func TestAChangeThatKeepsBeingUndoneIsRepeatedEverMoreSlowly(t *testing.T) {
+	var repeats Repeats
+	now := time.Now()
+	var delays []int
+	for range 16 {
+		var wait *cloudapi.RetryError
+		delay := time.Duration(0)
+		if err := repeats.Check(now, "a", "label it"); errors.Is(err, ErrUndone) && errors.As(err, &wait) {
+			delay = wait.RetryAfter()
+		}
+		now = now.Add(delay)
+		delays = append(delays, int(delay.Seconds()))
+		repeats.Record(now, "a", "label it")
+	}
+	if diff := cmp.Diff([]int{0, 0, 0, 0, 0, 1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300}, delays); diff != "" {
+		t.Error(diff)
+	}
+	if err := errors.Join(repeats.Check(now, "b", "label it"), repeats.Check(now, "a", "taint it")); err != nil {
+		t.Errorf("another change is held up: %v", err)
+	}
+
+	now = now.Add(10 * time.Minute)
+	repeats.Record(now, "a", "label it")
+	if err := repeats.Check(now, "a", "label it"); err != nil {
+		t.Errorf("a change that has lasted is still held up: %v", err)
+	}
+}

@@ -28,10 +28,12 @@ func (c *Controller) suspendUnconfirmedBlackholes(needs []need, listed time.Time
 		if !seen {
 			since = c.Clock.Now()
 		}
-		if r := status.Observation; seen && r.State == providers.Running && !r.Started.Before(since) && !r.Answered.After(listed) {
+		last := status.Observation
+		if seen && last.State == providers.Running && !last.Started.Before(since) && !last.Answered.After(listed) {
 			continue
 		}
-		needs[i].state, blackholeSince[name] = suspended, since
+		needs[i].state = suspended
+		blackholeSince[name] = since
 		c.Observer.Reread(name)
 		c.passes.AddAfter(allRoutes, recheckDelay)
 	}

@@ -2,37 +2,93 @@ package route
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	cloudapi "k8s.io/cloud-provider/api"
 
+	"github.com/multiccm/multiccm/internal/nodestate"
 	"github.com/multiccm/multiccm/sharding"
 )
 
-// outcome is what the last pass achieved for a Node.
-type outcome struct {
-	uid     types.UID
-	failure error
-}
+const (
+	// unroutedAfter is how long a Node may wait for a route before its condition says
+	// so. Most routes take less, and their Nodes are spared a write and a taint.
+	unroutedAfter = 2 * time.Second
 
-// outcomesOf leaves out a Node whose machine is down and lacks a route: that
-// says nothing about the network, and mends when the machine starts.
-func outcomesOf(needs []need, unrouted map[string]error) map[string]outcome {
-	outcomes := map[string]outcome{}
-	for _, n := range needs {
-		node := n.target.Node
-		outcomes[node.Name] = outcome{uid: node.UID, failure: unrouted[node.Name]}
+	// patience is how long a Node may wait for a route or a podCIDR before that is a failure.
+	patience = 2 * time.Minute
+)
+
+// Reasons of the controller's Events on Nodes.
+const (
+	reasonFailed    = "FailedToCreateRoute"
+	reasonConflict  = "PodCIDRConflict"
+	reasonNoPodCIDR = "WaitingForPodCIDR"
+)
+
+// progress is how far a Node is from having all its routes. A greater value is worse.
+type progress int
+
+const (
+	routed progress = iota
+	// unknown leaves the condition as it is.
+	unknown
+	// lacking is a route that the machine is not up to take.
+	lacking
+	// unconfirmed is a route that is stored, and not known to be in effect.
+	unconfirmed
+	waiting
+	failed
+)
+
+// progressLocked returns the worst state of the Node's needs and, if that is failed, the cause.
+func (c *Controller) progressLocked(node *v1.Node) (worst progress, cause error) {
+	needs := c.needs[node.Name]
+	known := len(needs) > 0 && needs[0].target.Node.UID == node.UID
+	switch {
+	case c.listFailure != nil && networkUnavailable(node) != v1.ConditionFalse:
+		return failed, c.listFailure
+	case c.listFailure != nil, !known:
+		return unknown, nil // Routes that cannot be read are not gone.
 	}
 	for _, n := range needs {
-		if n.state == suspended {
-			delete(outcomes, n.target.Node.Name)
+		if p, err := progressOf(n, c.jobs[n.slot]); p > worst {
+			worst, cause = p, err
 		}
 	}
-	return outcomes
+	return worst, cause
+}
+
+// progressOf accepts a nil job.
+func progressOf(n need, j *job) (progress, error) {
+	switch n.state {
+	case met:
+		return routed, nil
+	case obstructed:
+		return failed, n.obstacle
+	case suspended:
+		if n.existing != nil && leadsTo(*n.existing, nodestate.Status{Node: n.target.Node, Ownership: sharding.Ownership{ID: n.target.ID}}) {
+			return unknown, nil // A stopped machine's route mends itself when it starts.
+		}
+		return lacking, nil
+	case pending:
+		return unconfirmed, nil
+	case toCreate:
+	}
+	switch {
+	case j != nil && j.done:
+		return routed, nil
+	case j != nil && j.failure != nil && !errors.As(j.failure, new(*cloudapi.RetryError)):
+		return failed, j.failure
+	case n.existing != nil && n.existing.Failure != nil:
+		return failed, n.existing.Failure
+	}
+	return waiting, nil
 }
 
 func networkUnavailable(node *v1.Node) v1.ConditionStatus {
@@ -43,33 +99,98 @@ func networkUnavailable(node *v1.Node) v1.ConditionStatus {
 	return node.Status.Conditions[i].Status
 }
 
-// syncCondition has a queue of its own, so that a conflict on one Node costs no
-// second pass over the cloud.
+// syncCondition has a queue of its own, so that a Node's condition follows its own
+// routes at once, and a conflict costs no second pass over the cloud.
 func (c *Controller) syncCondition(ctx context.Context, name string) error {
 	status := c.Observer.Status(name)
-	result, known := (*c.outcomes.Load())[name]
-	if !known || status.Relation != sharding.Owned || status.Node.UID != result.uid {
+	if status.Relation != sharding.Owned {
+		c.waitedFor(name, false)
+		c.Reporter.Clear(name)
+		return nil
+	}
+	node := status.Node
+	if len(node.Spec.PodCIDRs) == 0 {
+		c.reportNoPodCIDR(ctx, node)
+		return nil
+	}
+
+	c.mu.Lock()
+	state, cause := c.progressLocked(node)
+	contest := c.contests[name]
+	c.mu.Unlock()
+	waits := state == waiting || state == unconfirmed
+	waited := c.waitedFor(name, waits)
+	delay := unroutedAfter
+	if state == unconfirmed && networkUnavailable(node) == v1.ConditionFalse {
+		delay = patience // An earlier leader has seen the route in effect.
+	}
+	switch {
+	case waits && waited < delay:
+		c.conditions.AddAfter(name, delay-waited)
+		return nil
+	case waits && waited < patience:
+		c.conditions.AddAfter(name, patience-waited)
+	case waits:
+		cause = fmt.Errorf("its route is still not in effect after %s", patience)
+	case state == unknown, state == lacking && networkUnavailable(node) != v1.ConditionFalse:
 		c.Reporter.Clear(name)
 		return nil
 	}
 
-	now := metav1.NewTime(c.Clock.Now())
-	condition := v1.NodeCondition{
-		Type: v1.NodeNetworkUnavailable, Status: v1.ConditionFalse, LastHeartbeatTime: now, LastTransitionTime: now,
-		Reason: "RouteCreated", Message: fmt.Sprintf("Shard %s has routed the Node's pods", c.shard.Name),
+	if err := c.setCondition(ctx, node, state == routed); err != nil {
+		return c.Reporter.WriteFailed(ctx, node, err)
 	}
-	if result.failure == nil {
+	switch {
+	case cause != nil:
+		c.Reporter.Fail(ctx, node, reasonFailed, fmt.Sprintf("Shard %s could not route the Node's pods: %v", c.shard.Name, cause))
+	case contest != "":
+		c.Reporter.Fail(ctx, node, reasonConflict, fmt.Sprintf("Shard %s routes the Node's pods, but %s", c.shard.Name, contest))
+	default:
 		c.Reporter.Clear(name)
-	} else {
-		condition.Status, condition.Reason = v1.ConditionTrue, "NoRouteCreated"
-		condition.Message = fmt.Sprintf("Shard %s could not route the Node's pods", c.shard.Name)
-		c.Reporter.Warn(ctx, status.Node, "FailedToCreateRoute", fmt.Sprintf("%s: %v", condition.Message, result.failure))
-	}
-	if networkUnavailable(status.Node) == condition.Status {
-		return nil
-	}
-	if err := c.Nodes.SetCondition(ctx, status.Node, condition); !apierrors.IsNotFound(err) {
-		return err
 	}
 	return nil
+}
+
+// waitedFor returns for how long the named Node has been waiting for a route.
+func (c *Controller) waitedFor(name string, waits bool) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !waits {
+		delete(c.waitingSince, name)
+		return 0
+	}
+	if c.waitingSince[name].IsZero() {
+		c.waitingSince[name] = c.Clock.Now()
+	}
+	return c.Clock.Since(c.waitingSince[name])
+}
+
+func (c *Controller) reportNoPodCIDR(ctx context.Context, node *v1.Node) {
+	if age := c.Clock.Since(node.CreationTimestamp.Time); age < patience {
+		c.conditions.AddAfter(node.Name, patience-age)
+		return
+	}
+	c.Reporter.Fail(ctx, node, reasonNoPodCIDR, fmt.Sprintf("Shard %s cannot route the Node's pods, because it has no podCIDR. Give kube-controller-manager "+
+		"--allocate-node-cidrs or, if the network plugin needs no routes, give multiccm --configure-cloud-routes=false", c.shard.Name))
+}
+
+func (c *Controller) setCondition(ctx context.Context, node *v1.Node, isRouted bool) error {
+	now := metav1.NewTime(c.Clock.Now())
+	condition := v1.NodeCondition{
+		Type:               v1.NodeNetworkUnavailable,
+		Status:             v1.ConditionFalse,
+		LastHeartbeatTime:  now,
+		LastTransitionTime: now,
+		Reason:             "RouteCreated",
+		Message:            fmt.Sprintf("Shard %s has routed the Node's pods", c.shard.Name),
+	}
+	if !isRouted {
+		condition.Status = v1.ConditionTrue
+		condition.Reason = "NoRouteCreated"
+		condition.Message = fmt.Sprintf("Shard %s has not routed the Node's pods", c.shard.Name)
+	}
+	if networkUnavailable(node) == condition.Status {
+		return nil
+	}
+	return c.Nodes.SetCondition(ctx, node, condition)
 }

@@ -1,17 +1,18 @@
 // Package service gives the shard's Services load balancers, whose targets are
-// the shard's own Nodes.
+// the shard's own Nodes. Package serviceowner decides which Services those are.
 package service
 
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/clock"
 
@@ -20,8 +21,18 @@ import (
 	"github.com/multiccm/multiccm/internal/dryrun"
 	"github.com/multiccm/multiccm/internal/metrics"
 	"github.com/multiccm/multiccm/internal/notify"
+	"github.com/multiccm/multiccm/internal/serviceowner"
+	"github.com/multiccm/multiccm/internal/shardstatus"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/sharding"
+)
+
+const (
+	// firstResync is when the load balancers are checked again for the late writes of an earlier term.
+	firstResync = time.Minute
+
+	// viewPeriod is how often the controller looks for a change among the other shards.
+	viewPeriod = 500 * time.Millisecond
 )
 
 // Config is what a Controller needs.
@@ -33,11 +44,14 @@ type Config struct {
 	Recorder      record.EventRecorder
 	Applier       dryrun.Applier
 	Metrics       *metrics.Controllers
+	Problems      *shardstatus.Problems
 	Clock         clock.Clock
 
-	// IsDefault reports whether the shard serves new Services that have no class.
-	IsDefault      func() bool
-	DefaultChanged <-chan struct{}
+	// View returns what the shard knows about the other shards at this moment.
+	View func() serviceowner.View
+
+	// Warn records a Warning about the shard as a whole.
+	Warn func(reason, message string)
 
 	Workers      int
 	ResyncPeriod time.Duration
@@ -47,15 +61,14 @@ type Config struct {
 // Nodes share one queue, so two calls for one load balancer never overlap.
 type Controller struct {
 	Config
-	shard        sharding.Name
+	shard        sharding.Shard
 	queue        *queue.Queue[string]
+	repeats      queue.Repeats
 	nodesChanged notify.Trigger
+	sweeper      *sweeper
 
 	// round counts resyncs. What was learned in an earlier round is checked again.
 	round atomic.Int64
-
-	// suspects holds the keys of Services that may have left objects behind.
-	suspects sync.Map
 
 	// mu guards the map. The queue gives each memory to one worker at a time.
 	mu       sync.Mutex
@@ -64,14 +77,16 @@ type Controller struct {
 
 // New returns a Controller that is subscribed to the Observer and must be run.
 func New(config Config) *Controller {
-	shard := config.Observer.View().Name
-	return &Controller{
+	shard := config.Observer.View().Shard
+	c := &Controller{
 		Config:       config,
 		shard:        shard,
-		queue:        queue.New[string]("service_"+string(shard), "service", queue.Backoff{First: 5 * time.Second, Longest: 5 * time.Minute}),
-		nodesChanged: config.Observer.WatchDerived(targetHash),
+		queue:        queue.New[string]("service_"+string(shard.Name), "service", queue.Backoff{First: 100 * time.Millisecond, Longest: time.Minute}),
+		nodesChanged: config.Observer.WatchDerived(targetFields),
 		memories:     map[string]*memory{},
 	}
+	c.sweeper = newSweeper(c)
+	return c
 }
 
 // Run works until ctx ends.
@@ -83,25 +98,26 @@ func (c *Controller) Run(ctx context.Context) error {
 
 	running.Go(func() { c.queue.Run(ctx, c.Workers, c.sync) })
 	running.Go(func() {
-		queue.Debounce{Quiet: time.Second, Longest: 10 * time.Second}.Run(ctx, c.Clock, c.nodesChanged, c.enqueueKnown)
+		queue.Debounce{Quiet: time.Second, Longest: 10 * time.Second}.Run(ctx, c.Clock, c.nodesChanged, c.followNodes)
 	})
-	running.Go(func() { queue.Every(ctx, c.Clock, c.ResyncPeriod, c.DefaultChanged, c.resync) })
-	if inventory, ok := c.LoadBalancers.(providers.Inventory); ok {
-		running.Go(func() { c.keepSweeping(ctx, inventory) })
-	}
+	running.Go(func() {
+		queue.Resync{First: firstResync, Period: c.ResyncPeriod}.Run(ctx, c.Clock, nil, func() {
+			c.round.Add(1)
+			c.enqueueAll()
+		})
+	})
+	shards := describeShards(c.View())
+	running.Go(func() { c.followShards(ctx, shards) })
+	running.Go(func() { c.sweeper.run(ctx) })
 	return notify.Watch(ctx, c.Services.informer, func(old, current *v1.Service) {
-		if concerns(old) || concerns(current) {
-			c.queue.Add(cache.MetaObjectToName(cmp.Or(current, old)).String())
+		if serviceowner.Concerns(old) || serviceowner.Concerns(current) {
+			c.queue.Add(keyOf(cmp.Or(current, old)))
 		}
 	})
 }
 
-// concerns rules out the many Services that have nothing to do with a load balancer.
-func concerns(service *v1.Service) bool {
-	return service != nil && (service.Spec.Type == v1.ServiceTypeLoadBalancer || len(service.Finalizers) > 0)
-}
-
-func (c *Controller) enqueueKnown() {
+// followNodes queues every known Service. That costs no cloud call for one whose targets stay the same.
+func (c *Controller) followNodes() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for key := range c.memories {
@@ -109,28 +125,25 @@ func (c *Controller) enqueueKnown() {
 	}
 }
 
-func (c *Controller) resync() {
-	c.round.Add(1)
-	keys := c.Services.informer.GetStore().ListKeys()
-	for _, key := range slices.DeleteFunc(keys, func(key string) bool { return !concerns(c.Services.get(key)) }) {
-		c.queue.Add(key)
+// followShards queues every Service when a change among the shards may give some a new owner.
+func (c *Controller) followShards(ctx context.Context, last string) {
+	for notify.Sleep(ctx, c.Clock, viewPeriod, nil) {
+		if current := describeShards(c.View()); current != last {
+			last = current
+			c.enqueueAll()
+		}
 	}
 }
 
-// recall returns what is known about a Service, and a function to call when done with it.
-func (c *Controller) recall(key string) (m *memory, done func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	m = c.memories[key]
-	if m == nil {
-		m = &memory{}
-		c.memories[key] = m
-	}
-	return m, func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if *m == (memory{}) {
-			delete(c.memories, key)
+func describeShards(v serviceowner.View) string {
+	held := slices.DeleteFunc(slices.Sorted(maps.Keys(v.Peers)), func(name sharding.Name) bool { return !v.Peers[name].Held(v.Now) })
+	return fmt.Sprint(v.Default, v.Others, v.StockCCM, slices.Sorted(maps.Keys(v.Peers)), held)
+}
+
+func (c *Controller) enqueueAll() {
+	for _, service := range c.Services.List() {
+		if serviceowner.Concerns(service) {
+			c.queue.Add(keyOf(service))
 		}
 	}
 }

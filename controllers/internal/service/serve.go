@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
@@ -11,140 +12,163 @@ import (
 	"github.com/multiccm/multiccm/internal/serviceowner"
 )
 
-// Reasons of the controller's Events. They are the stock controller's.
-const (
-	reasonEnsuring     = "EnsuringLoadBalancer"
-	reasonEnsured      = "EnsuredLoadBalancer"
-	reasonUpdated      = "UpdatedLoadBalancer"
-	reasonDeleting     = "DeletingLoadBalancer"
-	reasonDeleted      = "DeletedLoadBalancer"
-	reasonSyncFailed   = "SyncLoadBalancerFailed"
-	reasonUpdateFailed = "UpdateLoadBalancerFailed"
-	reasonDeleteFailed = "DeleteLoadBalancerFailed"
-	reasonNoNodes      = "UnAvailableLoadBalancer"
-)
+// recheckAfter is when a load balancer is ensured once more after a change of it
+// has failed. The request may still be on its way, and undo a later one.
+const recheckAfter = 30 * time.Second
+
+var errDeclined = errors.New("it now asks for another controller, but still has this shard's load balancer, of which only the targets " +
+	"are kept current. To replace that load balancer, create the Service again")
 
 // serve keeps the targets following the Nodes even while the rest cannot be done.
 func (t *task) serve(ctx context.Context) error {
-	invalid := t.LoadBalancers.Validate(t.service.DeepCopy())
-	if invalid != nil && !t.current() {
-		klog.FromContext(ctx).Info("The Service cannot be served as it is written", "cause", invalid)
-		_ = t.fail(ctx, t.service, reasonSyncFailed, fmt.Errorf("the Service cannot be served as it is written: %w", invalid))
-	}
-	if untouched := len(t.service.Finalizers) == 0 && len(t.service.Status.LoadBalancer.Ingress) == 0; invalid != nil && untouched {
-		t.settle()
+	invalid := t.validate()
+	untouched := serviceowner.Of(t.service) == "" && len(t.service.Finalizers) == 0 && !serviceowner.HasAddress(t.service)
+	if invalid != nil && untouched && t.owned == nil {
+		t.refuse(ctx, invalid)
 		return nil
 	}
-
-	desired := t.service.DeepCopy()
-	serviceowner.AddFinalizer(desired, t.shard)
-	owned, err := t.Writer.Update(ctx, t.service, desired, "add the finalizer")
-	if err != nil {
+	if err := t.recordOwner(ctx); err != nil {
 		return err
 	}
-	t.service, t.owned = owned, owned
 
-	r := targetSetOf(t.Observer.Statuses())
+	t.deleted = version{}
+	targets := newTargetSet(t.Observer.Statuses(), t.nodeLabels())
+	if t.lackedNodes && len(targets.Owned) > 0 {
+		t.lackedNodes = false
+		t.ensure.due = time.Time{} // If it has failed, that may have been the cause.
+	}
+	var err error
 	switch {
 	case invalid != nil:
-		if t.memory.round != t.round {
-			t.targets = targetSet{}.version // A resync repairs their drift too.
-		}
-		t.settle()
-	case !t.current():
-		err = t.ensure(ctx, r)
+		t.refuse(ctx, invalid)
+	case t.needsEnsuring():
+		err = t.try(ctx, &t.ensure, reasonSyncFailed, func() error { return t.ensureLoadBalancer(ctx, targets) })
 	}
-	if t.targets != r.version && (err == nil || len(t.service.Status.LoadBalancer.Ingress) > 0) {
-		err = errors.Join(err, t.updateTargets(ctx, r))
+	if errors.Is(err, errOutdated) || err != nil && !serviceowner.HasAddress(t.service) {
+		return err
+	}
+	if targets.differsFrom(t.targets) {
+		return t.try(ctx, &t.update, reasonUpdateFailed, func() error { return t.updateTargets(ctx, targets) })
 	}
 	return err
 }
 
-func (t *task) ensure(ctx context.Context, r targetSet) error {
-	announce := !t.unchanged(t.service) // A resync that finds nothing amiss is silent.
-	t.settled = nil
-	if announce {
-		t.note(t.service, reasonEnsuring, "is ensuring the load balancer")
-		t.warnIfEmpty(r)
+func (t *task) validate() error {
+	if !serviceowner.Accepts(t.shard.Type, t.service) {
+		return errDeclined
 	}
+	return t.LoadBalancers.Validate(t.service.DeepCopy())
+}
+
+// refuse reports an invalid Service, once for each version and resync.
+func (t *task) refuse(ctx context.Context, invalid error) {
+	err := fmt.Errorf("the Service cannot be served as it is written: %w", invalid)
+	t.standing = append(t.standing, &problem{reason: reasonSyncFailed, err: err})
+	if t.ensured == t.checkpoint() {
+		return
+	}
+	if t.ensured.round != t.round {
+		t.targets = nil // A resync repairs their drift too.
+	}
+	t.ensured = t.checkpoint()
+	klog.FromContext(ctx).Info("The Service cannot be served as it is written", "cause", invalid)
+	t.warn(reasonSyncFailed, err.Error())
+}
+
+func (t *task) needsEnsuring() bool {
+	if wait := t.recheck.Sub(t.Clock.Now()); wait > 0 {
+		t.queue.AddAfter(t.key, wait)
+	} else if !t.recheck.IsZero() {
+		return true
+	}
+	return t.ensured != t.checkpoint() || t.ensure.problem != nil
+}
+
+func (t *task) ensureLoadBalancer(ctx context.Context, targets *targetSet) error {
+	// A resync that finds nothing amiss is silent, and its period is limit enough.
+	isNew := t.ensured.version != versionOf(t.service)
+	request := fmt.Sprint(versionOf(t.service), targets.version)
+	if isNew {
+		if err := t.repeats.Check(t.Clock.Now(), t.key, request); err != nil {
+			return fmt.Errorf("waiting to ensure the load balancer: %w", err)
+		}
+	}
+	// Only so many Events of one object are recorded, so a retry must leave room for its Warning.
+	if isNew && !t.ensure.repeats(t.service) {
+		t.note(t.service, reasonEnsuring, "is ensuring the load balancer")
+		t.warnIfEmpty(targets)
+	}
+	if serviceowner.RequestsOther(t.service, t.shard.Name) && !t.ensure.repeats(t.service) {
+		t.warn(reasonOwnerKept, serviceowner.ExplainEdit(t.service, t.shard.Name))
+	}
+
+	t.ensured = checkpoint{}
+	t.recheck = time.Time{}
+	t.lackedNodes = len(targets.Owned) == 0
 	t.Metrics.LoadBalancerSyncs.Inc()
-	status, err := t.LoadBalancers.Ensure(ctx, t.service.DeepCopy(), r.Targets, t.apply)
+	status, err := t.LoadBalancers.Ensure(ctx, t.service.DeepCopy(), targets.Targets, t.apply(ctx))
 	if err == nil && status == nil {
 		err = errors.New("the backend gave no status")
 	}
 	if status != nil { // A load balancer that is up gets its address, even if a part of it failed.
-		written, err := t.Writer.SetStatus(ctx, t.service, status)
-		if err != nil {
+		t.exists = true
+		if err := t.write(ctx, writeAddress, func(s *v1.Service) { s.Status.LoadBalancer = *status }); err != nil {
 			return err
 		}
-		t.service, t.owned = written, written
 	}
 	if err != nil {
-		return t.fail(ctx, t.service, reasonSyncFailed, fmt.Errorf("ensuring the load balancer: %w", err))
+		t.targets = nil
+		return fmt.Errorf("ensuring the load balancer: %w", err)
 	}
-	t.targets = r.version
-	t.settle()
-	if announce || t.changes.Load() > 0 {
+
+	t.ensured = t.checkpoint()
+	t.targets = targets.summary()
+	t.update = retry{}
+	t.scheduleRecheck()
+	if isNew && t.changes.Load() > 0 {
+		t.repeats.Record(t.Clock.Now(), t.key, request)
+	}
+	if isNew || t.changes.Load() > 0 {
 		klog.FromContext(ctx).Info("Ensured the load balancer")
 		t.note(t.service, reasonEnsured, "has ensured the load balancer")
 	}
 	return nil
 }
 
-func (t *task) updateTargets(ctx context.Context, r targetSet) error {
-	t.warnIfEmpty(r)
+func (t *task) scheduleRecheck() {
+	if t.writeFailed {
+		t.writeFailed = false
+		t.recheck = t.Clock.Now().Add(recheckAfter)
+		t.queue.AddAfter(t.key, recheckAfter)
+	}
+}
+
+func (t *task) updateTargets(ctx context.Context, targets *targetSet) error {
+	if t.targets != nil && !t.update.repeats(t.service) {
+		t.warnIfEmpty(targets)
+	}
 	t.Metrics.LoadBalancerSyncs.Inc()
-	start, changes := t.Clock.Now(), t.changes.Load()
-	err := t.LoadBalancers.UpdateTargets(ctx, t.service.DeepCopy(), r.Targets, t.apply)
+	start := t.Clock.Now()
+	changes := t.changes.Load()
+	err := t.LoadBalancers.UpdateTargets(ctx, t.service.DeepCopy(), targets.Targets, t.apply(ctx))
 	t.Metrics.TargetUpdateLatency.Observe(t.Clock.Since(start).Seconds())
 	if err != nil {
-		t.settled = nil // The retry is a full one.
+		// A part of the change may have been made. The retry is a full one, as in the stock controller.
+		t.targets = nil
+		t.recheck = t.Clock.Now().Add(firstRetry)
 		t.Metrics.TargetUpdateErrors.Inc()
-		return t.fail(ctx, t.service, reasonUpdateFailed, fmt.Errorf("updating the load balancer's targets: %w", err))
+		return fmt.Errorf("updating the load balancer's targets: %w", err)
 	}
-	t.targets = r.version
+	t.targets = targets.summary()
+	t.scheduleRecheck()
 	if t.changes.Load() > changes {
 		t.note(t.service, reasonUpdated, "has updated the load balancer's targets")
 	}
 	return nil
 }
 
-func (t *task) warnIfEmpty(r targetSet) {
-	if len(r.Owned)+len(r.Undecided) == 0 {
-		t.Recorder.Eventf(t.service, v1.EventTypeWarning, reasonNoNodes, "Shard %s has no Node for the load balancer to send to", t.shard)
+func (t *task) warnIfEmpty(targets *targetSet) {
+	if len(targets.Owned) == 0 {
+		t.Recorder.Eventf(t.service, v1.EventTypeWarning, reasonNoNodes, "Shard %s has no Node for the load balancer to send to", t.shard.Name)
 	}
-}
-
-// cleanUp takes the finalizer off last, so that a failure at any step is retried.
-func (t *task) cleanUp(ctx context.Context) error {
-	t.owned = nil
-	service, serves := t.service, serviceowner.Accepts(t.Observer.View().Type, t.service)
-	// The finalizer proves that the shard served the Service before it asked for another controller.
-	if owner, _ := serviceowner.Of(service); serves || owner == t.shard {
-		if err := t.deleteLoadBalancer(ctx, service); err != nil {
-			return err
-		}
-	}
-	// The status may be another controller's, if that serves the Service now.
-	if !serviceowner.WantsLoadBalancer(service) && serves {
-		var err error
-		if service, err = t.Writer.SetStatus(ctx, service, &v1.LoadBalancerStatus{}); err != nil {
-			return err
-		}
-	}
-	desired := service.DeepCopy()
-	serviceowner.RemoveFinalizer(desired, t.shard)
-	_, err := t.Writer.Update(ctx, service, desired, "remove the finalizer")
-	return err
-}
-
-// deleteLoadBalancer does not ask first whether there is one: it may be half built.
-func (t *task) deleteLoadBalancer(ctx context.Context, service *v1.Service) error {
-	t.note(service, reasonDeleting, "is deleting the load balancer")
-	if err := t.LoadBalancers.Delete(ctx, service.DeepCopy(), t.apply); err != nil {
-		return t.fail(ctx, service, reasonDeleteFailed, fmt.Errorf("deleting the load balancer: %w", err))
-	}
-	t.note(service, reasonDeleted, "has deleted the load balancer")
-	*t.memory = memory{}
-	return nil
 }

@@ -1,152 +1,233 @@
 package service
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"maps"
 	"sync/atomic"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	cloudapi "k8s.io/cloud-provider/api"
-	servicehelpers "k8s.io/cloud-provider/service/helpers"
 
 	"github.com/multiccm/multiccm/internal/notify"
 	"github.com/multiccm/multiccm/internal/serviceowner"
-	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/internal/shardstatus"
+	"github.com/multiccm/multiccm/sharding"
 )
 
-// memory spares cloud calls and Events for a Service that has not changed.
-// Losing it is harmless: each term starts without.
-type memory struct {
-	// owned is the last version known to be the shard's.
-	owned *v1.Service
+// Reasons of the controller's Events. Those of the first group are the stock controller's.
+const (
+	reasonEnsuring     = "EnsuringLoadBalancer"
+	reasonEnsured      = "EnsuredLoadBalancer"
+	reasonUpdated      = "UpdatedLoadBalancer"
+	reasonDeleting     = "DeletingLoadBalancer"
+	reasonDeleted      = "DeletedLoadBalancer"
+	reasonSyncFailed   = "SyncLoadBalancerFailed"
+	reasonUpdateFailed = "UpdateLoadBalancerFailed"
+	reasonDeleteFailed = "DeleteLoadBalancerFailed"
+	reasonNoNodes      = "UnAvailableLoadBalancer"
 
-	// settled is the version that was last ensured, refused or searched for in vain.
-	settled *v1.Service
-	round   int64
+	reasonUndone    = "ChangeUndone"
+	reasonUnserved  = "ServiceUnserved"
+	reasonOwnerKept = "OwnerUnchanged"
+)
 
-	// targets is the version of the targetSet that the load balancer has.
-	targets [sha256.Size]byte
-}
+const (
+	// reportAfter is how long a Service may wait for another shard before its user is
+	// told. It outlasts a change of leader.
+	reportAfter = 20 * time.Second
 
-// unchanged reports whether service asks for, and shows, the same as when it was settled.
-func (m *memory) unchanged(service *v1.Service) bool {
-	return m.settled != nil && m.settled.UID == service.UID &&
-		maps.Equal(m.settled.Annotations, service.Annotations) &&
-		equality.Semantic.DeepEqual(&m.settled.Spec, &service.Spec) &&
-		servicehelpers.LoadBalancerStatusEqual(&m.settled.Status.LoadBalancer, &service.Status.LoadBalancer)
-}
+	// reportEvery keeps that Warning from expiring.
+	reportEvery = 10 * time.Minute
+)
 
 // task is one sync of one Service.
 type task struct {
 	*Controller
 	*memory
+	key string
+
+	// service is the newest known version, or nil if there is none.
 	service *v1.Service
 	round   int64
-	apply   providers.Apply
-	changes atomic.Int32
+
+	// changes counts the changes that the backend has attempted, and failedChanges those that failed.
+	changes, failedChanges atomic.Int32
+
+	// standing holds the problems that this sync has met.
+	standing []*problem
 }
 
 func (c *Controller) sync(ctx context.Context, key string) error {
 	m, done := c.recall(key)
 	defer done()
-	t := &task{Controller: c, memory: m, service: c.Services.get(key), round: c.round.Load()}
-	apply := c.Applier.For(ctx, "service/"+key)
-	t.apply = func(description string, change func() error) error {
-		t.changes.Add(1)
-		return apply(description, change)
-	}
-
+	t := &task{Controller: c, memory: m, key: key, service: c.Services.get(key), round: c.round.Load()}
 	err := t.run(ctx)
-	if err == nil {
-		err = t.sweep(ctx, key)
+	if t.failedChanges.Load() > 0 && t.owned != nil {
+		t.writeFailed = true
 	}
-	if apierrors.IsNotFound(err) {
-		return nil // The deletion's own event follows.
+	if errors.Is(err, errOutdated) || ctx.Err() != nil {
+		return err
 	}
-	if err != nil && !apierrors.IsConflict(err) && !isWait(err) && ctx.Err() == nil {
-		c.Metrics.LoadBalancerErrors.Inc()
-	}
-	return err
+	t.publishProblem()
+	c.sweeper.sweep(ctx, t)
+	return nil // Each step has scheduled its own retry.
 }
 
-func isWait(err error) bool { return errors.As(err, new(*cloudapi.RetryError)) }
+// apply returns the providers.Apply for the Service.
+func (t *task) apply(ctx context.Context) func(string, func() error) error {
+	apply := t.Applier.For(ctx, "service/"+t.key)
+	return func(description string, change func() error) error {
+		t.changes.Add(1)
+		err := apply(description, change)
+		if err != nil {
+			t.failedChanges.Add(1)
+		}
+		return err
+	}
+}
 
 func (t *task) run(ctx context.Context) error {
 	if old := t.owned; old != nil && (t.service == nil || t.service.UID != old.UID) {
-		// Somebody removed the finalizer. Only this memory can still find the load balancer.
-		if err := t.deleteLoadBalancer(ctx, old); err != nil {
-			return err
+		// Somebody removed the finalizer. Only this memory may still find the load balancer.
+		if t.deleted != versionOf(old) {
+			if err := t.deleteLoadBalancer(ctx, old); err != nil {
+				return err
+			}
 		}
+		*t.memory = memory{}
 	}
 	if t.service == nil {
 		*t.memory = memory{}
 		return nil
 	}
-	if t.owned != nil && notify.Newer(t.owned.ResourceVersion, t.service.ResourceVersion) {
-		t.service = t.owned // The cache has yet to see our own write.
+	if written := cmp.Or(t.owned, t.released); written != nil && notify.Newer(written.ResourceVersion, t.service.ResourceVersion) {
+		t.service = written // The cache has yet to see our own write.
 	}
 
-	action, err := t.decide(ctx)
-	switch {
-	case err != nil:
+	view := t.View()
+	decision, err := t.decide(ctx, view)
+	if err != nil {
 		return err
-	case action == serviceowner.Serve:
-		return t.serve(ctx)
-	case action == serviceowner.CleanUp:
-		return t.cleanUp(ctx)
 	}
-	t.owned = nil
+	switch decision.Action {
+	case serviceowner.Serve:
+		return t.serve(ctx)
+	case serviceowner.CleanUp:
+		return t.cleanUp(ctx)
+	case serviceowner.RecordNotFound:
+		t.forgetAllButSearch()
+		return t.try(ctx, &t.record, reasonSyncFailed, func() error {
+			return t.write(ctx, "record that the shard has no load balancer", func(s *v1.Service) { serviceowner.AddNotFound(s, t.shard.Name) })
+		})
+	case serviceowner.Report:
+		t.forgetAllButSearch()
+		t.reportStuck(view, decision)
+	default:
+		*t.memory = memory{searched: t.searched, existence: t.existence}
+	}
 	return nil
 }
 
-func (t *task) decide(ctx context.Context) (serviceowner.Action, error) {
-	nodeView := t.Observer.View()
-	view := serviceowner.View{Shard: t.shard, Default: t.IsDefault(), Peers: nodeView.Peers, Now: nodeView.Now}
-	serves := serviceowner.Accepts(nodeView.Type, t.service)
-	action, _ := view.Decide(t.service, serves, serviceowner.NotSearched)
-	if action == serviceowner.Ignore {
-		*t.memory = memory{}
-	}
-	if action != serviceowner.Search {
-		return action, nil
-	}
-
-	existence := serviceowner.Absent
-	if t.owned != nil || !t.current() {
-		exists, err := t.LoadBalancers.Exists(ctx, t.service.DeepCopy())
-		if err != nil {
-			return serviceowner.Ignore, fmt.Errorf("looking for an existing load balancer: %w", err)
-		}
-		if exists {
-			existence = serviceowner.Present
-		}
-	}
-	action, _ = view.Decide(t.service, serves, existence)
-	*t.memory = memory{}
-	if action == serviceowner.Ignore {
-		t.settle()
-	}
-	return action, nil
+func (t *task) forgetAllButSearch() {
+	*t.memory = memory{searched: t.searched, existence: t.existence, record: t.record, report: t.report}
 }
 
-// current reports whether the Service was settled as it is, since the last resync.
-func (t *task) current() bool { return t.memory.round == t.round && t.unchanged(t.service) }
-
-func (t *task) settle() { t.settled, t.memory.round = t.service, t.round }
-
-func (t *task) note(service *v1.Service, reason, what string) {
-	t.Recorder.Eventf(service, v1.EventTypeNormal, reason, "Shard %s %s", t.shard, what)
+// decide returns any Decision but Search.
+func (t *task) decide(ctx context.Context, view serviceowner.View) (serviceowner.Decision, error) {
+	service := t.service
+	if t.owned != nil && !serviceowner.HasRecord(service) {
+		// Somebody has erased the owner record, which does not make the load balancer go away.
+		service = service.DeepCopy()
+		serviceowner.SetOwner(service, t.shard.Name)
+	}
+	accepted := serviceowner.Accepts(t.shard.Type, service)
+	decision := view.Decide(service, accepted, serviceowner.NotSearched)
+	if decision.Action != serviceowner.Search {
+		return decision, nil
+	}
+	if t.exists {
+		return view.Decide(service, accepted, serviceowner.Present), nil
+	}
+	if t.searched != t.checkpoint() {
+		if err := t.try(ctx, &t.search, reasonSyncFailed, func() error { return t.searchCloud(ctx) }); err != nil {
+			return serviceowner.Decision{}, err
+		}
+	}
+	return view.Decide(service, accepted, t.existence), nil
 }
 
-// fail raises a Warning for err, unless it only means waiting or stopping, and returns it.
-func (t *task) fail(ctx context.Context, service *v1.Service, reason string, err error) error {
-	if ctx.Err() == nil && !isWait(err) {
-		t.Recorder.Eventf(service, v1.EventTypeWarning, reason, "Shard %s: %v", t.shard, err)
+func (t *task) searchCloud(ctx context.Context) error {
+	exists, err := t.LoadBalancers.Exists(ctx, t.service.DeepCopy())
+	if err != nil {
+		return fmt.Errorf("looking for an existing load balancer: %w", err)
 	}
-	return err
+	t.searched = t.checkpoint()
+	t.existence = serviceowner.Absent
+	if exists {
+		t.existence = serviceowner.Present
+	}
+	return nil
+}
+
+func (t *task) checkpoint() checkpoint {
+	return checkpoint{version: versionOf(t.service), round: t.round}
+}
+
+// reportStuck tells the user why nobody goes on with the Service. An annotation
+// that names no shard is reported at once, and a wait for another shard only if it lasts.
+func (t *task) reportStuck(view serviceowner.View, decision serviceowner.Decision) {
+	now := t.Clock.Now()
+	r := &t.report
+	if current := versionOf(t.service); r.version != current {
+		*r = retry{version: current, waitingSince: now, due: now.Add(reportAfter)}
+		if decision.Reason == sharding.OtherShard && serviceowner.Of(t.service) == "" {
+			r.due = now
+		}
+	}
+	cause := errors.New(view.Explain(t.service, decision))
+	if !now.Before(r.due) {
+		r.failures++
+		r.due = now.Add(reportEvery)
+		t.warn(reasonUnserved, cause.Error())
+	}
+	reason := shardstatus.ReasonWaiting
+	if r.failures > 0 {
+		reason = reasonUnserved
+	}
+	t.standing = append(t.standing, &problem{reason: reason, err: cause})
+	t.queue.AddAfter(t.key, r.due.Sub(now))
+}
+
+// write sends the result of edit, unless it changes nothing.
+func (t *task) write(ctx context.Context, description string, edit func(*v1.Service)) error {
+	desired := t.service.DeepCopy()
+	edit(desired)
+	if !differs(t.service, desired) {
+		return nil
+	}
+	written, err := t.Writer.Update(ctx, t.service, desired, description)
+	if err != nil {
+		return fmt.Errorf("could not %s: %w", description, err)
+	}
+	t.service = written
+	if t.owned != nil {
+		t.owned = written
+	}
+	return nil
+}
+
+// recordOwner must precede every change of the cloud. If the write fails, the
+// task may go on only with a Service that names the shard as its owner already.
+func (t *task) recordOwner(ctx context.Context) error {
+	err := t.try(ctx, &t.record, reasonSyncFailed, func() error {
+		return t.write(ctx, "record the owner", func(s *v1.Service) { serviceowner.SetOwner(s, t.shard.Name) })
+	})
+	recorded := t.owned != nil || serviceowner.Of(t.service) == t.shard.Name
+	if err != nil && (!recorded || !errors.As(err, new(*problem))) {
+		return err
+	}
+	t.owned = t.service
+	return nil
 }

@@ -71,7 +71,7 @@ func (c *Controller) tag(ctx context.Context, batch []job) {
 		switch {
 		case ctx.Err() != nil:
 		case err != nil:
-			c.Reporter.Warn(ctx, node, reasonFailed, fmt.Sprintf("Shard %s cannot tag the machine, and keeps trying: %v", c.Observer.View().Name, err))
+			c.Reporter.Fail(ctx, node, reasonFailed, fmt.Sprintf("Shard %s cannot tag the machine, and keeps trying: %v", c.Observer.View().Name, err))
 			c.jobs.AddRateLimited(j)
 		default:
 			c.jobs.Forget(j)

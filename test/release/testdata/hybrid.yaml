@@ -102,7 +102,6 @@ rules:
     resources:
     - services
     verbs:
-    - get
     - list
     - watch
   - apiGroups:
@@ -120,6 +119,15 @@ rules:
     verbs:
     - patch
   - apiGroups:
+    - coordination.k8s.io
+    resourceNames:
+    - multiccm-aws
+    - multiccm-vsphere
+    resources:
+    - leases
+    verbs:
+    - list
+  - apiGroups:
     - ""
     resources:
     - nodes
@@ -128,7 +136,6 @@ rules:
   - apiGroups:
     - ""
     resources:
-    - services
     - services/status
     verbs:
     - patch

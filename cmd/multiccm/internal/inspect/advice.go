@@ -25,7 +25,7 @@ func NodeAdvice(reason sharding.Reason) Advice {
 		sharding.OtherShard:       {"The Node has another shard's owner record.", "Run that shard, or delete its Lease so that another may take the Node."},
 		sharding.NoProviderID: {"The Node has no providerID, and no shard has matched it to a machine.",
 			"Start the kubelet with --provider-id, or give the Node its machine's name."},
-		sharding.NoOwnerRecord:    {"The providerID fits, but the shard has not found the machine.", askTheCloud},
+		sharding.NoOwnerRecord:    {"The providerID fits, but the shard has not found the machine, or cannot write to the Node.", askTheCloud},
 		sharding.OwnerGone:        {"The recorded owner is gone, so one that finds the machine takes the Node.", askTheCloud},
 		sharding.OwnerLostMachine: {"The recorded owner misses the machine, so one that finds it takes the Node.", askTheCloud},
 		sharding.OwnerExcludes:    {"The recorded owner no longer selects the Node, so one that finds the machine takes it.", askTheCloud},
@@ -40,7 +40,8 @@ func ServiceCause(reason sharding.Reason) string {
 		serviceowner.NoLoadBalancer:  "The Service wants no load balancer.",
 		serviceowner.OwnClass:        "The Service's class names the shard.",
 		serviceowner.OtherClass:      "The Service's class names somebody else.",
-		serviceowner.OwnerRecorded:   "The shard is recorded as the Service's owner.",
+		serviceowner.OwnerRecorded:   "The Service's owner record, or else its annotation, names the shard.",
+		serviceowner.AwaitsSearch:    "The Service has a finalizer and no owner, and some shard has yet to look for its load balancer.",
 		sharding.OtherShard:          "The Service names another shard.",
 		serviceowner.AwaitsCleanUp:   "Another shard has yet to delete the Service's previous load balancer.",
 		serviceowner.OtherController: "The Service asks for another controller, or has an address from one.",
@@ -65,6 +66,9 @@ func (c *Cluster) Unserved(a Assignment) Advice {
 			cause = fmt.Sprintf("The Service has no class, and the default shard, %s, has no load balancers or does not exist.", c.Default)
 		}
 		return Advice{cause, "Set --default-load-balancer=SHARD, or annotate the Service with " + sharding.ShardKey + "=SHARD."}
+	case serviceowner.AwaitsSearch:
+		return Advice{fmt.Sprintf("The Service has a finalizer and no owner, and shard %s has yet to look for its load balancer.", a.WaitsFor),
+			"Get that shard working or, if it is retired, delete its Lease."}
 	case serviceowner.NoLoadBalancer:
 		return Advice{Cause: ServiceCause(a.Reason)}
 	}

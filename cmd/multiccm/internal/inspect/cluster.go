@@ -100,7 +100,7 @@ func (c *Cluster) newShard(name sharding.Name, peer sharding.Peer) *Shard {
 	}
 	s.Policy = deletion.PolicyOf(s.Health.ControllerConfig)
 	_, s.HasLease = c.Peers[name]
-	s.ScopeCounts = sync.OnceValue(func() deletion.ScopeCounts { return s.Policy.CountByScope(s.Statuses(c.Nodes)) })
+	s.ScopeCounts = sync.OnceValue(func() deletion.ScopeCounts { return s.Policy.CountByScope(s.Statuses(c.Nodes), deletion.Evidence{}) })
 	return s
 }
 
@@ -136,9 +136,19 @@ func (s *Shard) Idle() string {
 		return "has no holder"
 	case s.Health.WaitingForLease != "":
 		return "waits for the stock CCM's Lease " + s.Health.WaitingForLease
+	case s.Health.YieldsTo != "":
+		return "yields to the installation that has its Lease in " + s.Health.YieldsTo
+	case s.HasProblem(shardstatus.NodeController, shardstatus.ReasonWatchFailing, shardstatus.ReasonCacheBehind):
+		return "cannot watch Nodes"
 	}
 	return ""
 }
 
-// Braking reports whether the deletion brake holds in any of the shard's scopes.
-func (s *Shard) Braking() bool { return s.ScopeCounts().Braking(s.Policy.Limit) }
+// Brake says why the deletion brake holds in any of the shard's scopes, or is empty.
+// The Nodes show one of its causes, and only the leader knows the others.
+func (s *Shard) Brake() string {
+	if s.Held(s.View.Now) && s.Health.Brake != "" {
+		return s.Health.Brake
+	}
+	return s.ScopeCounts().Brake(s.Policy.Limit).Explain()
+}

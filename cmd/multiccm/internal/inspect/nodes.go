@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -45,7 +46,7 @@ func (c *Cluster) Place(node *v1.Node) Placement {
 
 // nearness ranks the reasons for Foreign by how far a Node got before it was ruled out.
 func nearness(reason sharding.Reason) int {
-	return slices.Index([]sharding.Reason{sharding.MalformedID, sharding.OutOfScope, sharding.OtherShard, sharding.SelectorMismatch}, reason)
+	return slices.Index([]sharding.Reason{sharding.MalformedID, sharding.OutOfScope, sharding.OtherShard, sharding.SelectorMismatch, sharding.OptedOut}, reason)
 }
 
 // Names returns those of the Placement's shards.
@@ -104,5 +105,11 @@ func (c *Cluster) MachineOf(providerID string) (typeName, id string) {
 	return "", providerID
 }
 
-// OptOutLabel returns the key of a label that keeps shards away from the Node, or "".
-func (c *Cluster) OptOutLabel(node *v1.Node) string { return sharding.Shard{}.OptOutLabel(node) }
+// OptOutLabel returns the key of a label that keeps some shard away from the Node, or "".
+func (c *Cluster) OptOutLabel(node *v1.Node) string {
+	label := sharding.Shard{}.OptOutLabel(node)
+	for _, s := range c.Shards {
+		label = cmp.Or(label, s.View.OptOutLabel(node))
+	}
+	return label
+}

@@ -41,7 +41,7 @@ type Input struct {
 func Diagnose(c Input) Report {
 	r := &Report{Findings: []Finding{}}
 	for _, check := range []func(Input, *Report){
-		checkPreflights, checkShardsExist, checkHolders, checkLeaseWarnings, checkHealth, checkOverlaps, checkStockCCMs,
+		checkPreflights, checkShardsExist, checkHolders, checkLeaseWarnings, checkHealth, checkProblems, checkOverlaps, checkStockCCMs,
 		checkTaintedNodes, checkDuplicates, checkKubelets, checkInfrastructure, checkMachineConfigs, checkOCITagging, checkServices,
 	} {
 		check(c, r)

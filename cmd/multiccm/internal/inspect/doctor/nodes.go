@@ -8,6 +8,7 @@ import (
 
 	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
 	"github.com/multiccm/multiccm/internal/nodeinfo"
+	"github.com/multiccm/multiccm/internal/shardstatus"
 	"github.com/multiccm/multiccm/sharding"
 )
 
@@ -23,6 +24,9 @@ func checkTaintedNodes(c Input, r *Report) {
 		case placement.Relation == sharding.Foreign && (overdue || !anotherCCMRuns):
 			r.add(Error, "UnclaimedNode", "The Node has the uninitialized taint, and no shard will claim it. "+advice.Cause, advice.Fix, nodeRef(node))
 		case !overdue:
+		case slices.ContainsFunc(placement.Shards, cannotWrite):
+			r.add(Error, "NodeWaiting", "The Node has the uninitialized taint, and its shard's writes to Nodes are refused.",
+				"multiccm explain shows the refusal.", nodeRef(node))
 		case placement.Relation == sharding.Owned:
 			r.add(Error, "NodeWaiting", fmt.Sprintf("Shard %s has found the machine, but has not initialised the Node.", placement.Names()[0]),
 				"multiccm explain shows the Event that names the obstacle.", nodeRef(node))
@@ -31,6 +35,10 @@ func checkTaintedNodes(c Input, r *Report) {
 				strings.Join(placement.Names(), " and "), advice.Cause), advice.Fix, nodeRef(node))
 		}
 	}
+}
+
+func cannotWrite(s *inspect.Shard) bool {
+	return s.HasProblem(shardstatus.NodeController, shardstatus.ReasonNodeUpdateFailed)
 }
 
 func checkDuplicates(c Input, r *Report) {

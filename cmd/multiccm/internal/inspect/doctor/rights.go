@@ -39,7 +39,7 @@ func rightsOf(config manager.Config, shard manager.ShardConfig, preflight manage
 	}
 	leases := []string{shard.Name.Lease(), shard.ReplacedLease}
 	if enabled.Runs(shardstatus.ServiceController) {
-		need(right{Resource: "services"}, "get", "list", "watch", "patch")
+		need(right{Resource: "services"}, "list", "watch")
 		need(right{Resource: "services", Subresource: "status"}, "patch")
 		leases = append(leases, serviceowner.DefaultLoadBalancerLease)
 	}

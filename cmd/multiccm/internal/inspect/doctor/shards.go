@@ -41,6 +41,9 @@ func checkHolders(c Input, r *Report) {
 		case !s.Held(c.Now):
 			r.add(Error, "NoHolder", fmt.Sprintf("Shard %s has had no holder for %s, so its Nodes are neither initialised nor deleted.", name, c.Age(s.HeldUntil)),
 				fmt.Sprintf("Look at its pods, and at: kubectl -n %s events --for lease/%s", c.Namespace, name.Lease()), shardRef(name))
+		case s.Health.YieldsTo != "":
+			r.add(Warning, "ShardPassive", fmt.Sprintf("Shard %s %s.", name, s.Idle()),
+				"Give both installations the same --leader-elect-resource-namespace, or remove one.", shardRef(name))
 		case s.Health.WaitingForLease != "":
 			r.add(Warning, "WaitingForLease", fmt.Sprintf("Shard %s %s.", name, s.Idle()), "Stop every replica of the stock CCM to finish the migration.", shardRef(name))
 		}
@@ -76,8 +79,8 @@ func checkHealth(c Input, r *Report) {
 		if s.Held(c.Now) {
 			r.addHealth(s.View.Name, s.Health)
 		}
-		if s.Braking() {
-			r.add(Error, "DeletionBrake", "So many machines are missing that no Node is deleted as not found.",
+		if brake := s.Brake(); brake != "" {
+			r.add(Error, "DeletionBrake", fmt.Sprintf("No Node is deleted as not found, because %s.", brake),
 				"Restore the credentials' sight of the machines, delete the Nodes by hand, or raise --not-found-limit.", shardRef(s.View.Name))
 		}
 	}

@@ -3,27 +3,21 @@ package doctor
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 
-	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
 	"github.com/multiccm/multiccm/internal/nodeinfo"
+	"github.com/multiccm/multiccm/internal/serviceowner"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/sharding"
 )
 
-// stockLease matches the library's default name for a CCM's Lease, and providers' variations of it.
-var stockLease = regexp.MustCompile(`cloud-controller|cloud-provider|(^|-)(ccm|cpi)($|-)`)
-
 // stockCCMs returns the CCM Leases that are held, and not by a replica of multiccm.
 func (c Input) stockCCMs() []*coordinationv1.Lease {
 	return slices.DeleteFunc(slices.Clone(c.AllLeases), func(lease *coordinationv1.Lease) bool {
-		peer := sharding.PeerOf(lease)
-		ours := len(peer.Schemes) > 0 || slices.ContainsFunc(c.Shards, func(s *inspect.Shard) bool { return s.Holder == peer.Holder })
-		return ours || !peer.Held(c.Now) || !stockLease.MatchString(lease.Name)
+		return !serviceowner.IsStockCCM(lease, c.Peers, c.Now)
 	})
 }
 

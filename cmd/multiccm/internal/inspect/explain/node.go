@@ -22,6 +22,7 @@ import (
 func Node(c *inspect.Cluster, node *v1.Node, events []*v1.Event) Report {
 	r := newReport(c, "Node", "", node.Name, events)
 	r.noteNode(c, node)
+	r.noteProblems(c, "node/"+node.Name, events)
 	for _, s := range c.Shards {
 		reason := s.View.Ownership(node).Reason
 		r.Shards = append(r.Shards, ShardDecision{Shard: s.View.Name, Reason: reason, Why: inspect.NodeAdvice(reason).Cause})
@@ -47,6 +48,16 @@ func Node(c *inspect.Cluster, node *v1.Node, events []*v1.Event) Report {
 	}
 	if fate := forecastMiss(s, node); fate != "" {
 		r.Next = strings.TrimSpace(r.Next + " " + fate)
+	}
+	if placement.Relation == sharding.Owned {
+		r.noteRoutes(s, node)
+	}
+	if at := slices.IndexFunc(r.Problems, func(p Problem) bool { return p.Reason == shardstatus.ReasonNodeUpdateFailed }); at >= 0 {
+		if placement.Relation != sharding.Owned {
+			r.Why = fmt.Sprintf("Shard %s has found the machine, but cannot record itself as the owner.", r.Problems[at].Shard)
+		}
+		r.Next = fmt.Sprintf("Shard %s keeps trying to write to the Node.", r.Problems[at].Shard)
+		r.IfStuck = "Let the write pass: look at the shard's role, and at admission policies and webhooks for Nodes."
 	}
 	r.stall(s)
 	return r
@@ -77,6 +88,24 @@ func (r *Report) noteNode(c *inspect.Cluster, node *v1.Node) {
 	}
 	if external, sign := inspect.KubeletIsExternal(node); external != inspect.Unknown {
 		r.note("external kubelet", fmt.Sprintf("%s: %s", external, sign))
+	}
+}
+
+// noteRoutes says whether the pods of an owned Node are routed.
+func (r *Report) noteRoutes(s *inspect.Shard, node *v1.Node) {
+	expected, routed := s.Routed(node)
+	podCIDRs := strings.Join(node.Spec.PodCIDRs, ", ")
+	switch {
+	case !expected:
+	case podCIDRs == "":
+		r.note("routes", "none, as the Node has no podCIDR")
+		r.Next += " Its routes wait for a podCIDR."
+	case routed:
+		r.note("routes", "in place for "+podCIDRs)
+	default:
+		r.note("routes", "lacking for "+podCIDRs)
+		r.Next += fmt.Sprintf(" Shard %s keeps trying to route its pods.", s.View.Name)
+		r.IfStuck = cmp.Or(r.IfStuck, "A FailedToCreateRoute Event names the cause.")
 	}
 }
 
@@ -126,15 +155,21 @@ func forecastMiss(s *inspect.Shard, node *v1.Node) string {
 	switch decision.Action {
 	case deletion.Wait:
 		fate := fmt.Sprintf("Shard %s deletes the Node at %s, if a second read misses the machine too", name, decision.Time.UTC().Format(time.RFC3339))
-		if s.Braking() {
+		if s.Brake() != "" {
 			fate += " and the brake, which holds now, has lifted"
 		}
 		return fate + "."
 	case deletion.MarkMissing:
 		return fmt.Sprintf("Otherwise shard %s, as sole owner, marks the machine as missing.", name)
 	case deletion.Keep, deletion.Delete:
+		if brake := s.Brake(); brake != "" && decision.Action == deletion.Delete {
+			return fmt.Sprintf("Shard %s deletes the Node, unless the brake holds in its scope. It holds in some, because %s.", name, brake)
+		}
 		return decision.Explain(name) + "."
 	case deletion.Reread, deletion.RefreshScope:
+		if brake := s.Brake(); brake != "" {
+			return fmt.Sprintf("Shard %s keeps the Node because %s.", name, brake)
+		}
 		return fmt.Sprintf("Shard %s reads the machines again before it decides.", name)
 	}
 	return ""

@@ -12,6 +12,7 @@ import (
 
 	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
 	"github.com/multiccm/multiccm/internal/printable"
+	"github.com/multiccm/multiccm/internal/shardstatus"
 	"github.com/multiccm/multiccm/sharding"
 )
 
@@ -31,6 +32,9 @@ type Report struct {
 	Next     string          `json:"next"`
 	IfStuck  string          `json:"ifStuck,omitempty"`
 
+	// Problems is what the shards cannot do for the object at the moment.
+	Problems []Problem `json:"problems,omitempty"`
+
 	// Events are in order of time.
 	Events []Event `json:"events"`
 }
@@ -46,6 +50,17 @@ type ShardDecision struct {
 	Shard  sharding.Name   `json:"shard"`
 	Reason sharding.Reason `json:"reason"`
 	Why    string          `json:"why"`
+}
+
+// Problem is a controller's last error, or what it waits for.
+type Problem struct {
+	Shard      sharding.Name          `json:"shard"`
+	Controller shardstatus.Controller `json:"controller"`
+	Reason     string                 `json:"reason"`
+	Message    string                 `json:"message"`
+	Since      time.Time              `json:"since"`
+
+	age string
 }
 
 // Event is what a controller has said about the object.
@@ -75,6 +90,22 @@ func (r *Report) note(name, value string) {
 	}
 }
 
+// noteProblems adds the problems of all shards with an object such as "node/a".
+func (r *Report) noteProblems(c *inspect.Cluster, object string, events []*v1.Event) {
+	for _, s := range c.Shards {
+		for _, p := range s.ProblemsWith(object, events) {
+			r.Problems = append(r.Problems, Problem{
+				Shard:      s.View.Name,
+				Controller: p.Controller,
+				Reason:     p.Reason,
+				Message:    p.Message,
+				Since:      p.Since.UTC(),
+				age:        c.Age(p.Since),
+			})
+		}
+	}
+}
+
 // stall replaces the forecast if nobody acts for the shard.
 func (r *Report) stall(s *inspect.Shard) {
 	if idle := s.Idle(); idle != "" {
@@ -94,7 +125,10 @@ func (r Report) Text(wide bool) string {
 	if r.IfStuck != "" {
 		head = append(head, []string{"If stuck:", r.IfStuck})
 	}
-	var evidence, shards, events [][]string
+	var problems, evidence, shards, events [][]string
+	for _, p := range r.Problems {
+		problems = append(problems, []string{"for " + p.age, string(p.Shard), p.Reason, p.Message})
+	}
 	for _, fact := range r.Evidence {
 		evidence = append(evidence, []string{fact.Name, fact.Value})
 	}
@@ -107,7 +141,7 @@ func (r Report) Text(wide bool) string {
 	if !wide {
 		events = events[max(0, len(events)-fewEvents):]
 	}
-	return printable.Table("", head) + section("Evidence", evidence) + section("Shards", shards) + section("Events", events)
+	return printable.Table("", head) + section("Problems", problems) + section("Evidence", evidence) + section("Shards", shards) + section("Events", events)
 }
 
 func section(title string, rows [][]string) string {

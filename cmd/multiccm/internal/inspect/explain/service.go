@@ -16,8 +16,9 @@ import (
 func Service(c *inspect.Cluster, service *v1.Service, events []*v1.Event) Report {
 	r := newReport(c, "Service", service.Namespace, service.Name, events)
 	r.noteService(c, service)
+	r.noteProblems(c, "service/"+service.Namespace+"/"+service.Name, events)
 	for _, s := range c.Shards {
-		_, reason := c.Action(s, service)
+		reason := c.Decide(s, service).Reason
 		r.Shards = append(r.Shards, ShardDecision{Shard: s.View.Name, Reason: reason, Why: inspect.ServiceCause(reason)})
 	}
 
@@ -40,6 +41,9 @@ func Service(c *inspect.Cluster, service *v1.Service, events []*v1.Event) Report
 		r.Next = fmt.Sprintf("Shard %s keeps the load balancer in step with the Service and with its own Nodes.", r.Owner)
 		r.IfStuck = "A SyncLoadBalancerFailed or UpdateLoadBalancerFailed Event names the cause."
 	}
+	if a.Action == serviceowner.Serve && serviceowner.RequestsOther(service, r.Owner) {
+		r.Next += " Note that " + serviceowner.ExplainEdit(service, r.Owner) + "."
+	}
 	r.stall(a.Shard)
 	return r
 }
@@ -47,6 +51,7 @@ func Service(c *inspect.Cluster, service *v1.Service, events []*v1.Event) Report
 func (r *Report) noteService(c *inspect.Cluster, service *v1.Service) {
 	r.note("type", string(service.Spec.Type))
 	r.note("class", ptr.Deref(service.Spec.LoadBalancerClass, "<none>"))
+	r.note("owner record", string(serviceowner.Of(service)))
 	r.note(sharding.ShardKey, service.Annotations[sharding.ShardKey])
 	for _, finalizer := range service.Finalizers {
 		r.note("finalizer", finalizer)

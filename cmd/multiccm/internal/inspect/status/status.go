@@ -1,10 +1,12 @@
-// Package status summarises a cluster's shards, and the Nodes that none of them owns.
+// Package status summarises a cluster's shards, and the Nodes and Services that none of them owns.
 package status
 
 import (
 	"maps"
 	"slices"
 	"time"
+
+	v1 "k8s.io/api/core/v1"
 
 	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
 	"github.com/multiccm/multiccm/internal/deletion"
@@ -19,6 +21,9 @@ type Report struct {
 	Shards              []Shard       `json:"shards"`
 	DefaultLoadBalancer sharding.Name `json:"defaultLoadBalancer,omitempty"`
 	Unowned             []Group       `json:"unowned"`
+
+	// Unserved are the Services of type LoadBalancer that no shard serves.
+	Unserved []ServiceGroup `json:"unserved,omitempty"`
 }
 
 // Shard is one shard's state.
@@ -40,7 +45,19 @@ type Shard struct {
 	Nodes Counts `json:"nodes"`
 	Brake bool   `json:"brake"`
 
-	idle string
+	// Services and Routes are absent if the shard does not run that controller.
+	// Services is also absent if they may not be read.
+	Services *ServiceCounts `json:"services,omitempty"`
+	Routes   *RouteCounts   `json:"routes,omitempty"`
+
+	idle, brake string
+	problems    []shardstatus.Problem
+}
+
+// RouteCounts are of a shard's Nodes, by whether they have all their routes.
+type RouteCounts struct {
+	Routed   int `json:"routed"`
+	Unrouted int `json:"unrouted"`
 }
 
 // Counts are of a shard's Nodes. Stopped and Missing ones are Owned too, and Waiting ones may be.
@@ -77,7 +94,9 @@ func Of(c *inspect.Cluster) Report {
 		}
 	}
 	for _, s := range c.Shards {
-		report.Shards = append(report.Shards, describe(s, *counts[s.View.Name]))
+		shard := describe(s, *counts[s.View.Name])
+		shard.Routes = countRoutes(s, c.Nodes)
+		report.Shards = append(report.Shards, shard)
 	}
 	for _, reason := range slices.Sorted(maps.Keys(unowned)) {
 		report.Unowned = append(report.Unowned, Group{Reason: reason, Nodes: unowned[reason]})
@@ -99,6 +118,24 @@ func (c *Counts) add(relation sharding.Relation, state deletion.State) {
 	}
 }
 
+func countRoutes(s *inspect.Shard, nodes []*v1.Node) *RouteCounts {
+	if !s.Health.ControllerConfig.Runs(shardstatus.RouteController) {
+		return nil
+	}
+	var counts RouteCounts
+	for _, node := range nodes {
+		_, routed := s.Routed(node)
+		switch {
+		case s.View.Ownership(node).Relation != sharding.Owned:
+		case routed:
+			counts.Routed++
+		default:
+			counts.Unrouted++
+		}
+	}
+	return &counts
+}
+
 func describe(s *inspect.Shard, counts Counts) Shard {
 	shard := Shard{
 		Name:     s.View.Name,
@@ -110,7 +147,9 @@ func describe(s *inspect.Shard, counts Counts) Shard {
 		Backend:  unknown,
 		Health:   s.Health,
 		Nodes:    counts,
-		Brake:    s.Braking(),
+		Brake:    s.Brake() != "",
+		brake:    s.Brake(),
+		problems: s.Problems(),
 		idle:     s.Idle(),
 	}
 	if s.Held(s.View.Now) {

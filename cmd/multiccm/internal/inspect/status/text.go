@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
@@ -16,15 +17,18 @@ import (
 
 const (
 	none     = "<none>"
-	fewNodes = 3
+	fewNames = 3
 )
 
 // Text returns the report for a terminal. wide abridges nothing.
 func (r Report) Text(wide bool) string {
 	sections := []string{r.shardTable(wide)}
+	if slices.ContainsFunc(r.Shards, func(s Shard) bool { return s.Services != nil || s.Routes != nil }) {
+		sections = append(sections, r.networkTable())
+	}
 	var notes string
 	for _, s := range r.Shards {
-		for _, note := range s.notes() {
+		for _, note := range s.notes(r.Time, wide) {
 			notes += printable.Line(fmt.Sprintf("Shard %s %s", s.Name, note)) + "\n"
 		}
 	}
@@ -34,7 +38,26 @@ func (r Report) Text(wide bool) string {
 	if len(r.Unowned) > 0 {
 		sections = append(sections, r.unownedTable(wide))
 	}
+	if len(r.Unserved) > 0 {
+		sections = append(sections, r.unservedTable(wide))
+	}
 	return strings.Join(sections, "\n")
+}
+
+func (r Report) networkTable() string {
+	rows := [][]string{{"SHARD", "SERVICES", "NO ADDRESS", "DELETING", "NODES ROUTED", "UNROUTED"}}
+	for _, s := range r.Shards {
+		services := []string{"-", "-", "-"}
+		if c := s.Services; c != nil {
+			services = []string{strconv.Itoa(c.Owned), strconv.Itoa(c.Waiting), strconv.Itoa(c.Deleting)}
+		}
+		routes := []string{"-", "-"}
+		if c := s.Routes; c != nil {
+			routes = []string{strconv.Itoa(c.Routed), strconv.Itoa(c.Unrouted)}
+		}
+		rows = append(rows, slices.Concat([]string{string(s.Name)}, services, routes))
+	}
+	return printable.Table("", rows)
 }
 
 func (r Report) shardTable(wide bool) string {
@@ -77,10 +100,23 @@ func (s Shard) controllers() string {
 }
 
 // notes says what is amiss with a shard.
-func (s Shard) notes() []string {
+func (s Shard) notes(now time.Time, wide bool) []string {
 	var notes []string
 	if s.idle != "" {
 		notes = append(notes, s.idle)
+	}
+	if s.brake != "" {
+		notes = append(notes, "deletes no Node as not found, because "+s.brake)
+	}
+	for _, p := range s.problems {
+		shown := p.Objects
+		if !wide {
+			shown = shown[:min(1, len(shown))]
+		}
+		for _, object := range shown {
+			age := duration.HumanDuration(max(0, now.Sub(object.Since)))
+			notes = append(notes, fmt.Sprintf("reports %s (%d in all) for %s, for %s: %s", p.Reason, p.Count, object.Name, age, object.Message))
+		}
 	}
 	if s.Holder == "" {
 		return notes
@@ -102,11 +138,22 @@ func (s Shard) notes() []string {
 func (r Report) unownedTable(wide bool) string {
 	rows := [][]string{{"NOT OWNED", "COUNT", "NODES", "WHY"}}
 	for _, group := range r.Unowned {
-		names := printable.Some(group.Nodes, fewNodes)
-		if wide {
-			names = strings.Join(group.Nodes, ", ")
-		}
-		rows = append(rows, []string{string(group.Reason), strconv.Itoa(len(group.Nodes)), names, inspect.NodeAdvice(group.Reason).Cause})
+		rows = append(rows, []string{string(group.Reason), strconv.Itoa(len(group.Nodes)), some(group.Nodes, wide), inspect.NodeAdvice(group.Reason).Cause})
 	}
 	return printable.Table("", rows)
+}
+
+func (r Report) unservedTable(wide bool) string {
+	rows := [][]string{{"NOT SERVED", "COUNT", "SERVICES", "WHY"}}
+	for _, group := range r.Unserved {
+		rows = append(rows, []string{string(group.Reason), strconv.Itoa(len(group.Services)), some(group.Services, wide), group.Why})
+	}
+	return printable.Table("", rows)
+}
+
+func some(names []string, wide bool) string {
+	if wide {
+		return strings.Join(names, ", ")
+	}
+	return printable.Some(names, fewNames)
 }
