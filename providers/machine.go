@@ -95,7 +95,7 @@ type Machine struct {
 
 	// Addresses are in the order that the Node should list them. A backend that
 	// leaves some of the machine's addresses out must still list the kubelet's
-	// --node-ip and the Node's current InternalIP, if the machine has them.
+	// --node-ip and an initialised Node's InternalIP, if the machine has them.
 	Addresses []v1.NodeAddress
 
 	// InstanceType, Zone, Region and Labels are needed if Query.Initialize is set.

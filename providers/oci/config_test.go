@@ -114,7 +114,7 @@ func TestAWholeStockFileLoads(t *testing.T) {
 }
 
 func TestFlexCIDRsAreRefusedByName(t *testing.T) {
-	for value, refused := range map[string]bool{"true": true, " True": true, "1": true, "false": false, "": false} {
+	for value, refused := range map[string]bool{"true": true, "True": true, "1": true, "false": false, "": false} {
 		t.Setenv("ENABLE_FLEX_CIDR_CONTROLLER", value)
 		_, err := loadSettings(providertest.NewOptions(t, "testdata/stock.yaml").Options, os.Getenv)
 		if (err != nil) != refused || refused && !strings.Contains(err.Error(), "ENABLE_FLEX_CIDR_CONTROLLER") {

@@ -13,21 +13,15 @@ import (
 )
 
 // hangLookup starts a lookup, and returns once one of its calls hangs. The lookup goes
-// on until cancelled, or until the test ends.
-func (r *rig) hangLookup(server *sim.Server, rule faultproxy.Rule, queries ...providers.Query) (cancel func()) {
+// on until the test ends.
+func (r *rig) hangLookup(server *sim.Server, rule faultproxy.Rule, queries ...providers.Query) {
 	r.t.Helper()
 	rule.Count, rule.Fault = 1, faultproxy.Hang()
 	hang := server.Proxy.Add(rule)
-	ctx, stop := context.WithCancel(r.t.Context())
 	var running sync.WaitGroup
-	running.Go(func() { r.Lookup(ctx, queries, func(int, providers.Result) {}) })
-	cancel = func() {
-		stop()
-		running.Wait()
-	}
-	r.t.Cleanup(cancel)
+	running.Go(func() { r.Lookup(r.t.Context(), queries, func(int, providers.Result) {}) })
+	r.t.Cleanup(running.Wait)
 	eventually(r.t, "the call hangs", func() bool { return hang.Hits() > 0 })
-	return cancel
 }
 
 func TestOneHangingCallDelaysNoOtherLookup(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 type recorder struct {
 	start time.Time
 	// first is the answer to the first request. The others get 200.
-	first *http.Response
+	first answer
 
 	mu   sync.Mutex
 	sent []time.Duration
@@ -27,8 +27,9 @@ func (r *recorder) RoundTrip(*http.Request) (*http.Response, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.sent = append(r.sent, time.Since(r.start))
-	if len(r.sent) == 1 && r.first != nil {
-		return r.first, nil
+	if len(r.sent) == 1 && r.first.status != 0 {
+		header := http.Header{"Retry-After": {r.first.retryAfter}, "Date": {r.first.date}}
+		return &http.Response{StatusCode: r.first.status, Header: header, Body: http.NoBody}, nil
 	}
 	return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
 }
@@ -39,8 +40,9 @@ func (r *recorder) client(budget Budget) *http.Client {
 	return NewClient(providers.Options{Guard: guard}, ClientConfig{Budget: budget})
 }
 
-func answer(status int, retryAfter, date string) *http.Response {
-	return &http.Response{StatusCode: status, Header: http.Header{"Retry-After": {retryAfter}, "Date": {date}}, Body: http.NoBody}
+type answer struct {
+	status           int
+	retryAfter, date string
 }
 
 func send(t *testing.T, client *http.Client, hosts ...string) {
@@ -85,7 +87,7 @@ func TestRetryAfterPausesTheHost(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				r := &recorder{first: answer(tc.status, tc.retryAfter, tc.date)}
+				r := &recorder{first: answer{tc.status, tc.retryAfter, tc.date}}
 				send(t, r.client(Budget{}), "a.test", "b.test", "a.test")
 				r.expectSent(t, 0, 0, tc.want)
 			})
@@ -95,7 +97,7 @@ func TestRetryAfterPausesTheHost(t *testing.T) {
 
 func TestRequestsLeaveAtTheBudgetsRateAfterAPause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &recorder{first: answer(429, "10", "")}
+		r := &recorder{first: answer{429, "10", ""}}
 		client := r.client(Budget{PerSecond: 1})
 		var group sync.WaitGroup
 		for range 3 {
@@ -116,7 +118,7 @@ func TestARequestThatCannotBeSentInTimeFailsAtOnce(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				r := &recorder{first: answer(429, tc.retryAfter, "")}
+				r := &recorder{first: answer{429, tc.retryAfter, ""}}
 				client := r.client(tc.budget)
 				send(t, client, "a.test")
 				ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)

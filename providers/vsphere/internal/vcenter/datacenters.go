@@ -7,10 +7,12 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/vmware/govmomi/vim25/types"
 )
 
 // DatacenterOf returns a VM's datacenter, or the zero reference if the user cannot see that far up.
-func (inv Inventory) DatacenterOf(vm *VM) moref {
+func (inv Inventory) DatacenterOf(vm *VM) types.ManagedObjectReference {
 	chain := inv.chain(vm.parent)
 	if i := slices.IndexFunc(chain, isDatacenter); i >= 0 {
 		return chain[i]
@@ -25,7 +27,7 @@ func isDatacenter(ref moref) bool { return ref.Type == "Datacenter" }
 //
 // After an error, a VM that was not found may still exist. The datacenters that did
 // resolve are returned even then.
-func (inv Inventory) Datacenters(items []string) (map[moref]bool, error) {
+func (inv Inventory) Datacenters(items []string) (map[types.ManagedObjectReference]bool, error) {
 	names := inv.datacenterNames()
 	resolved := map[moref]bool{}
 	var missing []string
