@@ -70,7 +70,8 @@ type LoadBalancer struct {
 	// Addresses are the IP addresses and host names that a Service's status would show.
 	Addresses []string
 
-	// Proven is true if it has Options.ClusterID.
+	// Proven is true if it has Options.ClusterID, or is named for the UID of a
+	// Service that is known to have been this cluster's.
 	Proven bool
 }
 

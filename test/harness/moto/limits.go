@@ -3,6 +3,7 @@ package moto
 import (
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,7 +21,8 @@ type Limits struct {
 	// second, and 20 registrations at once and 4 a second.
 	Throttle bool
 
-	// Lag is how long the groups of a deleted load balancer stay in use.
+	// Lag is how long the groups of a deleted load balancer stay in use, and how long
+	// a deregistered target is listed as draining.
 	Lag time.Duration
 
 	// PageSize cuts the listings of load balancers, listeners, target groups, security
@@ -32,13 +34,15 @@ type Limits struct {
 func (b *Balancing) SetLimits(l Limits) {
 	b.mender.mu.Lock()
 	defer b.mender.mu.Unlock()
-	b.mender.limits = limits{Limits: l, buckets: map[string]*rate.Limiter{}, heldUntil: map[string]time.Time{}}
+	b.mender.limits = limits{Limits: l, buckets: map[string]*rate.Limiter{}, heldUntil: map[string]time.Time{}, draining: map[string][]string{}}
 }
 
 type limits struct {
 	Limits
 	buckets   map[string]*rate.Limiter
 	heldUntil map[string]time.Time
+	// draining has the instances that each target group has lost.
+	draining map[string][]string
 }
 
 func (l *limits) hold(ids []string) {
@@ -50,6 +54,26 @@ func (l *limits) hold(ids []string) {
 }
 
 func (l *limits) holds(id string) bool { return l.Lag > 0 && l.Clock.Now().Before(l.heldUntil[id]) }
+
+// drain notes the targets that a call deregisters, and adds them to a later listing.
+func (l *limits) drain(form url.Values, got answer) {
+	group := form.Get("TargetGroupArn")
+	switch form.Get("Action") {
+	case "DeregisterTargets":
+		for _, id := range members(form, "Targets.member.%d.Id") {
+			l.draining[group] = append(l.draining[group], id)
+			l.hold([]string{group + id})
+		}
+	case "DescribeTargetHealth":
+		listed := got.find("TargetHealthDescriptions")
+		for _, id := range l.draining[group] {
+			if l.holds(group+id) && !slices.Contains(listed.texts("Id"), id) {
+				health := branch("TargetHealth", leaf("State", "draining"), leaf("Reason", "Target.DeregistrationInProgress"))
+				listed.Children = append(listed.Children, branch("member", branch("Target", leaf("Id", id)), health))
+			}
+		}
+	}
+}
 
 // serve throttles a call, or else answers it with one page of what call returns.
 func (l *limits) serve(form url.Values, call func() answer) answer {

@@ -36,6 +36,9 @@ func (m *mender) network(moto *relay, form url.Values) answer {
 		m.noteNetwork(form, got)
 		m.completeNetwork(form.Get("Action"), got)
 	}
+	if got.ok() && m.limits.Lag > 0 {
+		m.limits.drain(form, got)
+	}
 	return got
 }
 

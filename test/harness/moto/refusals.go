@@ -27,6 +27,8 @@ func (m *mender) refuse(moto *relay, form url.Values) (answer, bool) {
 		if m.limits.holds(form.Get("TargetGroupArn")) {
 			code, message = "ResourceInUse", "The target group is currently in use by a listener or a rule"
 		}
+	case "RegisterTargets":
+		code, message = checkTargets(moto, form)
 	case "ModifyListener":
 		code, message = checkChangeToTLS(moto, form)
 	case "DescribeTags":
@@ -62,6 +64,26 @@ func (m *mender) checkAttachment(moto *relay, form url.Values) (code, message st
 	for _, id := range members(form, "SecurityGroups.member.%d") {
 		if !moto.send(apiEC2().form("DescribeSecurityGroups", "GroupId.1", id)).ok() {
 			return "InvalidSecurityGroup", "Security group " + id + " does not exist"
+		}
+	}
+	return "", ""
+}
+
+// checkTargets refuses a whole call for one instance that does not run. moto takes an
+// unknown one, and registers those that come before a stopped one.
+func checkTargets(moto *relay, form url.Values) (code, message string) {
+	ids := members(form, "Targets.member.%d.Id")
+	query := apiEC2().form("DescribeInstances", "MaxResults", "1000", "Filter.1.Name", "instance-state-name", "Filter.1.Value.1", "running", "Filter.2.Name", "instance-id")
+	for i, id := range ids {
+		query.Set(fmt.Sprintf("Filter.2.Value.%d", i+1), id)
+	}
+	var running []string
+	for _, reservation := range moto.send(query).find("reservationSet").Children {
+		running = append(running, reservation.find("instancesSet").texts("instanceId")...)
+	}
+	for _, id := range ids {
+		if !slices.Contains(running, id) {
+			return "InvalidTarget", "The following targets are not in a running state and cannot be registered: '" + id + "'"
 		}
 	}
 	return "", ""

@@ -29,6 +29,7 @@ func (m *manager) Delete(ctx context.Context, service *v1.Service, apply provide
 	}
 	if err == nil && !run.Dry() {
 		m.memory.Forget(run.Want.Name)
+		m.deleted.add(run.Want.Identity)
 	}
 	return err
 }

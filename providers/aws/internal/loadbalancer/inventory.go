@@ -13,6 +13,7 @@ import (
 
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/model"
+	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/network"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/reconcile"
 )
 
@@ -23,8 +24,10 @@ type part struct {
 	hostname string
 	// tags is nil if they may not be read.
 	tags map[string]string
+	// serving is true for a load balancer with instances or target groups.
+	serving bool
 	// suspect is true if, without its tags, it may well be this cluster's: it sends to
-	// the cluster's Nodes, or it is bare and so serves no other cluster either.
+	// the cluster's Nodes, or it serves nothing, and so no other cluster either.
 	suspect bool
 }
 
@@ -35,6 +38,8 @@ type survey struct {
 	parts []part
 	// attachedTo has the names of the load balancers that use each security group.
 	attachedTo map[string][]string
+	// gone are the Services that were deleted lately.
+	gone []model.Identity
 }
 
 // List costs one listing each of Classic load balancers, Network ones, target groups
@@ -45,7 +50,7 @@ func (m *manager) List(ctx context.Context) ([]providers.LoadBalancer, error) {
 		return nil, err
 	}
 	m.memory.AskForTagsAgain()
-	s := &survey{manager: m, run: run, attachedTo: map[string][]string{}}
+	s := &survey{manager: m, run: run, attachedTo: map[string][]string{}, gone: m.deleted.list()}
 	for _, read := range []func(context.Context) error{s.readClassics, s.readNetworks, s.readSecurityGroups} {
 		if err := read(ctx); err != nil {
 			return nil, err
@@ -81,6 +86,7 @@ func (s *survey) readClassics(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	serving := sets.KeySet(members)
 	maps.DeleteFunc(members, func(name string, _ []string) bool { return tags[name] != nil })
 	instances, err := s.instances.Lookup(ctx, s.run, slices.Concat(slices.Collect(maps.Values(members))...), nil)
 	if err != nil {
@@ -88,7 +94,7 @@ func (s *survey) readClassics(ctx context.Context) error {
 	}
 	for name, hostname := range hostnames {
 		ours := slices.ContainsFunc(members[name], func(id string) bool { return instances[id].ClusterTagged })
-		s.parts = append(s.parts, part{name: name, hostname: hostname, tags: tags[name], suspect: ours || len(members[name]) == 0})
+		s.parts = append(s.parts, part{name: name, hostname: hostname, tags: tags[name], serving: serving.Has(name), suspect: ours || !serving.Has(name)})
 	}
 	return nil
 }
@@ -107,13 +113,13 @@ func (s *survey) readNetworks(ctx context.Context) error {
 		serving.Insert(g.LoadBalancerArns...)
 		name := aws.ToString(g.TargetGroupName)
 		if len(g.LoadBalancerArns) == 0 && g.TargetType == v2types.TargetTypeEnumInstance && model.IsTargetGroupName(name) {
-			byARN[aws.ToString(g.TargetGroupArn)] = part{name: name, suspect: true}
+			byARN[aws.ToString(g.TargetGroupArn)] = part{name: cmp.Or(s.goneOwnerOf(g), name), suspect: true}
 		}
 	}
 	for _, lb := range all {
 		if s.consider(lb.LoadBalancerName, lb.VpcId, lb.SecurityGroups) {
 			arn := aws.ToString(lb.LoadBalancerArn)
-			byARN[arn] = part{name: *lb.LoadBalancerName, hostname: aws.ToString(lb.DNSName), suspect: !serving.Has(arn)}
+			byARN[arn] = part{name: *lb.LoadBalancerName, hostname: aws.ToString(lb.DNSName), serving: serving.Has(arn), suspect: !serving.Has(arn)}
 		}
 	}
 
@@ -124,12 +130,22 @@ func (s *survey) readNetworks(ctx context.Context) error {
 	for arn, p := range byARN {
 		p.tags = tags[arn]
 		_, uid := model.TaggedService(p.tags)
-		if uid != "" && !model.IsLoadBalancerName(p.name) {
+		if uid != "" && p.hostname == "" {
 			p.name = model.NameOf(uid)
 		}
 		s.parts = append(s.parts, p)
 	}
 	return nil
+}
+
+// goneOwnerOf returns the load balancer's name of the deleted Service that a target group is named for, if any.
+func (s *survey) goneOwnerOf(g v2types.TargetGroup) string {
+	for _, service := range s.gone {
+		if service.NamedTargetGroup(s.run.Cluster.ID, aws.ToString(g.TargetGroupName), network.SpecOf(g)) {
+			return service.Name
+		}
+	}
+	return ""
 }
 
 func (s *survey) readSecurityGroups(ctx context.Context) error {
@@ -190,7 +206,7 @@ func (s *survey) loadBalancers() []providers.LoadBalancer {
 
 func (s *survey) join(name string, parts []part) (lb providers.LoadBalancer, ours bool) {
 	lb.Name = name
-	var anyTags, suspect bool
+	var anyTags, serving, suspect bool
 	for _, p := range parts {
 		if s.run.Want.OfAnotherCluster(p.tags) {
 			return lb, false
@@ -210,7 +226,13 @@ func (s *survey) join(name string, parts []part) (lb providers.LoadBalancer, our
 		lb.Proven = lb.Proven || identified && clusterUID != "" && clusterUID == s.run.Want.ClusterUID
 		ours = ours || s.run.Cluster.Tagged(reconcile.EC2Tags(p.tags))
 		anyTags = anyTags || p.tags != nil
+		serving = serving || p.serving
 		suspect = suspect || p.suspect
+	}
+	// One late call cannot make a load balancer that serves. A copy of this cluster can.
+	i := slices.IndexFunc(s.gone, func(service model.Identity) bool { return service.Name == name })
+	if i >= 0 && !serving {
+		lb.Service, lb.UID, lb.Proven = s.gone[i].Service, s.gone[i].UID, true
 	}
 	return lb, lb.Proven || ours || suspect && !anyTags
 }

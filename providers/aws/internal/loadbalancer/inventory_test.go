@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/aws/internal/config"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/model"
 	"github.com/multiccm/multiccm/test/harness/faultproxy"
 	"github.com/multiccm/multiccm/test/harness/moto"
@@ -66,7 +68,10 @@ func TestWhatALateCallLeavesIsSwept(t *testing.T) {
 			service.UID = "0a1b2c3d-4e5f-6071-8293-a4b5c6d7e8f9"
 			f.landLate(test.action, service)
 
+			expect(t, "proven by the process that deleted the Service", true, f.inventory()[0].Proven)
+
 			// The stock policy can read only the tags of security groups.
+			f.restart()
 			found := f.inventory()
 			expect(t, "number found under the stock policy", 1, len(found))
 			expect(t, "proven under the stock policy", test.action == "CreateSecurityGroup", found[0].Proven)
@@ -90,6 +95,7 @@ func TestALateRuleIsSweptIfItsTagsCanBeRead(t *testing.T) {
 	empty := f.snapshot()
 	service := newService(1, "type", "nlb")
 	f.landLate(authorize, service)
+	f.restart()
 	expect(t, "inventory under the stock policy", []providers.LoadBalancer{{Name: nameOf(service)}}, f.inventory())
 
 	f.allow("DescribeSecurityGroupRules")
@@ -115,6 +121,39 @@ func TestAPolicyNeedNotAllowTagsOnRules(t *testing.T) {
 	f.just(f.ensuring(service))
 	expect(t, "refused requests", 1, tagged.Hits())
 	expect(t, "writes of the next sync", nil, f.do(f.ensuring(service)))
+}
+
+func TestLateCallsAreSweptUnderTheStockPolicy(t *testing.T) {
+	f := newFixture(t)
+	empty := f.snapshot()
+	for i, action := range []string{"CreateLoadBalancer", "CreateTargetGroup", authorize} {
+		f.landLate(action, newService(i, "type", "nlb"))
+		expect(t, "number found after a late "+action, 1, len(f.inventory()))
+		f.sweep()
+		expect(t, "account after a late "+action, empty, f.snapshot())
+	}
+
+	service := newService(3, "type", "nlb")
+	f.landLate(authorize, service)
+	f.clock.Step(deletedTTL + time.Second)
+	expect(t, "a rule that nothing proves", []providers.LoadBalancer{{Name: nameOf(service)}}, f.inventory())
+}
+
+func TestALoadBalancerThatServesIsNoLateArrival(t *testing.T) {
+	f := newFixture(t)
+	service, original := newService(1, "type", "nlb"), f.balancers
+	f.just(f.deleting(service))
+	f.clusterID = "a-copy"
+	f.restart()
+	f.just(f.ensuring(service))
+	f.balancers = original
+	expect(t, "proven", false, f.inventory()[0].Proven)
+}
+
+func TestDeletionNeedsAUID(t *testing.T) {
+	service := newService(1)
+	service.UID = ""
+	expectFailure(t, New(nil, config.LoadBalancers{}, providers.Options{}).Delete(t.Context(), service, forReal), "no UID")
 }
 
 func TestWholeLoadBalancersAreSweptWithoutTheirAnnotations(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -44,6 +45,7 @@ type manager struct {
 	instances  *targets.Cache
 	firewall   *firewall.Firewall
 	memory     reconcile.Memory
+	deleted    deletedServices
 }
 
 var (
@@ -60,6 +62,7 @@ func New(connection *cloud.Cloud, cfg config.LoadBalancers, opts providers.Optio
 		clusterUID: opts.ClusterID,
 		instances:  instances,
 		firewall:   firewall.New(cfg, instances),
+		deleted:    deletedServices{clock: opts.Clock, at: map[model.Identity]time.Time{}},
 	}
 }
 
@@ -175,6 +178,9 @@ func (m *manager) connect(ctx context.Context) (*reconcile.Run, error) {
 }
 
 func (m *manager) start(ctx context.Context, service *v1.Service, apply providers.Apply) (*reconcile.Run, error) {
+	if service.UID == "" {
+		return nil, errors.New("the Service has no UID, from which its load balancer's name derives")
+	}
 	run, err := m.connect(ctx)
 	if err != nil {
 		return nil, err

@@ -269,3 +269,15 @@ func TestOnlyTheSelectorsLabelsMatter(t *testing.T) {
 	expect(t, "labels without a selector", nil, user.NodeLabels(newService(1)))
 	expect(t, "labels of an invalid Service", []string{"gpu", "pool"}, user.NodeLabels(newService(1, "target-node-labels", "pool=web, gpu", "subnets", "")))
 }
+
+func TestANodeThatReturnsWhileItDrainsIsRegisteredAgain(t *testing.T) {
+	f := newFixture(t)
+	f.SetLimits(moto.Limits{Clock: f.clock, Lag: time.Hour})
+	service, nodes := newService(1, "type", "nlb"), f.nodes.Owned
+	f.just(f.ensuring(service))
+	f.nodes.Owned = nodes[:1]
+	expect(t, "writes", []string{"DeregisterTargets"}, f.do(f.retargeting(service)))
+	f.expectTargets(service, nodes...) // It is still listed.
+	f.nodes.Owned = nodes
+	expect(t, "writes", []string{"RegisterTargets"}, f.do(f.retargeting(service)))
+}

@@ -23,6 +23,9 @@ func (r *reader) healthCheck(service *v1.Service, firstNodePort int32, settings 
 	check.Healthy = r.number(keyHealthy, 2, 10, check.Healthy)
 	check.Unhealthy = r.number(keyUnhealthy, 2, 10, check.Unhealthy)
 	check.Timeout = r.number(keyHealthTimeout, 2, 60, check.Timeout)
+	if check.Path == "" && r.values[keyHealthPath] != "" {
+		r.ignored(keyHealthPath, "the health check is over "+check.Protocol)
+	}
 	if check.Timeout >= check.Interval {
 		r.invalid(keyHealthTimeout)
 	}

@@ -213,6 +213,7 @@ func TestWhatHasNoEffectIsNamedAndStopsNothing(t *testing.T) {
 		`target-group-attributes is "a=true,b=true": want preserve_client_ip`:             {annotations: "type=nlb;target-group-attributes=a=true,b=true"},
 		`ssl-ports has no effect: the Service has no port with the number or name "8443"`: {annotations: "ssl-cert=c;ssl-ports=443,8443"},
 		`ssl-ports has no effect: annotation ` + Prefix + `ssl-cert is not set`:           {annotations: "ssl-ports=443"},
+		`healthcheck-path has no effect: the health check is over TCP`:                    {annotations: "healthcheck-path=/up"},
 		`type is "nbl": want nlb, classic`:                                                {annotations: "type=nbl"},
 		`backend-protocol is "h2": want tcp`:                                              {annotations: "backend-protocol=h2"},
 		`scheme has no effect: annotation ` + AnnotationInternal:                          {annotations: "internal=true;scheme=internet-facing"},

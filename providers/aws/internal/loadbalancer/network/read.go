@@ -105,22 +105,30 @@ func (b *Balancer) detached(listed []types.TargetGroup) (own, unknown []*group) 
 	return own, unknown
 }
 
+// SpecOf returns the settings of a target group that its name depends on.
+func SpecOf(g types.TargetGroup) model.TargetGroupSpec {
+	return model.TargetGroupSpec{
+		NodePort: aws.ToInt32(g.Port), Protocol: string(g.Protocol),
+		HealthProtocol: strings.ToUpper(string(g.HealthCheckProtocol)), HealthInterval: aws.ToInt32(g.HealthCheckIntervalSeconds),
+	}
+}
+
 func convert(listed []types.TargetGroup, keep func(loadBalancerARNs []string) bool) []*group {
 	var groups []*group
 	for _, g := range listed {
 		if !keep(g.LoadBalancerArns) {
 			continue
 		}
+		spec := SpecOf(g)
 		health := model.HealthCheck{
-			Protocol: strings.ToUpper(string(g.HealthCheckProtocol)), Port: aws.ToString(g.HealthCheckPort), Interval: aws.ToInt32(g.HealthCheckIntervalSeconds),
+			Protocol: spec.HealthProtocol, Port: aws.ToString(g.HealthCheckPort), Interval: spec.HealthInterval,
 			Healthy: aws.ToInt32(g.HealthyThresholdCount), Unhealthy: aws.ToInt32(g.UnhealthyThresholdCount),
 		}
 		if health.Protocol != model.TCP {
 			health.Path = aws.ToString(g.HealthCheckPath)
 		}
 		groups = append(groups, &group{
-			name: aws.ToString(g.TargetGroupName), arn: aws.ToString(g.TargetGroupArn), health: health,
-			spec:        model.TargetGroupSpec{NodePort: aws.ToInt32(g.Port), Protocol: string(g.Protocol), HealthProtocol: health.Protocol, HealthInterval: health.Interval},
+			name: aws.ToString(g.TargetGroupName), arn: aws.ToString(g.TargetGroupArn), health: health, spec: spec,
 			ofInstances: g.TargetType == types.TargetTypeEnumInstance, attached: len(g.LoadBalancerArns) > 0,
 		})
 	}
