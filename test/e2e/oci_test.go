@@ -35,6 +35,9 @@ func TestAnOpenShiftBareMetalNodeOnOCIIsInitialisedAndTagged(t *testing.T) {
 	if got, want := node.Status.Addresses[0], (v1.NodeAddress{Type: v1.NodeInternalIP, Address: "10.0.16.5"}); got != want {
 		t.Errorf("its first address is %v, want %v", got, want)
 	}
+	if got := node.Annotations["oci.oraclecloud.com/compartment-id"]; got != ocidouble.Compartment {
+		t.Errorf("its compartment is %q, want %q", got, ocidouble.Compartment)
+	}
 	tags := oci.Instance(instance.ID).DefinedTags
 	if tags[ocidouble.OpenShiftTagNamespace]["openshift-resource"] != "openshift-resource-infra" || tags[ocidouble.ClusterTagNamespace]["instance-role"] != "compute" {
 		t.Errorf("the instance has the tags %v", tags)
