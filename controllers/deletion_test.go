@@ -90,3 +90,20 @@ func TestAnUnclearProtectiveLabelKeepsTheNodeAndIsReported(t *testing.T) {
 	r.die(providers.Terminated, "kept")
 	r.awaitEvent("kept", "NeverDelete")
 }
+
+func TestNoNodeGoesAsNotFoundWhileTheAccountIsUnproven(t *testing.T) {
+	r := newFixture(t)
+	stop := r.start()
+	r.join("a")
+	stop()
+	r.die(providers.NotFound, "a")
+
+	var proven atomic.Bool
+	r.config.AccountUnproven = func() bool { return !proven.Load() }
+	r.config.MachineFound = func() { proven.Store(true) }
+	r.config.PollPeriod = 200 * time.Millisecond
+	r.start()
+	r.awaitEventOf("Node", "a", "DeletionBrake", "wrong account")
+	r.join("b")
+	r.awaitGone("a")
+}

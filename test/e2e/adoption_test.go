@@ -191,7 +191,7 @@ func (h *handover) adoptWhileLookupsFail() {
 	h.w.awaitServiceEvents(h.services, reasonEnsured, "UpdateLoadBalancerFailed")
 	for _, node := range h.nodes {
 		if shard := h.w.awaitNode(node).Labels[shardLabel]; shard != "" {
-			h.w.t.Fatalf("Node %s was stamped %s, so its lookup did not fail", node, shard)
+			h.w.t.Fatalf("Node %s has the owner %s, so its lookup did not fail", node, shard)
 		}
 	}
 

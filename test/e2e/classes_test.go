@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -22,10 +23,14 @@ func (w *world) addMetalLBService() *v1.Service {
 	return service
 }
 
-func (w *world) expectPin(service *v1.Service, finalizer, annotation string) {
+func (w *world) expectOwner(service *v1.Service, finalizer, shard string) {
 	w.t.Helper()
-	if diff := cmp.Diff([]string{finalizer}, service.Finalizers) + cmp.Diff(annotation, service.Annotations[shardLabel]); diff != "" {
-		w.t.Errorf("finalizers and owner of Service %s (-want +got):\n%s", service.Name, diff)
+	got := slices.Clone(service.Finalizers)
+	if record := meta.FindStatusCondition(service.Status.Conditions, ownerCondition); record != nil {
+		got = append(got, record.Message)
+	}
+	if diff := cmp.Diff([]string{finalizer, shard}, got); diff != "" || service.Annotations[shardLabel] != "" {
+		w.t.Errorf("Service %s has the annotations %v, and these finalizers and owner (-want +got):\n%s", service.Name, service.Annotations, diff)
 	}
 }
 
@@ -62,7 +67,7 @@ func TestTwoAWSShardsEachServeTheirOwnClass(t *testing.T) {
 			newService(account.shard+"-network", port+10, settings{"type": "nlb"}, class))
 		account.awaitTargets(served[i], nodes[i]...)
 		for _, service := range served[i] {
-			w.expectPin(service, "multiccm.io/lb-"+account.shard, "")
+			w.expectOwner(service, "multiccm.io/lb-"+account.shard, account.shard)
 		}
 	}
 
@@ -94,27 +99,29 @@ func TestTheDefaultLoadBalancerIsRecordedAndOnlyTheFlagReplacesIt(t *testing.T) 
 	t.Parallel()
 	w := newWorld(t)
 	east := w.addBalancing("aws-east")
-	metalLB := w.addMetalLBService()
 
-	t.Log("A shard that is the only one records itself.")
+	t.Log("A shard that is the only one records itself. The record outlasts the arrival of MetalLB.")
 	replica := w.start()
 	w.awaitDefaultBalancer("aws-east")
+	w.must(replica.Stop())
+	metalLB := w.addMetalLBService()
+	replica = w.start()
 	eastNodes := east.addNodes(1)
 	first := w.serve(newService("first", 30010, nil))[0]
-	w.expectPin(first, stockFinalizer, "aws-east")
+	w.expectOwner(first, stockFinalizer, "aws-east")
 
 	t.Log("The record outlasts the arrival of a second shard.")
 	west := w.addBalancing("aws-west")
 	replica = w.restart(replica)
 	westNodes := west.addNodes(1)
 	second := w.serve(newService("second", 30020, nil))[0]
-	w.expectPin(second, stockFinalizer, "aws-east")
+	w.expectOwner(second, stockFinalizer, "aws-east")
 
 	t.Log("The flag moves new Services, and leaves the old ones where they are.")
 	replica = w.restart(replica, "--default-load-balancer=aws-west")
 	w.awaitDefaultBalancer("aws-west")
 	third := w.serve(newService("third", 30030, nil))[0]
-	w.expectPin(third, stockFinalizer, "aws-west")
+	w.expectOwner(third, stockFinalizer, "aws-west")
 	west.awaitTargets([]*v1.Service{third}, westNodes...)
 	east.awaitTargets([]*v1.Service{first, second}, append(eastNodes, east.addNodes(1)...)...)
 
@@ -128,6 +135,21 @@ func TestTheDefaultLoadBalancerIsRecordedAndOnlyTheFlagReplacesIt(t *testing.T) 
 	w.expectServicesUntouched(replica, metalLB, unserved)
 	east.expectNoWritesFor(metalLB, unserved, third)
 	west.expectNoWritesFor(metalLB, unserved, first, second)
+}
+
+func TestASoleShardDoesNotMakeItselfTheDefaultBesideMetalLB(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	account := w.addBalancing("aws")
+	metalLB := w.addMetalLBService()
+	replica := w.start()
+	w.awaitEvent("Lease", "multiccm-aws", "NotDefaultLoadBalancer", "default/metallb", "--default-load-balancer")
+
+	account.addNodes(1)
+	next := w.createServices(newService("next", 30010, nil))[0]
+	w.serve(newService("control", 30020, nil, withClass("multiccm.io/aws")))
+	w.expectServicesUntouched(replica, metalLB, next)
+	account.expectNoWritesFor(metalLB, next)
 }
 
 func TestTypesOfTheLoadBalancerControllerAreLeftToIt(t *testing.T) {

@@ -128,15 +128,18 @@ func TestExplainSaysWhoServesAService(t *testing.T) {
 		newService("invalid", 30020, nil, withUDP), newService("metallb", 30030, nil, withClass("metallb.io/default")),
 		newService("typo", 30040, nil, withClass("multiccm.io/asw")), newService("external", 30050, settings{"type": "external"}))
 
-	w.awaitOutput("explain service/served", "Owner: aws", "pinned to the shard", "keeps the load balancer in step", "EnsuredLoadBalancer")
+	w.awaitOutput("explain service/served", "Owner: aws", "owner record aws", "keeps the load balancer in step", "EnsuredLoadBalancer")
 	w.awaitOutput("explain svc/invalid -n default", "Owner: aws", "the shard is the default", "Warning SyncLoadBalancerFailed")
 	w.awaitOutput("explain service/metallb", "Owner: <none>", "class names somebody else")
 	w.awaitOutput("explain service/typo", "names shard asw, which does not exist")
 	w.awaitOutput("explain service/external", "Owner: <none>", "asks for another controller")
+	w.awaitOutput("explain service/invalid", "Problems: for", "aws SyncLoadBalancerFailed the Service cannot be served as it is written")
+	w.awaitOutput("status", "aws 2 1 0 - -", "reports SyncLoadBalancerFailed (1 in all) for service/default/invalid",
+		"OtherClass 1 default/metallb", "OtherShard 1 default/typo")
 	w.awaitOutput("explain service/kubernetes", "wants no load balancer")
 }
 
-func TestStatusOf5000NodesCostsTwoRequestsPagingAside(t *testing.T) {
+func TestStatusOf5000NodesCostsThreeRequestsPagingAside(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.addEC2("aws", "us-east-1")
@@ -161,8 +164,8 @@ func TestStatusOf5000NodesCostsTwoRequestsPagingAside(t *testing.T) {
 	}
 	requests := w.AuditForTest(t, cluster.AuditQuery{User: operator, Reads: true})
 	first := slices.DeleteFunc(slices.Clone(requests), func(e cluster.AuditEntry) bool { return strings.Contains(e.URI, "continue=") })
-	if len(first) != 2 || len(requests) > 1+5000/500 {
-		t.Errorf("got the requests %v, want one for Leases, and one for each page of Nodes", requests)
+	if len(first) != 3 || len(requests) > 2+5000/500 {
+		t.Errorf("got the requests %v, want one for Leases, one for Services, and one for each page of Nodes", requests)
 	}
 }
 

@@ -102,6 +102,7 @@ func TestDoctorFindsNothingInAHealthyClusterAndThenEachFaultOfNodesAndServices(t
 		"error NodeWaiting node/"+blocked.Name,
 		"error UnservedService service/default/classless: no shard is the default",
 		"warning UnservedService service/default/other: probably",
+		"error ControllerProblem service/default/invalid: cannot be served as it is written",
 		"warning ServiceWaiting service/default/invalid")...)
 	w.awaitOutput("doctor", "ERROR UnclaimedNode node/azure Cause:", "Fix: Enable a shard", "Errors: 4. Warnings: 1.")
 }
@@ -118,17 +119,16 @@ func TestDoctorFindsEachFaultOfShards(t *testing.T) {
 	w.awaitFindings([]string{"--leader-elect-resource-namespace=default"}, "warning NoShard",
 		"error LeaseNamespace lease/kube-system/multiccm-aws lease/kube-system/multiccm-aws-twin")
 
-	replica = w.restart(replica, "--node-selector=aws=pool!=twin", "--node-selector=aws-twin=pool=twin", "--not-found-limit=0")
+	replica = w.restart(replica, "--node-selector=aws=pool!=twin", "--node-selector=aws-twin=pool=twin", "--not-found-limit=0", "--node-status-update-frequency=1s")
 	w.awaitFindings(nil)
 	lost := aws.Launch(ec2double.Instance{})
 	node := w.join(hostNode(lost.Host))
 	w.awaitNode(node, initializedBy("aws"))
 	aws.Purge(lost.ID)
-	w.setReady(false, node)
 	w.configure("aws-twin", "[Global")
 	w.awaitFindings(nil, "error DeletionBrake shard/aws", "error ConfigInvalid shard/aws-twin")
-	w.awaitOutput("explain node/"+node, "too many others are missing")
-	w.awaitOutput("status", "1 0 0 1 on", "Shard aws-twin keeps its previous configuration")
+	w.awaitOutput("explain node/"+node, "keeps the Node for as long as it is Ready")
+	w.awaitOutput("status", "1 0 0 1 on", "Ready though their machines are missing", "Shard aws-twin keeps its previous configuration")
 
 	w.must(replica.Stop())
 	w.deleteLease("multiccm-aws")

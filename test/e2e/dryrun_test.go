@@ -22,6 +22,9 @@ func planOf(dryRun *ccm.CCM) []string {
 // changesOf returns what a replica has logged as done, in the form of a plan.
 func changesOf(replica *ccm.CCM) (changes []string) {
 	for _, line := range replica.Grep(`"Made a change"`) {
+		if strings.Contains(line, "write the load balancer's address") {
+			continue // A dry run cannot know it.
+		}
 		field := func(key string) string {
 			return must(strconv.Unquote(regexp.MustCompile(` ` + key + `=("(?:[^"\\]|\\.)*")`).FindStringSubmatch(line)[1]))
 		}

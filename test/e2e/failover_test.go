@@ -144,9 +144,9 @@ func TestAHundredTermsLeakNoVCenterSessionOrCollector(t *testing.T) {
 	w.must(err)
 
 	for range 100 {
-		w.patchLeaseSpec("multiccm-vsphere", "holderIdentity", "rival")
+		w.setHolder("multiccm-vsphere", "rival", time.Now())
 		awaitCollectors(0)
-		w.patchLeaseSpec("multiccm-vsphere", "holderIdentity", "")
+		w.setHolder("multiccm-vsphere", "", time.Now())
 		awaitCollectors(1)
 	}
 

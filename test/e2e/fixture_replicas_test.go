@@ -65,9 +65,10 @@ func (c *ec2Cloud) withShard(shard string) *ec2Cloud {
 	return &other
 }
 
-func (w *world) patchLeaseSpec(name, field, value string) {
+// setHolder writes a Lease as a process that takes or releases it would, at the given time.
+func (w *world) setHolder(name, holder string, at time.Time) {
 	w.t.Helper()
-	patch := fmt.Appendf(nil, `{"spec":{%q:%q}}`, field, value)
+	patch := fmt.Appendf(nil, `{"spec":{"holderIdentity":%q,"renewTime":%q}}`, holder, at.UTC().Format(metav1.RFC3339Micro))
 	_, err := w.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Patch(w.t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{})
 	w.must(err)
 }

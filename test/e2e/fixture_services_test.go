@@ -20,6 +20,7 @@ import (
 
 const (
 	annotationPrefix = "service.beta.kubernetes.io/aws-load-balancer-"
+	ownerCondition   = "multiccm.io/Owner"
 	stockFinalizer   = "service.kubernetes.io/load-balancer-cleanup"
 
 	reasonEnsured    = "EnsuredLoadBalancer"

@@ -81,7 +81,7 @@ func TestTheGuardAloneDeniesOnlyAStockCCMsReachBeyondItsScheme(t *testing.T) {
 	w.join(cluster.NodeSpec{Name: "kubemark", ProviderID: "kubemark://hollow-node-6bnrf", Uninitialized: true})
 	w.join(cluster.NodeSpec{Name: "own", ProviderID: "aws:///us-east-1a/i-0123456789abcdef0"})
 	w.join(cluster.NodeSpec{Name: "bare", ProviderID: "i-0123456789abcdef1"})
-	w.join(cluster.NodeSpec{Name: "stamped", ProviderID: "aws:///us-east-1a/i-0123456789abcdef2", Labels: map[string]string{shardLabel: "aws"}})
+	w.join(cluster.NodeSpec{Name: "owned", ProviderID: "aws:///us-east-1a/i-0123456789abcdef2", Labels: map[string]string{shardLabel: "aws"}})
 	w.join(cluster.NodeSpec{Name: "joining", Uninitialized: true})
 
 	const (
@@ -97,21 +97,21 @@ func TestTheGuardAloneDeniesOnlyAStockCCMsReachBeyondItsScheme(t *testing.T) {
 		{guardedUser, "kubemark", deletion, false},
 		{guardedUser, "kubemark", label, false},
 		{guardedUser, "kubemark", addresses, false},
-		{guardedUser, "stamped", deletion, false},
-		{guardedUser, "stamped", `{"metadata":{"labels":null}}`, false},
+		{guardedUser, "owned", deletion, false},
+		{guardedUser, "owned", `{"metadata":{"labels":null}}`, false},
 		{guardedUser, "joining", deletion, false},
 		{guardedUser, "joining", `{"spec":{"providerID":"aws:///us-east-1a/i-0123456789abcdef3"}}`, true},
 		{guardedUser, "own", addresses, true},
 		{guardedUser, "own", deletion, true},
 		{guardedUser, "bare", deletion, true},
 		{sharedUser, "kubemark", notReady, true},
-		{sharedUser, "stamped", label, true},
+		{sharedUser, "owned", label, true},
 		{sharedUser, "kubemark", `{"spec":{"taints":null}}`, false},
 		{sharedUser, "kubemark", addresses, false},
 		{sharedUser, "kubemark", deletion, false},
-		{"operator", "stamped", deletion, true},
+		{"operator", "owned", deletion, true},
 		{"system:serviceaccount:kube-system:cluster-autoscaler", "kubemark", deletion, true},
-		{"system:node:stamped", "stamped", notReady, true},
+		{"system:node:owned", "owned", notReady, true},
 	} {
 		nodes, dryRun := w.nodesAs(tc.user), []string{metav1.DryRunAll}
 		var err error

@@ -26,6 +26,12 @@ func TestTheStockAWSProviderSparesForeignNodesOnlyWhenHosted(t *testing.T) {
 	routed := w.addRoutedMoto()
 	account, table := &balancerCloud{Balancing: must(routed.ForLoadBalancers(t.Context())), w: w, shard: "aws"}, routed.newTable(true)
 	foreign := w.joinForeignNodes()
+	// The provider lists no route at all if one leads to an instance whose Node it cannot see.
+	ignored := account.launchNodes(1)[0]
+	ignored.PodCIDRs = []string{"10.244.9.0/24"}
+	ignored.Labels = map[string]string{"multiccm.io/ignore": "true"}
+	foreign = append(foreign, w.join(ignored))
+	routed.addRoutes(table, routeTargets{"10.244.9.0/24": ignored.Name})
 	options := w.options(noBrake, "--cluster-cidr=10.244.0.0/16", "--node-monitor-period=2s")
 	options.Program, options.User = program, "hosted"
 	replica := w.startWith(options)
@@ -36,7 +42,7 @@ func TestTheStockAWSProviderSparesForeignNodesOnlyWhenHosted(t *testing.T) {
 	if node.Labels[v1.LabelTopologyRegion] != routed.Region || node.Labels["topology.k8s.aws/zone-id"] == "" {
 		t.Errorf("the Node has the labels %v", node.Labels)
 	}
-	routed.awaitRoutes(table, routeTargets{"10.244.1.0/24": own.Name})
+	routed.awaitRoutes(table, routeTargets{"10.244.1.0/24": own.Name, "10.244.9.0/24": ignored.Name})
 
 	m := w.addNode(routed)
 	m.stop()
@@ -47,11 +53,6 @@ func TestTheStockAWSProviderSparesForeignNodesOnlyWhenHosted(t *testing.T) {
 	w.awaitEvent("Node", m.Name, "DeletingNode", "not found for the whole grace period")
 	w.awaitEvent("Node", "aws-other-account", "MachineNeverSeen")
 	w.expectUntouched(replica, foreign...)
-	for _, request := range w.AuditForTest(t, cluster.AuditQuery{User: replica.User, Resource: "nodes", Reads: true}) {
-		if strings.Contains(request.UserAgent, "shard/aws") && request.Name == "" && !strings.Contains(request.URI, "labelSelector=multiccm.io%2Fshard%3Daws") {
-			t.Errorf("the provider was shown every Node: %v", request)
-		}
-	}
 	w.awaitOutput("status", "aws hosted/aws", "healthy 1 ")
 
 	// The provider gives an error for these, so it cannot say that they are no targets.

@@ -1,7 +1,7 @@
 // Package e2e runs the built multiccm against a real API server and simulated clouds.
 //
-// A test makes a world (world_test.go), adds clouds to it (clouds_test.go),
-// starts multiccm, and waits for conditions (nodes_test.go, reports_test.go).
+// A test makes a world and adds clouds to it, starts multiccm, and waits for
+// conditions. The files named fixture_*_test.go have the means for that.
 // A test that something does not happen waits for a control to which it does.
 package e2e
 

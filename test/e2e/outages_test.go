@@ -49,7 +49,7 @@ func (o outage[Cloud]) rideOut(w *world, c Cloud) {
 	replica = w.restart(replica, noBrake)
 	survives(replica, cmp.Or(o.refusal, readFailed))
 	if o.refusal != "" {
-		// Without Leases the shard acts all the same, and has only the stamps to go by.
+		// Without Leases the shard acts all the same, and has only the owner records to go by.
 		replica = w.restart(replica, noBrake, "--leader-elect=false")
 		survives(replica, readFailed+"|MachineInOtherScope")
 	}

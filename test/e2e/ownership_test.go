@@ -77,9 +77,6 @@ func TestOptedOutNodesGetNoWrite(t *testing.T) {
 	var optedOut []string
 	for key, value := range map[string]string{
 		"multiccm.io/ignore":                      "true",
-		"kubernetes.azure.com/managed":            "false",
-		"components.gke.io/gke-unmanaged-node":    "true",
-		"service.alibabacloud.com/exclude-node":   "",
 		"service.beta.kubernetes.io/exclude-node": "yes",
 		"pool": "edge",
 	} {
@@ -90,6 +87,14 @@ func TestOptedOutNodesGetNoWrite(t *testing.T) {
 	}
 	replica := w.start("--node-selector=aws=pool!=edge")
 
+	// In a mixed cluster, these keep other vendors' CCMs from exactly our Nodes.
+	served := aws.launch()
+	served.Labels = map[string]string{
+		"kubernetes.azure.com/managed":          "false",
+		"components.gke.io/gke-unmanaged-node":  "true",
+		"service.alibabacloud.com/exclude-node": "",
+	}
+	w.awaitNode(w.join(served.NodeSpec), initializedBy("aws"))
 	w.outlastGrace(aws)
 	w.expectUntouched(replica, optedOut...)
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/multiccm/multiccm/test/harness/moto"
 )
 
-// outcome is all that a CCM may change on a Node, stamps aside.
+// outcome is all that a CCM may change on a Node, owner records aside.
 type outcome struct {
 	Labels, Annotations map[string]string
 	Spec                v1.NodeSpec

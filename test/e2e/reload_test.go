@@ -195,3 +195,26 @@ func TestAShardThatWasInvalidAtTheStartRecovers(t *testing.T) {
 	w.awaitNode(waiting, initializedBy("vsphere"))
 	w.expectProbe(replica, "/readyz", http.StatusOK)
 }
+
+func TestARejectedLoginDoesNotReplaceOneThatWorks(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	vsphere := w.addVCenter("vsphere")
+	secret := w.mount("secret", vCenterLogin(vcenter.Password))
+	w.configure("vsphere", vcenter.Config(vsphere.Server)+"global:\n  secretsDirectory: "+secret+"\n")
+	replica := w.start()
+	w.addNode(vsphere)
+
+	w.mount("secret", vCenterLogin("mistyped"))
+	w.awaitEvent("Lease", "multiccm-vsphere", "ConfigInvalid", "rejects the new login", "keeps the previous one")
+	w.awaitMetric(replica, validMetric, "vsphere", 0)
+	w.addNode(vsphere)
+	if _, rejected := vsphere.Logins(); rejected != 1 {
+		t.Errorf("the wrong password was tried %d times", rejected)
+	}
+
+	w.mount("secret", vCenterLogin(vcenter.Password))
+	w.awaitMetric(replica, validMetric, "vsphere", 1)
+	w.addNode(vsphere)
+	w.expectSecretsKept(replica, vcenter.Password, "mistyped")
+}

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cloudapi "k8s.io/cloud-provider/api"
 
 	"github.com/multiccm/multiccm/test/harness/cluster"
@@ -190,18 +189,18 @@ func TestOverlappingShardsAreReportedAndStampEachNodeOnce(t *testing.T) {
 	}
 	for _, m := range machines {
 		w.awaitDeleted(m.Name)
-		var stampers []string
+		var owners []string
 		for _, write := range w.AuditForTest(t, cluster.AuditQuery{Resource: "nodes", Name: m.Name}) {
 			switch {
 			case write.User == cluster.AdminUser || write.Code != http.StatusOK:
 			case bytes.Contains(write.Body, []byte(shardLabel)):
-				stampers = append(stampers, write.User)
-			case len(stampers) > 0 && write.User != stampers[0]:
-				t.Errorf("%s owns the Node: %v", stampers[0], write)
+				owners = append(owners, write.User)
+			case len(owners) > 0 && write.User != owners[0]:
+				t.Errorf("%s owns the Node: %v", owners[0], write)
 			}
 		}
-		if len(stampers) != 1 {
-			t.Errorf("Node %s was stamped by %q, want one stamp", m.Name, stampers)
+		if len(owners) != 1 {
+			t.Errorf("Node %s got its owner record from %q, want one shard", m.Name, owners)
 		}
 	}
 }
@@ -245,13 +244,26 @@ func TestANodeFollowsItsVM(t *testing.T) {
 	}
 }
 
+func TestAShardThatIsDownKeepsItsNodesHoweverLong(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	aws := w.addEC2("aws-down", "us-east-1")
+	down := w.startAs("down")
+	kept := w.addNode(aws)
+	w.must(down.Stop())
+	w.setHolder("multiccm-aws-down", "", time.Now().Add(-24*time.Hour))
+
+	w.enableOnly()
+	twin := aws.withShard("aws-twin")
+	other := w.startAs("other")
+	w.outlastGrace(twin)
+	w.expectUntouched(other, kept.Name)
+}
+
 func TestARenamedShardTakesOverItsNodes(t *testing.T) {
 	t.Parallel()
 	for name, retire := range map[string]func(*world){
 		"once the old Lease is deleted": func(w *world) { w.deleteLease("multiccm-aws-old") },
-		"once the old Lease has had no holder for ten minutes": func(w *world) {
-			w.patchLeaseSpec("multiccm-aws-old", "renewTime", time.Now().Add(-601*time.Second).UTC().Format(metav1.RFC3339Micro))
-		},
 		"once the old shard's selector excludes them": func(w *world) {
 			w.enableOnly("aws-old")
 			w.startAs("old", "--node-selector=aws-old=pool=old")

@@ -90,7 +90,7 @@ func TestABurstOfAThousandNodesCostsNoLeaseAndNoWrongWrite(t *testing.T) {
 	w.startAs("standby")
 
 	machines = append(append(machines, w.joinMany(east, 500)...), w.joinMany(west, 500)...)
-	w.eventually("every Node is stamped", func(ctx context.Context) error {
+	w.eventually("every Node has an owner", func(ctx context.Context) error {
 		left, err := w.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: "!" + shardLabel, Limit: 1})
 		if err == nil && len(left.Items) > 0 {
 			err = fmt.Errorf("%s is not", left.Items[0].Name)

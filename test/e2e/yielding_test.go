@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
+	"github.com/multiccm/multiccm/test/harness/cluster"
 	"github.com/multiccm/multiccm/test/harness/faultproxy"
 )
 
@@ -38,36 +40,54 @@ func TestAReplicaWithRejectedCredentialsYields(t *testing.T) {
 	w.expectOneWriter("multiccm-aws")
 }
 
-func TestAReplicaKeepsItsLeases(t *testing.T) {
+func TestAReplicaKeepsItsLeaseWhileTheCloudCannotBeReached(t *testing.T) {
 	t.Parallel()
-	for _, tc := range []struct {
-		name  string
-		fault faultproxy.Rule
-		state string
-	}{
-		{"when yielding would free a stock CCM's Lease", refuseKeys(), "rejected"},
-		{"when the cloud cannot be reached", faultproxy.Rule{Fault: faultproxy.CutBefore()}, "failing"},
-	} {
-		t.Run(tc.name, func(t *testing.T) {
-			t.Parallel()
-			w := newWorld(t)
-			aws := w.addEC2("aws", "us-east-1")
-			args, lease := []string{quickRenewals}, "multiccm-aws"
-			if tc.state == "rejected" {
-				args, lease = append(args, "--replace-lease=aws="+stockLease), stockLease
-			}
-			replica := w.start(args...)
-			w.addNode(aws)
+	w := newWorld(t)
+	aws := w.addEC2("aws", "us-east-1")
+	replica := w.start(quickRenewals)
+	w.addNode(aws)
 
-			rule := aws.proxy.Add(tc.fault)
-			waiting := w.join(aws.launch().NodeSpec)
-			w.awaitPublished("aws", healthAnnotation, `"state":"`+tc.state+`"`)
-			w.awaitLeaseRequests(replica, "update", lease, 3)
+	rule := aws.proxy.Add(faultproxy.Rule{Fault: faultproxy.CutBefore()})
+	waiting := w.join(aws.launch().NodeSpec)
+	w.awaitPublished("aws", healthAnnotation, `"state":"failing"`)
+	w.awaitLeaseRequests(replica, "update", "multiccm-aws", 3)
 
-			rule.Remove()
-			w.awaitNode(waiting, initializedBy("aws"))
-			w.awaitMetric(replica, termsMetric, "aws", 1)
-		})
+	rule.Remove()
+	w.awaitNode(waiting, initializedBy("aws"))
+	w.awaitMetric(replica, termsMetric, "aws", 1)
+}
+
+func TestARejectedReplicaPassesTheStockLeaseOnWithoutFreeingIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	aws := w.addEC2("aws", "us-east-1")
+	args := []string{quickRenewals, "--replace-lease=aws=" + stockLease}
+	rejected := w.startAs("rejected", args...)
+	w.addNode(aws)
+	reject := func() (rule *faultproxy.ActiveRule, waiting string) {
+		rule = aws.proxy.Add(refuseKeys())
+		waiting = w.join(aws.launch().NodeSpec)
+		w.awaitMetric(rejected, leadingMetric, "aws", 0)
+		w.awaitLeaseRequests(rejected, "update", stockLease, 3)
+		return rule, waiting
+	}
+
+	t.Log("With no standby, it keeps the stock Lease until its credentials work again.")
+	rule, waiting := reject()
+	rule.Remove()
+	w.awaitNode(waiting, initializedBy("aws"))
+
+	t.Log("A standby that does not go through the proxy takes over both Leases.")
+	_, waiting = reject()
+	direct := w.writeFile("direct.conf", aws.Config("CredentialsFile = "+aws.useKeysOf(aws.Account)))
+	w.shardArgs = []string{"--enabled-providers=aws", "--provider-config=aws=" + direct}
+	w.startAs("accepted", args...)
+	w.awaitNode(waiting, initializedBy("aws"))
+	w.expectUntouched(rejected, waiting)
+	for _, write := range w.AuditForTest(t, cluster.AuditQuery{Resource: "leases", Name: stockLease}) {
+		if strings.Contains(string(write.Body), `"holderIdentity":""`) {
+			t.Errorf("the stock CCM could have woken up: %v", write)
+		}
 	}
 }
 
