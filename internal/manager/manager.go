@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -27,6 +27,7 @@ import (
 
 	"github.com/multiccm/multiccm/controllers"
 	"github.com/multiccm/multiccm/internal/dryrun"
+	"github.com/multiccm/multiccm/internal/notify"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/sharding"
 	"github.com/multiccm/multiccm/sharding/lease"
@@ -125,10 +126,7 @@ func (m *Manager) Ready() error {
 	if !m.synced.Load() {
 		return errors.New("waiting for the API server")
 	}
-	faults := []error{m.caches.Failure()}
-	if m.elector != nil {
-		faults = append(faults, m.elector.Informer.Failure())
-	}
+	faults := []error{m.watchFailure()}
 	for _, s := range m.shards {
 		if s.currentBackend() == nil {
 			faults = append(faults, fmt.Errorf("shard %s has no valid configuration", s.Name))
@@ -155,8 +153,8 @@ func (m *Manager) Run(ctx context.Context) error {
 	if m.elector != nil {
 		watches.Go(func() { m.elector.Informer.Run(background) })
 	}
-	if !m.awaitCaches(ctx) {
-		return nil
+	if err := m.awaitCaches(ctx); err != nil || ctx.Err() != nil {
+		return err
 	}
 	if err := m.loadShards(ctx); err != nil {
 		return err
@@ -169,13 +167,27 @@ func (m *Manager) Run(ctx context.Context) error {
 	return group.Wait()
 }
 
-func (m *Manager) awaitCaches(ctx context.Context) bool {
+// awaitCaches waits out an API server that is down, but not one that refuses the
+// process a right. Without a readiness probe, its Pod would look well for ever.
+func (m *Manager) awaitCaches(ctx context.Context) error {
 	klog.FromContext(ctx).Info("Reading the cluster's state", "server", m.Kube.Host)
-	err := wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) {
-		return m.caches.HasSynced() && (m.elector == nil || m.elector.Informer.HasSynced()), nil
-	})
-	m.synced.Store(err == nil)
-	return err == nil
+	for notify.Sleep(ctx, m.Clock, 10*time.Millisecond, nil) {
+		if m.caches.HasSynced() && (m.elector == nil || m.elector.Informer.HasSynced()) {
+			m.synced.Store(true)
+			break
+		}
+		if failure := m.watchFailure(); apierrors.IsForbidden(failure) {
+			return fmt.Errorf("the role must allow list and watch on Nodes and Leases: %w", failure)
+		}
+	}
+	return nil
+}
+
+func (m *Manager) watchFailure() error {
+	if m.elector == nil {
+		return m.caches.Failure()
+	}
+	return errors.Join(m.caches.Failure(), m.elector.Informer.Failure())
 }
 
 func (m *Manager) loadShards(ctx context.Context) error {

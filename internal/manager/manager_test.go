@@ -32,7 +32,7 @@ import (
 )
 
 const (
-	ownLease   = "multiccm-memory"
+	ownLease       = "multiccm-memory"
 	stockLeaseName = "cloud-controller-manager"
 )
 

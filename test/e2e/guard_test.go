@@ -14,12 +14,15 @@ import (
 
 	"github.com/multiccm/multiccm/test/harness/ccm"
 	"github.com/multiccm/multiccm/test/harness/cluster"
+	"github.com/multiccm/multiccm/test/harness/process"
 )
 
 const (
 	// guardedUser is no other test's, as a policy outlives its deletion for a moment.
 	guardedUser = "guarded-ccm"
 
+	// A stock CCM with --use-service-account-credentials writes to Nodes as these.
+	routeUser  = "system:serviceaccount:kube-system:route-controller"
 	sharedUser = "system:serviceaccount:kube-system:node-controller"
 )
 
@@ -34,7 +37,7 @@ func (w *world) nodesAs(user string) coreclient.NodeInterface {
 func (w *world) installGuard() release {
 	w.t.Helper()
 	r := w.newRelease("multiccm-guard", metav1.NamespaceSystem)
-	w.must(r.apply("install", fmt.Sprintf("guard: {enabled: true, stockCCMs: {aws: {users: [%s, %q]}}}", guardedUser, sharedUser)))
+	w.must(r.apply("install", fmt.Sprintf("guard: {enabled: true, stockCCMs: {aws: {users: [%s, %q, %q]}}}", guardedUser, sharedUser, routeUser)))
 	probe := w.join(cluster.NodeSpec{Name: "probe", ProviderID: "kubemark://probe"})
 	nodes := w.nodesAs(guardedUser)
 	w.eventually("the guard denies a deletion", func(ctx context.Context) error {
@@ -78,6 +81,11 @@ func TestTheGuardAloneDeniesOnlyAStockCCMsReachBeyondItsScheme(t *testing.T) {
 	if _, err := w.Client.AppsV1().Deployments(r.namespace).Get(t.Context(), r.name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 		t.Errorf("looking for a Deployment: %v", err)
 	}
+	for _, path := range []string{"docs/guides/install.md", "charts/multiccm/examples/guard-only.yaml"} {
+		if !containsAll(string(contentOf(t, must(process.ModuleRoot()), path)), sharedUser, routeUser) {
+			t.Errorf("%s does not list every user of a stock CCM", path)
+		}
+	}
 	w.join(cluster.NodeSpec{Name: "kubemark", ProviderID: "kubemark://hollow-node-6bnrf", Uninitialized: true})
 	w.join(cluster.NodeSpec{Name: "own", ProviderID: "aws:///us-east-1a/i-0123456789abcdef0"})
 	w.join(cluster.NodeSpec{Name: "bare", ProviderID: "i-0123456789abcdef1"})
@@ -88,6 +96,7 @@ func TestTheGuardAloneDeniesOnlyAStockCCMsReachBeyondItsScheme(t *testing.T) {
 		deletion  = ""
 		label     = `{"metadata":{"labels":{"a":"b"}}}`
 		addresses = `{"status":{"addresses":[{"type":"InternalIP","address":"10.0.0.1"}]}}`
+		unrouted  = `{"status":{"conditions":[{"type":"NetworkUnavailable","status":"True"}]}}`
 		notReady  = `{"status":{"conditions":[{"type":"Ready","status":"Unknown"}]}}`
 	)
 	for _, tc := range []struct {
@@ -109,6 +118,8 @@ func TestTheGuardAloneDeniesOnlyAStockCCMsReachBeyondItsScheme(t *testing.T) {
 		{sharedUser, "kubemark", `{"spec":{"taints":null}}`, false},
 		{sharedUser, "kubemark", addresses, false},
 		{sharedUser, "kubemark", deletion, false},
+		{routeUser, "owned", unrouted, false},
+		{routeUser, "own", unrouted, true},
 		{"operator", "owned", deletion, true},
 		{"system:serviceaccount:kube-system:cluster-autoscaler", "kubemark", deletion, true},
 		{"system:node:owned", "owned", notReady, true},

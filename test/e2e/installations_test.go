@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"context"
+	"errors"
 	"net/http"
 	"testing"
 
@@ -52,6 +54,42 @@ func TestAReplicaThatFindsItsShardsLeaseDeletedWaitsForTheOldHolder(t *testing.T
 	w.awaitMetric(holder, termsMetric, "aws", 1)
 }
 
+// grant gives a user the rights of the rules in all namespaces.
+func (w *world) grant(user string, rules ...rbacv1.PolicyRule) *rbacv1.ClusterRole {
+	ctx, name := w.t.Context(), metav1.ObjectMeta{Name: user}
+	role := must(w.Client.RbacV1().ClusterRoles().Create(ctx, &rbacv1.ClusterRole{ObjectMeta: name, Rules: rules}, metav1.CreateOptions{}))
+	must(w.Client.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
+		ObjectMeta: name,
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}},
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: user},
+	}, metav1.CreateOptions{}))
+	return role
+}
+
+// Oracle's manifest has such a role.
+func TestARoleWithoutListOnLeasesStopsTheStartAndIsNamed(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.addEC2("aws", "us-east-1")
+	w.grant("unlisted",
+		rbacv1.PolicyRule{APIGroups: []string{""}, Verbs: []string{"*"}, Resources: []string{"*"}},
+		rbacv1.PolicyRule{APIGroups: []string{"coordination.k8s.io"}, Verbs: []string{"get", "watch", "create", "update"}, Resources: []string{"leases"}})
+	options := w.options()
+	options.User = "unlisted"
+	options.Restricted = true
+	options.NoWait = true
+	replica := w.startWith(options)
+	w.eventually("the process exits", func(context.Context) error {
+		if !replica.Exited() {
+			return errors.New("it runs")
+		}
+		return nil
+	})
+	if replica.ExitCode() == 0 || len(replica.Grep("the role must allow", `cannot list resource`, "leases")) == 0 {
+		t.Errorf("it exits with %d, and says:\n%s", replica.ExitCode(), replica.Output())
+	}
+}
+
 func TestALeaderThatCannotWatchNodesSaysSo(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -60,13 +98,7 @@ func TestALeaderThatCannotWatchNodesSaysSo(t *testing.T) {
 		"leases", "events", "services", "services/status", "tokenreviews", "subjectaccessreviews", "configmaps",
 	}}
 	nodes := rbacv1.PolicyRule{APIGroups: []string{""}, Verbs: []string{"*"}, Resources: []string{"nodes", "nodes/status"}}
-	roles := w.Client.RbacV1().ClusterRoles()
-	role := must(roles.Create(t.Context(), &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "blinded"}, Rules: []rbacv1.PolicyRule{everything, nodes}}, metav1.CreateOptions{}))
-	must(w.Client.RbacV1().ClusterRoleBindings().Create(t.Context(), &rbacv1.ClusterRoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: "blinded"},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: "blinded"}},
-		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "blinded"},
-	}, metav1.CreateOptions{}))
+	role := w.grant("blinded", everything, nodes)
 	relay := faultproxy.NewRelayForTest(t, w.Addr())
 	options := w.options(quickRenewals)
 	options.User = "blinded"
@@ -76,7 +108,7 @@ func TestALeaderThatCannotWatchNodesSaysSo(t *testing.T) {
 	w.addNode(aws)
 
 	role.Rules = []rbacv1.PolicyRule{everything}
-	must(roles.Update(t.Context(), role, metav1.UpdateOptions{}))
+	must(w.Client.RbacV1().ClusterRoles().Update(t.Context(), role, metav1.UpdateOptions{}))
 	relay.Cut()
 	relay.Heal()
 	unseen := w.join(aws.launch().NodeSpec)

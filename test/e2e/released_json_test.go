@@ -43,7 +43,7 @@ func TestLeasesAndJSONOutputKeepWhatWasReleased(t *testing.T) {
 			w.configure("aws", aws.config())
 			replica := w.startVersion(v, user, quickRenewals, "--cluster-cidr=10.244.0.0/16", "--default-load-balancer=aws",
 				"--node-selector=aws=pool notin (edge)", "--replace-lease=aws-west="+stockLease, "--sole-owner=vsphere",
-				"--not-found-grace=1h", "--not-found-limit=0")
+				"--not-found-grace=1h", "--not-found-limit=0", "--node-status-update-frequency=2s")
 			for _, shard := range []string{"aws", "aws-west", "vsphere"} {
 				w.awaitLeaseRequests(replica, "update", "multiccm-"+shard, 2)
 			}
@@ -95,6 +95,11 @@ func (w *world) addObjectsToReportOn(aws *ec2Cloud, vsphere *vSphereCloud) []str
 	missing := w.join(hostNode(lost.Host))
 	w.awaitNode(missing, initializedBy("aws"))
 	aws.Purge(lost.ID)
+	// A Node that stays Ready without its machine trips the brake in every release.
+	hidden := aws.Launch(ec2double.Instance{})
+	w.awaitNode(w.join(hostNode(hidden.Host)), initializedBy("aws"))
+	aws.Purge(hidden.ID)
+	w.awaitNode(hidden.PrivateDNSName, markedMissing(true))
 	w.setReady(false, stopped.Name, missing)
 	w.awaitNode(stopped.Name, tainted(cloudapi.TaintNodeShutdown, true))
 	w.awaitEvent("Node", missing, "MachineMissing")
@@ -118,9 +123,9 @@ func (w *world) expectSameReports(old, current version, commands []string) {
 	for _, command := range commands {
 		args := append(strings.Fields(command), "--output=json", "--kubeconfig="+kubeconfig)
 		// The cluster may change between the two runs.
-		w.eventually(fmt.Sprintf("%q says all that it said in %s", command, old.name), func(ctx context.Context) error {
-			before := must(process.Run(ctx, process.Options{Path: old.program, Args: args}))
-			now := must(process.Run(ctx, process.Options{Path: current.program, Args: args}))
+		w.eventually(fmt.Sprintf("%q says all that it said in %s", command, old.name), func(context.Context) error {
+			before := must(process.Run(w.t.Context(), process.Options{Path: old.program, Args: args}))
+			now := must(process.Run(w.t.Context(), process.Options{Path: current.program, Args: args}))
 			var want, got any
 			err := errors.Join(json.Unmarshal([]byte(before.Stdout()), &want), json.Unmarshal([]byte(now.Stdout()), &got), includes(got, want, ""))
 			if err != nil || now.ExitCode() != before.ExitCode() {

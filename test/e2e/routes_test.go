@@ -39,20 +39,21 @@ func TestRoutesInAMixedClusterAreTheShardsOwn(t *testing.T) {
 	w.join(vm.NodeSpec)
 	metal := []string{
 		w.join(cluster.NodeSpec{Name: "behind-the-vpn", PodCIDRs: []string{"10.244.11.0/24"}}),
-		w.join(cluster.NodeSpec{Name: "behind-a-blackhole", ProviderID: "metal3://a/b/c", PodCIDRs: []string{"10.244.12.0/24"}}),
+		w.join(cluster.NodeSpec{Name: "heir-of-a-dead-node", ProviderID: "metal3://a/b/c", PodCIDRs: []string{"10.244.12.0/24"}}),
 		w.join(cluster.NodeSpec{Name: "unrouted", PodCIDRs: []string{"10.244.13.0/24"}}),
 	}
 
 	// The VPN instance has the cluster's tag, so only the Nodes behind it protect its routes.
 	vpn, appliance := c.create(moto.InstanceOptions{}).ID, c.create(moto.InstanceOptions{Untagged: true}).ID
 	others := routeTargets{
-		"10.244.10.0/24": vpn, "10.244.11.0/24": vpn, "10.244.12.0/24": blackhole,
+		"10.244.10.0/24": vpn, "10.244.11.0/24": vpn,
 		"0.0.0.0/0": gateway, "10.244.20.0/24": gateway, "10.244.21.0/24": appliance,
 		"10.244.128.0/17": first.ID, "10.244.64.0/18": blackhole, "192.168.0.0/24": first.ID,
 	}
 	c.addRoutes(table, others)
 	c.addRoutes(table, routeTargets{
-		"10.244.2.0/24": blackhole, "10.244.30.0/24": blackhole, "10.244.31.0/24": first.ID, "10.244.32.0/24": c.create(moto.InstanceOptions{}).ID,
+		"10.244.2.0/24": blackhole, "10.244.12.0/24": blackhole,
+		"10.244.30.0/24": blackhole, "10.244.31.0/24": first.ID, "10.244.32.0/24": c.create(moto.InstanceOptions{}).ID,
 	})
 
 	replica := w.start(routeArgs(onlyOnEvents)...)

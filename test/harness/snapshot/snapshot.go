@@ -1,4 +1,4 @@
-// Package snapshot builds the Leases and Nodes that shards leave in a cluster, as
+// Package snapshot builds the Leases, Nodes and Services that shards leave in a cluster, as
 // they are at one fixed time. It serves tests of code that only reads them.
 package snapshot
 
@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	cloudapi "k8s.io/cloud-provider/api"
 
+	"github.com/multiccm/multiccm/internal/serviceowner"
 	"github.com/multiccm/multiccm/internal/shardstatus"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/providertest"
@@ -128,4 +129,46 @@ func Stopped(node *v1.Node) {
 // Missing marks a Node's machine as missing for a minute. It must follow OwnedBy.
 func Missing(node *v1.Node) {
 	node.Annotations[sharding.MissingSinceAnnotation] = Now().Add(-time.Minute).Format(time.RFC3339)
+}
+
+// Networking returns the Health of a shard that also runs the route and service controllers.
+func Networking(problems ...shardstatus.Problem) shardstatus.Health {
+	return shardstatus.Health{Problems: problems, ControllerConfig: shardstatus.ControllerConfig{
+		Controllers: []shardstatus.Controller{
+			shardstatus.NodeController, shardstatus.LifecycleController, shardstatus.RouteController, shardstatus.ServiceController,
+		},
+	}}
+}
+
+// Problem returns a problem with one object, which began an hour ago.
+func Problem(controller shardstatus.Controller, reason, object, message string) shardstatus.Problem {
+	objects := []shardstatus.ProblemObject{{Name: object, Message: message, Since: Now().Add(-time.Hour)}}
+	return shardstatus.Problem{Controller: controller, Reason: reason, Count: 1, Objects: objects}
+}
+
+// Service builds a Service of type LoadBalancer in the namespace "shop", made an hour
+// ago. If owner is not empty, that shard has given it an address.
+func Service(name string, owner sharding.Name, edits ...func(*v1.Service)) *v1.Service {
+	service := &v1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, CreationTimestamp: metav1.NewTime(Now().Add(-time.Hour))},
+		Spec:       v1.ServiceSpec{Type: v1.ServiceTypeLoadBalancer},
+	}
+	if owner != "" {
+		serviceowner.SetOwner(service, owner)
+		service.Status.LoadBalancer.Ingress = []v1.LoadBalancerIngress{{IP: "192.0.2.1"}}
+	}
+	for _, edit := range edits {
+		edit(service)
+	}
+	return service
+}
+
+// Requesting annotates a Service for a shard.
+func Requesting(shard sharding.Name) func(*v1.Service) {
+	return func(service *v1.Service) { service.Annotations = map[string]string{sharding.ShardKey: string(shard)} }
+}
+
+// Deleted marks a Service as deleted ten minutes ago.
+func Deleted(service *v1.Service) {
+	service.DeletionTimestamp = new(metav1.NewTime(Now().Add(-10 * time.Minute)))
 }

@@ -42,7 +42,7 @@ func ServiceCause(reason sharding.Reason) string {
 		serviceowner.OtherClass:      "The Service's class names somebody else.",
 		serviceowner.OwnerRecorded:   "The Service's owner record, or else its annotation, names the shard.",
 		serviceowner.AwaitsSearch:    "The Service has a finalizer and no owner, and some shard has yet to look for its load balancer.",
-		sharding.OtherShard:          "The Service names another shard.",
+		sharding.OtherShard:          "The Service belongs to, or asks for, another shard.",
 		serviceowner.AwaitsCleanUp:   "Another shard has yet to delete the Service's previous load balancer.",
 		serviceowner.OtherController: "The Service asks for another controller, or has an address from one.",
 		serviceowner.ByDefault:       "The Service has no class, and the shard is the default.",

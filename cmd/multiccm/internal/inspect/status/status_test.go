@@ -108,3 +108,28 @@ func TestTheOutputIsCurrent(t *testing.T) {
 	golden.Expect(t, testdata+"report.txt", report.Text(false))
 	golden.Expect(t, testdata+"wide.txt", report.Text(true))
 }
+
+func TestTheOutputForServicesAndRoutesIsCurrent(t *testing.T) {
+	health := snapshot.Networking(snapshot.Problem(shardstatus.ServiceController, "SyncLoadBalancerFailed", "service/shop/new", "quota exceeded"))
+	routed := snapshot.Node(cluster.NodeSpec{Name: "routed", ProviderID: "acme://routed"}, snapshot.OwnedBy("acme"))
+	routed.Status.Conditions = append(routed.Status.Conditions, v1.NodeCondition{Type: v1.NodeNetworkUnavailable, Status: v1.ConditionFalse})
+	read := inspect.Snapshot{
+		Now:       snapshot.Now(),
+		Namespace: snapshot.Namespace,
+		Leases:    snapshot.Leases(snapshot.Shard{Name: "acme", Health: health}, snapshot.Shard{Name: "zeta"}),
+		Nodes:     []*v1.Node{routed, snapshot.Node(cluster.NodeSpec{Name: "unrouted", ProviderID: "acme://unrouted"}, snapshot.OwnedBy("acme"))},
+	}
+	c := inspect.NewCluster(read, snapshot.Types())
+	report := status.Of(c)
+	report.AddServices(c, []*v1.Service{
+		snapshot.Service("served", "acme"),
+		snapshot.Service("new", "", snapshot.Requesting("acme")),
+		snapshot.Service("old", "acme", snapshot.Deleted),
+		snapshot.Service("typo", "", snapshot.Requesting("acne")),
+		snapshot.Service("classless", ""),
+	})
+
+	const testdata = "cmd/multiccm/internal/inspect/status/testdata/"
+	golden.ExpectJSON(t, testdata+"services.json", report)
+	golden.Expect(t, testdata+"services.txt", report.Text(false))
+}
