@@ -14,7 +14,8 @@ TESTFLAGS ?= -p 2 -parallel 4 -timeout 40m
 # A count, as a fuzzer that is given a duration can fail on its own deadline under load.
 FUZZTIME ?= 50000x
 SEED ?= 1
-DURATION ?= 5m
+FAULTS ?= 1000
+CHAOSFLAGS ?=
 BENCHFLAGS ?=
 
 DIST ?= dist
@@ -57,8 +58,8 @@ generate: ## Rewrite the reference pages, and the chart's schema and snapshot.
 test-race: tools ## Run the tests of RACE_PKGS under the race detector.
 	CGO_ENABLED=1 go test -race -count=1 $(TESTFLAGS) $(RACE_PKGS)
 
-chaos: tools build ## Run the chaos test with the schedule of SEED, for DURATION.
-	MULTICCM_BINARY='$(BINARY)' go test -count=1 -timeout 0 -v -run '^TestChaos$$' ./test/chaos -seed '$(SEED)' -duration '$(DURATION)'
+chaos: tools build ## Run the chaos test with FAULTS faults, on the schedule of SEED.
+	MULTICCM_BINARY='$(BINARY)' go test -count=1 -timeout 0 -v -run '^TestChaos$$' ./test/chaos -seed '$(SEED)' -faults '$(FAULTS)' $(CHAOSFLAGS)
 
 bench: tools build ## Measure against the floor and the stock AWS CCM. BENCHFLAGS=-help lists the options.
 	MULTICCM_BINARY='$(BINARY)' go run ./test/bench $(BENCHFLAGS)

@@ -2,26 +2,39 @@ package chaos
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
-	"time"
 
 	"github.com/multiccm/multiccm/test/harness/cluster"
 	"github.com/multiccm/multiccm/test/harness/ec2double"
 	"github.com/multiccm/multiccm/test/harness/faultproxy"
+	"github.com/multiccm/multiccm/test/harness/moto"
+	"github.com/multiccm/multiccm/test/harness/nsxdouble"
 	"github.com/multiccm/multiccm/test/harness/vcenter"
 )
 
-// cloud is what one shard reaches.
-type cloud struct {
-	shard, configPath string
-	proxy             *faultproxy.Proxy
-	throttled         faultproxy.Fault
-	launch            func() (*host, error)
+// The shards. The first two have only Nodes, each in an account of its own. The
+// next two divide one account by teamLabel, and have Services and routes too, as vsphere has.
+const (
+	eastBlue  = "aws-east-blue"
+	eastGreen = "aws-east-green"
+	westBlue  = "aws-west-blue"
+	westGreen = "aws-west-green"
+	vsphere   = "vsphere"
+
+	teamLabel = "example.com/team"
+)
+
+// shard is what the test knows of one.
+type shard struct {
+	name string
+	// args returns the flags that enable the shard in a replica. Call it once for each.
+	args   func(replica string) []string
+	launch func(context.Context) (*host, error)
 }
 
 // host is a machine and its kubelet.
@@ -42,17 +55,23 @@ func writeFile(t *testing.T, name, content string) string {
 	return path
 }
 
-func newEC2Cloud(t *testing.T, shard string, region *ec2double.Server, accountID string) *cloud {
+func enable(t *testing.T, shard, config string) []string {
 	t.Helper()
-	account := region.Account(accountID)
+	return []string{"--enabled-providers=" + shard, "--provider-config=" + shard + "=" + writeFile(t, shard+".conf", config)}
+}
+
+// newEC2Shard returns a shard in a region that is fast enough for many Nodes.
+func newEC2Shard(t *testing.T, name string, region *ec2double.Server, account *ec2double.Account) (*shard, *endpoint) {
+	t.Helper()
 	proxy := faultproxy.NewForTest(t, faultproxy.Options{Handler: region})
 	access := account.Access
 	access.URL = proxy.URL()
-	config := access.Config("CredentialsFile = " + writeFile(t, "credentials", account.CredentialsFile("")))
-	return &cloud{
-		shard: shard, configPath: writeFile(t, "aws.conf", config), proxy: proxy, throttled: faultproxy.EC2Throttle(),
-		launch: func() (*host, error) { return launchInstance(account, shard), nil },
-	}
+	args := enable(t, name, access.Config("CredentialsFile = "+writeFile(t, "credentials", account.CredentialsFile(""))))
+	return &shard{
+		name:   name,
+		args:   func(string) []string { return args },
+		launch: func(context.Context) (*host, error) { return launchInstance(account, name), nil },
+	}, newEndpoint("EC2 of "+name, faultproxy.EC2Throttle(), proxy)
 }
 
 func launchInstance(account *ec2double.Account, owner string) *host {
@@ -64,7 +83,7 @@ func launchInstance(account *ec2double.Account, owner string) *host {
 		}
 	}
 	return &host{
-		machine: machine{owner: owner, providerID: instance.ProviderID(), state: running},
+		machine: machine{owner: owner, providerID: instance.ProviderID(), state: running, hop: instance.ID},
 		spec:    cluster.NodeSpec{Name: instance.PrivateDNSName, ProviderID: instance.ProviderID(), Uninitialized: true},
 		can: map[kind]func() error{
 			stop:      become(ec2double.Stopped, false),
@@ -75,46 +94,111 @@ func launchInstance(account *ec2double.Account, owner string) *host {
 	}
 }
 
-func newVSphereCloud(t *testing.T, shard string) *cloud {
+// awsCloud is the moto account, with one VPC and one route table for all.
+type awsCloud struct {
+	*awsReader
+	*endpoint
+}
+
+func newAWSCloud(t *testing.T) *awsCloud {
 	t.Helper()
-	server := vcenter.NewForTest(t)
-	launch := func() (*host, error) {
-		vm, err := server.CreateVM(vcenter.VM{})
-		return &host{
-			machine: machine{owner: shard, providerID: vm.ProviderID(), state: running},
-			spec:    cluster.NodeSpec{Name: vm.Name, ProviderID: vm.ProviderID(), SystemUUID: vm.SwappedUUID(), Uninitialized: true},
-			can: map[kind]func() error{
-				stop:    func() error { return server.PowerOff(vm) },
-				revive:  func() error { return server.PowerOn(vm) },
-				destroy: func() error { return server.Destroy(vm) },
-			},
-		}, err
-	}
-	return &cloud{
-		shard: shard, configPath: writeFile(t, "vsphere.conf", vcenter.Config(server)), proxy: server.Proxy, launch: launch,
-		throttled: faultproxy.Reply(http.StatusServiceUnavailable, "text/plain", "too many requests"),
+	account := motoServer.Account(t, moto.AccountOptions{Region: "us-west-2"})
+	reader := &awsReader{router: account.NewRouter()}
+	var err error
+	reader.Balancing, err = account.ForLoadBalancers(t.Context())
+	must(t, err)
+	reader.table, err = reader.router.CreateTable(t.Context(), true)
+	must(t, err)
+
+	c := &awsCloud{awsReader: reader, endpoint: newEndpoint("AWS", func(e faultproxy.Exchange) (*http.Response, error) {
+		if strings.Contains(e.Call.Header.Get("Authorization"), "/ec2/") {
+			return faultproxy.EC2Throttle()(e)
+		}
+		return faultproxy.ELBThrottle()(e)
+	})}
+	c.recorder = &recorder{t: t, reader: reader}
+	return c
+}
+
+// config returns a shard's file, which reaches the account at a URL.
+func (c *awsCloud) config(t *testing.T, url string) string {
+	t.Helper()
+	access := c.Access
+	access.URL = url
+	return access.Config("CredentialsFile = " + writeFile(t, "credentials", access.CredentialsFile("")))
+}
+
+func (c *awsCloud) newShard(t *testing.T, name string) *shard {
+	return &shard{
+		name: name,
+		args: func(replica string) []string {
+			proxy := c.connect(faultproxy.Options{Target: *c.SDK.BaseEndpoint}, replica, name)
+			return append(enable(t, name, c.config(t, proxy.URL())), fmt.Sprintf("--node-selector=%s=%s=%[1]s", name, teamLabel))
+		},
+		launch: func(ctx context.Context) (*host, error) { return c.launch(ctx, name, c.NodeGroup) },
 	}
 }
 
-// suffer keeps up a fault for the step's time, and until it has met a call.
-func (c *cloud) suffer(ctx context.Context, s step) error {
-	faults := map[kind]faultproxy.Fault{
-		outage: faultproxy.CutBefore(), hang: faultproxy.Hang(), staleAnswer: faultproxy.HangAfter(), throttle: c.throttled,
-	}
-	rule := c.proxy.Add(faultproxy.Rule{Fault: faults[s.kind]})
-	defer rule.Remove()
-	time.Sleep(s.hold)
-
-	ctx, cancel := context.WithTimeout(ctx, cluster.Timeout)
-	defer cancel()
-	err := cluster.Poll(ctx, func(context.Context) error {
-		if rule.Hits() == 0 {
-			return errors.New("no replica calls it")
-		}
-		return nil
-	})
+func (c *awsCloud) launch(ctx context.Context, owner, securityGroup string) (*host, error) {
+	instances, err := c.LaunchNodes(ctx, 1, securityGroup)
 	if err != nil {
-		return fmt.Errorf("the cloud of shard %s: %w", c.shard, err)
+		return nil, err
 	}
-	return nil
+	instance := instances[0]
+	return &host{
+		machine: machine{owner: owner, providerID: instance.ProviderID(), state: running, hop: instance.ID},
+		spec: cluster.NodeSpec{
+			Name: instance.ID, ProviderID: instance.ProviderID(), Uninitialized: true, Labels: map[string]string{teamLabel: owner},
+		},
+		can: map[kind]func() error{
+			terminate: func() error { return c.Terminate(context.WithoutCancel(ctx), instance.ID) },
+		},
+	}, nil
+}
+
+// vSphereCloud is a vCenter and its NSX Manager.
+type vSphereCloud struct {
+	vCenter *vcenter.Server
+	nsx     *nsxdouble.Server
+
+	vCenterEndpoint, nsxEndpoint *endpoint
+}
+
+func newVSphereCloud(t *testing.T) *vSphereCloud {
+	t.Helper()
+	c := &vSphereCloud{vCenter: vcenter.NewForTest(t), nsx: nsxdouble.NewForTest(t)}
+	c.vCenterEndpoint = newEndpoint("vCenter", faultproxy.Reply(http.StatusServiceUnavailable, "text/plain", "too many requests"), c.vCenter.Proxy)
+	c.nsxEndpoint = newEndpoint("NSX-T", faultproxy.Reply(http.StatusTooManyRequests, "application/json",
+		`{"error_code":102,"error_message":"The client has exceeded its request rate."}`))
+	c.nsxEndpoint.recorder = &recorder{t: t, reader: nsxReader{c.nsx}}
+	return c
+}
+
+func (c *vSphereCloud) config() string { return vcenter.Config(c.vCenter) + c.nsx.Config() }
+
+func (c *vSphereCloud) newShard(t *testing.T) *shard {
+	return &shard{
+		name: vsphere,
+		args: func(replica string) []string {
+			proxy := c.nsxEndpoint.connect(faultproxy.Options{Handler: c.nsx, TLS: true}, replica, vsphere)
+			return enable(t, vsphere, strings.Replace(c.config(), c.nsx.Proxy.Addr(), proxy.Addr(), 1))
+		},
+		launch: func(context.Context) (*host, error) { return c.launch(vsphere) },
+	}
+}
+
+func (c *vSphereCloud) launch(owner string) (*host, error) {
+	vm, err := c.vCenter.CreateVM(vcenter.VM{})
+	if err != nil {
+		return nil, err
+	}
+	return &host{
+		machine: machine{owner: owner, providerID: vm.ProviderID(), state: running, hop: vm.NICs[0].Addresses[0]},
+		spec:    cluster.NodeSpec{Name: vm.Name, ProviderID: vm.ProviderID(), SystemUUID: vm.SwappedUUID(), Uninitialized: true},
+		can: map[kind]func() error{
+			stop:    func() error { return c.vCenter.PowerOff(vm) },
+			revive:  func() error { return c.vCenter.PowerOn(vm) },
+			destroy: func() error { return c.vCenter.Destroy(vm) },
+		},
+	}, nil
 }

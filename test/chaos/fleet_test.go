@@ -13,17 +13,25 @@ import (
 	"github.com/multiccm/multiccm/test/harness/ec2double"
 )
 
+// busyShards have the Nodes that come and go quickly. moto is too slow for that.
+var busyShards = []string{eastBlue, eastGreen, vsphere}
+
+// mostLiveHosts is for each of busyShards, and keeps a long run from slowing down.
+const mostLiveHosts = 20
+
 // fleet runs the machines and their kubelets, and keeps the truth about them.
 type fleet struct {
 	cluster *cluster.Cluster
-	clouds  []*cloud
+	shards  map[string]*shard
 
 	mu    sync.Mutex
 	hosts []*host
+	// routed holds the latest host of each podCIDR.
+	routed []*host
 }
 
-// populate adds the Nodes that no step touches. All are not Ready, and so are
-// what a careless controller would delete.
+// populate adds the first Nodes. No step touches those without a podCIDR. Most of
+// them are not Ready, and so are what a careless controller would delete.
 func (f *fleet) populate(ctx context.Context, served, unserved *ec2double.Account) error {
 	optedOut := launchInstance(served, "")
 	optedOut.spec.Labels = map[string]string{sharding.IgnoreLabel: "true"}
@@ -43,20 +51,21 @@ func (f *fleet) populate(ctx context.Context, served, unserved *ec2double.Accoun
 		hosts = append(hosts, &host{machine: machine{state: running}, spec: spec})
 	}
 	// A live machine whose Node is never Ready also keeps its shard calling the cloud.
-	for _, c := range f.clouds {
-		h, err := c.launch()
+	for _, name := range []string{eastBlue, eastGreen, vsphere, westBlue, westGreen} {
+		h, err := f.shards[name].launch(ctx)
 		if err != nil {
 			return err
 		}
 		hosts = append(hosts, h)
 	}
 	for _, h := range hosts {
-		h.spec.NotReady, h.can = true, nil
+		h.spec.NotReady = !slices.Contains(westShards, h.owner)
+		h.can = nil
 		if err := f.register(ctx, h); err != nil {
 			return err
 		}
 	}
-	return nil
+	return f.addRoutedNodes(ctx)
 }
 
 func (f *fleet) register(ctx context.Context, h *host) error {
@@ -66,8 +75,15 @@ func (f *fleet) register(ctx context.Context, h *host) error {
 	return err
 }
 
-func (f *fleet) join(ctx context.Context, c *cloud, withID bool) error {
-	h, err := c.launch()
+// join ends the shard's oldest machine if it has too many.
+func (f *fleet) join(ctx context.Context, shard string, withID bool) error {
+	live := slices.DeleteFunc(slices.Clone(f.hosts), func(h *host) bool { return h.owner != shard || !h.takesSteps() })
+	if len(live) >= mostLiveHosts {
+		if err := f.kill(ctx, live[0]); err != nil {
+			return err
+		}
+	}
+	h, err := f.shards[shard].launch(ctx)
 	if err != nil {
 		return err
 	}
@@ -77,12 +93,38 @@ func (f *fleet) join(ctx context.Context, c *cloud, withID bool) error {
 	return f.register(ctx, h)
 }
 
-// burst adds two Nodes to every shard, one of them without a providerID.
+// kill leaves a dead machine as it is.
+func (f *fleet) kill(ctx context.Context, h *host) error {
+	switch {
+	case !h.died.IsZero():
+		return nil
+	case h.can[terminate] != nil:
+		return f.change(ctx, h, terminate)
+	}
+	return f.change(ctx, h, destroy)
+}
+
+// removeDeadNodes is an operator who deletes the Nodes that no shard could prove dead.
+func (f *fleet) removeDeadNodes(ctx context.Context) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, h := range f.hosts {
+		if h.can == nil || h.died.IsZero() {
+			continue
+		}
+		if err := f.removeNode(ctx, h); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// burst adds two Nodes to each of busyShards, one of them without a providerID.
 func (f *fleet) burst(ctx context.Context) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for i, c := range slices.Concat(f.clouds, f.clouds) {
-		if err := f.join(ctx, c, i < len(f.clouds)); err != nil {
+	for i, shard := range slices.Concat(busyShards, busyShards) {
+		if err := f.join(ctx, shard, i < len(busyShards)); err != nil {
 			return err
 		}
 	}
@@ -94,14 +136,14 @@ func (f *fleet) apply(ctx context.Context, s step) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if s.kind == join || s.kind == joinWithoutID {
-		return f.join(ctx, f.clouds[s.pick%len(f.clouds)], s.kind == join)
+		return f.join(ctx, busyShards[s.pick%len(busyShards)], s.kind == join)
 	}
 	for i := s.pick; ; i++ {
 		suitable := slices.DeleteFunc(slices.Clone(f.hosts), func(h *host) bool { return !h.suits(s.kind) })
 		if len(suitable) > 0 {
 			return f.change(ctx, suitable[s.pick%len(suitable)], s.kind)
 		}
-		err := f.join(ctx, f.clouds[i%len(f.clouds)], true)
+		err := f.join(ctx, busyShards[i%len(busyShards)], true)
 		if err == nil && s.kind == revive {
 			err = f.change(ctx, f.hosts[len(f.hosts)-1], flap)
 		}
@@ -111,9 +153,12 @@ func (f *fleet) apply(ctx context.Context, s step) error {
 	}
 }
 
+// takesSteps is true for the live Nodes without a podCIDR that steps have added.
+func (h *host) takesSteps() bool { return h.can != nil && h.died.IsZero() && h.podCIDR == "" }
+
 func (h *host) suits(k kind) bool {
 	switch {
-	case h.can == nil || !h.died.IsZero():
+	case !h.takesSteps():
 		return false
 	case k == flap:
 		return h.ready

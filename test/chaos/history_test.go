@@ -20,15 +20,38 @@ import (
 type history struct {
 	// audit holds the writes in order of arrival. Each process has a user of its own.
 	audit []cluster.AuditEntry
+	// calls holds what the replicas sent to the clouds that have load balancers and routes.
+	calls []*cloudCall
+
 	// machines is the clouds' truth, by the name of the Node.
 	machines map[string]machine
-	// nodes is the cluster at the end, by name.
-	nodes map[string]*v1.Node
+	// periods is the truth about the Services, in order of beginning.
+	periods []*period
+	// foreign is what the clouds held before the cluster's first replica started.
+	foreign []object
+
+	// nodes and services are the cluster at the end, by name.
+	nodes    map[string]*v1.Node
+	services map[string]*v1.Service
+	// objects and balancers are the clouds at the end. Foreign load balancers are left out.
+	objects   []object
+	balancers []loadBalancer
 
 	renewDeadline time.Duration
-	// workers is how many writes one term can have under way at once.
-	workers int
+	// workers is how many writes of each class one term can have under way at once.
+	workers map[writeClass]int
 }
+
+// writeClass stands for the workers that send a write.
+type writeClass string
+
+const (
+	nodeOrEventWrite writeClass = "Nodes and Events"
+	conditionWrite   writeClass = "the condition NetworkUnavailable"
+	serviceWrite     writeClass = "Services"
+	routeWrite       writeClass = "routes"
+	balancerWrite    writeClass = "load balancers"
+)
 
 // machine is the truth about what a Node runs on.
 type machine struct {
@@ -38,6 +61,15 @@ type machine struct {
 	state      state
 	// died is taken before the cloud is told, and is zero for a live machine.
 	died time.Time
+
+	// hop is how a route or a pool names the machine: by instance ID or by address.
+	hop string
+	// podCIDR is empty for most Nodes, which need no route.
+	podCIDR string
+}
+
+func (m machine) routedBy(o object) bool {
+	return o.kind.isRoute() && o.destination == m.podCIDR && o.hop == m.hop
 }
 
 type state string
@@ -60,6 +92,27 @@ type write struct {
 	version int64
 	// decidedAfter is a moment at which that version did not exist yet.
 	decidedAfter time.Time
+	// networkUnavailable is what the write sets that condition of a Node to, if anything.
+	networkUnavailable v1.ConditionStatus
+}
+
+func (w write) class() writeClass {
+	switch {
+	case w.Resource == "services":
+		return serviceWrite
+	case w.networkUnavailable != "":
+		return conditionWrite
+	}
+	return nodeOrEventWrite
+}
+
+func networkUnavailable(conditions []v1.NodeCondition) v1.ConditionStatus {
+	for _, condition := range conditions {
+		if condition.Type == v1.NodeNetworkUnavailable {
+			return condition.Status
+		}
+	}
+	return ""
 }
 
 func (w write) succeeded() bool { return w.Code/100 == 2 }
@@ -92,10 +145,12 @@ func parseWrite(entry cluster.AuditEntry) (write, error) {
 	var body struct {
 		Metadata, Preconditions struct{ ResourceVersion string }
 		Spec                    struct{ HolderIdentity string }
+		Status                  struct{ Conditions []v1.NodeCondition }
 	}
 	err := json.Unmarshal(entry.Body, &body)
 	if err == nil {
 		w.holder = body.Spec.HolderIdentity
+		w.networkUnavailable = networkUnavailable(body.Status.Conditions)
 		w.version, err = strconv.ParseInt(cmp.Or(body.Metadata.ResourceVersion, body.Preconditions.ResourceVersion, "0"), 10, 64)
 	}
 	return w, err

@@ -2,12 +2,11 @@ package chaos
 
 import (
 	"context"
-	"fmt"
+	"slices"
 	"sync"
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -15,109 +14,151 @@ import (
 	"github.com/multiccm/multiccm/test/harness/ec2double"
 )
 
-// world is one cluster with two installations. They share the vSphere shard,
-// and each has an AWS account in the same region, so that a providerID does not
-// tell their Nodes apart.
+// world is one cluster with two installations, in clouds that another cluster
+// uses too. README.md has a table of the shards.
 type world struct {
 	*fleet
 	t        *testing.T
-	replicas []*replica
+	services *services
+	replicas map[string]*replica
+
+	aws        *awsCloud
+	onPremises *vSphereCloud
+	endpoints  []*endpoint
+
+	otherClusterID string
+	foreign        []object
+
+	// tampering holds the rules with which a test breaks the product.
+	tampering rules
 
 	doneMu sync.Mutex
 	done   map[kind]int
 }
 
-func newWorld(t *testing.T, flags ...string) *world {
+func must(t *testing.T, err error) {
 	t.Helper()
-	c := cluster.StartForTest(t, cluster.Options{})
-	region := ec2double.StartForTest(t, ec2double.Options{})
-	const blueAccount, greenAccount, unservedAccount = "111111111111", "222222222222", "333333333333"
-	blue, green := newEC2Cloud(t, "aws-blue", region, blueAccount), newEC2Cloud(t, "aws-green", region, greenAccount)
-	shared := newVSphereCloud(t, "vsphere")
-
-	w := &world{fleet: &fleet{cluster: c, clouds: []*cloud{blue, green, shared}}, t: t, done: map[kind]int{}}
-	w.must(w.populate(t.Context(), region.Account(blueAccount), region.Account(unservedAccount)))
-	w.replicas = []*replica{
-		newReplica(t, c, "blue-1", []*cloud{blue, shared}, flags),
-		newReplica(t, c, "blue-2", []*cloud{blue, shared}, flags),
-		newReplica(t, c, "green-1", []*cloud{green, shared}, flags),
+	if err != nil {
+		t.Fatal(err)
 	}
+}
+
+func newWorld(t *testing.T) *world {
+	t.Helper()
+	w := &world{t: t, aws: newAWSCloud(t), onPremises: newVSphereCloud(t), replicas: map[string]*replica{}, done: map[kind]int{}}
+	traces := runOtherCluster(t, w.aws, w.onPremises)
+	w.otherClusterID, w.foreign = traces.id, traces.machines
+	for _, r := range w.recorders() {
+		objects, err := r.begin(t.Context())
+		must(t, err)
+		w.foreign = append(w.foreign, objects...)
+	}
+
+	east := ec2double.StartForTest(t, ec2double.Options{})
+	blueAccount, greenAccount, unservedAccount := east.Account("111111111111"), east.Account("222222222222"), east.Account("333333333333")
+	blue, blueEndpoint := newEC2Shard(t, eastBlue, east, blueAccount)
+	green, greenEndpoint := newEC2Shard(t, eastGreen, east, greenAccount)
+	w.endpoints = []*endpoint{blueEndpoint, greenEndpoint, w.aws.endpoint, w.onPremises.vCenterEndpoint, w.onPremises.nsxEndpoint}
+
+	c := cluster.StartForTest(t, cluster.Options{})
+	w.fleet = &fleet{cluster: c, shards: map[string]*shard{
+		eastBlue: blue, eastGreen: green, westBlue: w.aws.newShard(t, westBlue), westGreen: w.aws.newShard(t, westGreen), vsphere: w.onPremises.newShard(t),
+	}}
+	must(t, w.populate(t.Context(), blueAccount, unservedAccount))
+	w.addReplica("blue-1", eastBlue, westBlue, vsphere)
+	w.addReplica("blue-2", eastBlue, westBlue, vsphere)
+	w.addReplica("green-1", eastGreen, westGreen, vsphere)
+	w.startServices()
 	return w
 }
 
-func (w *world) must(err error) {
-	w.t.Helper()
-	if err != nil {
-		w.t.Fatal(err)
-	}
+func (w *world) recorders() []*recorder {
+	return []*recorder{w.aws.recorder, w.onPremises.nsxEndpoint.recorder}
 }
 
-// play returns when every step is done and every fault undone.
-func (w *world) play(s schedule) error {
-	lanes, ctx := errgroup.WithContext(w.t.Context())
-	lanes.Go(func() error { return w.follow(ctx, s.nodes, w.apply) })
-	for i, steps := range s.clouds {
-		lanes.Go(func() error { return w.follow(ctx, steps, w.clouds[i].suffer) })
+func (w *world) addReplica(name string, shards ...string) {
+	var args []string
+	for _, shard := range shards {
+		args = append(args, w.shards[shard].args(name)...)
 	}
-	for i, steps := range s.replicas {
-		lanes.Go(func() error {
-			return w.follow(ctx, steps, func(ctx context.Context, s step) error { return w.replicas[i].suffer(ctx, s, w.burst) })
-		})
-	}
-	return lanes.Wait()
+	w.replicas[name] = newReplica(w.t, w.cluster, name, args)
 }
 
-func (w *world) follow(ctx context.Context, steps []step, do func(context.Context, step) error) error {
-	for _, s := range steps {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(s.calm):
+func (w *world) startServices() {
+	w.services = newServices(w.cluster)
+	must(w.t, w.services.addForeign(w.t.Context()))
+	var running sync.WaitGroup
+	running.Go(func() {
+		if err := w.services.run(w.t.Context()); err != nil {
+			w.t.Error(err)
 		}
-		if err := do(ctx, s); err != nil {
-			return fmt.Errorf("%s: %w", s.kind, err)
-		}
-		w.doneMu.Lock()
-		w.done[s.kind]++
-		w.doneMu.Unlock()
-	}
-	return nil
+	})
+	w.t.Cleanup(running.Wait)
 }
 
-// snapshot returns a history that lacks the audit log.
-func (w *world) snapshot() history {
+// observe returns the history so far, and whether no Service is still to come
+// back. It reads the logs of writes only if withWrites is set.
+func (w *world) observe(withWrites bool) (h history, idle bool) {
 	w.t.Helper()
-	list, err := w.cluster.Client.CoreV1().Nodes().List(w.t.Context(), metav1.ListOptions{})
-	w.must(err)
-	h := history{machines: w.truth(), nodes: map[string]*v1.Node{}, renewDeadline: renewDeadline, workers: workersPerTerm}
-	for i, node := range list.Items {
-		h.nodes[node.Name] = &list.Items[i]
+	ctx := w.t.Context()
+	w.services.mu.Lock()
+	defer w.services.mu.Unlock()
+	h = history{
+		machines: w.truth(), periods: w.services.truth(), foreign: w.foreign,
+		nodes: map[string]*v1.Node{}, renewDeadline: renewDeadline, workers: workersPerTerm,
 	}
-	return h
+	nodes, err := w.cluster.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	must(w.t, err)
+	for i, node := range nodes.Items {
+		h.nodes[node.Name] = &nodes.Items[i]
+	}
+	h.services, err = w.services.list(ctx)
+	must(w.t, err)
+	for _, r := range w.recorders() {
+		objects, balancers, err := r.snapshot(ctx, w.foreign)
+		must(w.t, err)
+		h.objects = append(h.objects, objects...)
+		h.balancers = append(h.balancers, balancers...)
+	}
+	if withWrites {
+		w.addWrites(&h)
+	}
+	return h, w.services.idle()
 }
 
-// settle gives every shard new work, and returns the first snapshot in which
-// the cluster has converged, or else the last, for the checker to say why not.
+// addWrites cuts all the logs at one moment, so that none shows an effect whose cause another lacks.
+func (w *world) addWrites(h *history) {
+	w.t.Helper()
+	now := time.Now()
+	audit := w.cluster.AuditForTest(w.t, cluster.AuditQuery{})
+	h.audit = slices.DeleteFunc(audit, func(e cluster.AuditEntry) bool { return e.Received.After(now) })
+	for _, r := range w.recorders() {
+		h.calls = append(h.calls, r.sentBefore(now)...)
+	}
+}
+
+// settle gives some shards new Nodes, and returns the first history that ends in
+// a converged state, or else the last, for the checker to say why not.
 func (w *world) settle() (h history, converged bool) {
 	w.t.Helper()
-	w.must(w.burst(w.t.Context()))
-	// After a partition, client-go may wait a minute before it watches again.
-	ctx, cancel := context.WithTimeout(w.t.Context(), cluster.Timeout+time.Minute)
+	must(w.t, w.burst(w.t.Context()))
+	ctx, cancel := context.WithTimeout(w.t.Context(), *patience)
 	defer cancel()
-	for ; ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
-		var v verdict
-		h = w.snapshot()
-		if v.checkConvergence(h); len(v.violations) == 0 {
-			return h, true
-		}
+	for !converged && ctx.Err() == nil {
+		time.Sleep(time.Second)
+		var r result
+		var idle bool
+		h, idle = w.observe(false)
+		r.checkConvergence(h)
+		converged = idle && len(r.violations) == 0
 	}
-	return h, false
+	w.addWrites(&h)
+	return h, converged
 }
 
-func (w *world) judge(h history) verdict {
+func (w *world) check(h history) result {
 	w.t.Helper()
-	h.audit = w.cluster.AuditForTest(w.t, cluster.AuditQuery{})
-	v, err := check(h)
-	w.must(err)
-	return v
+	r, err := check(h)
+	must(w.t, err)
+	return r
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/multiccm/multiccm/test/harness/cluster"
 )
 
-// at counts seconds from the start of a hand-made history.
+// at counts seconds from the start of a synthetic history.
 func at(second int) time.Time { return time.Unix(1e9+int64(second), 0) }
 
 // request is a write for the shard aws, which succeeds at once.
@@ -71,22 +71,22 @@ func settledNode() *v1.Node {
 
 func requireOffences(t *testing.T, h history, want []offence) {
 	t.Helper()
-	v, err := check(h)
+	r, err := check(h)
 	if err != nil {
 		t.Fatal(err)
 	}
 	var got []offence
-	for _, violation := range v.violations {
+	for _, violation := range r.violations {
 		got = append(got, violation.offence)
 	}
 	if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Compact(slices.Sorted(slices.Values(got)))); diff != "" {
-		t.Errorf("offences (-want +got):\n%s\nviolations: %v", diff, v.violations)
+		t.Errorf("offences (-want +got):\n%s\nviolations: %v", diff, r.violations)
 	}
 }
 
 // In each history replica a wins the Lease at second 0. A term lasts 10 s from
 // its last renewal and has two workers, and the machine "dead" dies at second 5.
-func TestCheckerJudgesWrites(t *testing.T) {
+func TestCheckerOnWritesToNodes(t *testing.T) {
 	for _, test := range []struct {
 		name     string
 		requests []request
@@ -151,7 +151,7 @@ func TestCheckerJudgesWrites(t *testing.T) {
 				},
 				nodes:         map[string]*v1.Node{"live": settledNode(), "foreign": {}},
 				renewDeadline: 10 * time.Second,
-				workers:       2,
+				workers:       map[writeClass]int{nodeOrEventWrite: 2},
 			}
 			for _, r := range test.requests {
 				h.audit = append(h.audit, cluster.AuditEntry(r))
@@ -161,15 +161,15 @@ func TestCheckerJudgesWrites(t *testing.T) {
 	}
 }
 
-func TestCheckerJudgesTheEnd(t *testing.T) {
+func TestCheckerOnTheFinalNodes(t *testing.T) {
 	edited := func(edit func(*v1.Node)) *v1.Node {
 		node := settledNode()
 		edit(node)
 		return node
 	}
 	tainted := func(key string) *v1.Node { return edited(func(n *v1.Node) { n.Spec.Taints = []v1.Taint{{Key: key}} }) }
-	unstamped := edited(func(n *v1.Node) { n.Labels = nil })
-	bad := []offence{unconverged}
+	unrecorded := edited(func(n *v1.Node) { n.Labels = nil })
+	bad := []offence{nodeUnconverged}
 	for _, test := range []struct {
 		name  string
 		state state
@@ -179,15 +179,15 @@ func TestCheckerJudgesTheEnd(t *testing.T) {
 		{"a live Node is settled", running, settledNode(), nil},
 		{"a live Node is gone", running, nil, bad},
 		{"a live Node waits", running, tainted(cloudapi.TaintExternalCloudProvider), bad},
-		{"a live Node has no stamp", running, unstamped, bad},
+		{"a live Node has no owner record", running, unrecorded, bad},
 		{"a live Node has another machine", running, edited(func(n *v1.Node) { n.Spec.ProviderID = "aws:///i-2" }), bad},
 		{"a live Node has no addresses", running, edited(func(n *v1.Node) { n.Status.Addresses = nil }), bad},
 		{"a live Node is marked missing", running, edited(func(n *v1.Node) { deletion.SetMissingSince(n, at(1)) }), bad},
 		{"a Ready Node keeps the shutdown taint", running, tainted(cloudapi.TaintNodeShutdown), bad},
 		{"a stopped machine's Node has no taint", stopped, settledNode(), bad},
-		{"a terminated machine's Node stays", terminated, unstamped, bad},
+		{"a terminated machine's Node stays", terminated, unrecorded, bad},
 		{"a vanished machine's Node stays", vanished, settledNode(), bad},
-		{"a machine vanished before it was seen", vanished, unstamped, nil},
+		{"a machine vanished before it was seen", vanished, unrecorded, nil},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			m := machine{owner: "aws", providerID: "aws:///i-1", state: test.state}
