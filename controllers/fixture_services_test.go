@@ -33,7 +33,8 @@ type balancers struct {
 	deleteFailures []error // for the next calls of Delete, after the load balancer has gone
 
 	// inventory is what List returns, of those that have targets.
-	inventory []providers.LoadBalancer
+	inventory   []providers.LoadBalancer
+	listFailure error
 }
 
 func (b *balancers) LoadBalancers() (providers.LoadBalancers, bool) { return b, true }
@@ -100,7 +101,7 @@ func (b *balancers) Delete(_ context.Context, s *v1.Service, apply providers.App
 func (b *balancers) List(context.Context) ([]providers.LoadBalancer, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(b.inventory), func(l providers.LoadBalancer) bool { return b.targets[l.UID] == "" }), nil
+	return slices.DeleteFunc(slices.Clone(b.inventory), func(l providers.LoadBalancer) bool { return b.targets[l.UID] == "" }), b.listFailure
 }
 
 // NodeLabels takes the key from the annotation "selects".

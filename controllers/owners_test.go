@@ -183,3 +183,11 @@ func TestOrphansAreDeletedOnProofAndOtherwiseReported(t *testing.T) {
 		t.Errorf("got %d deletions, and the Warning: %t", got, warned.Load())
 	}
 }
+
+func TestAShardWithAServiceReportsThatItCannotLookForOrphans(t *testing.T) {
+	r := newServiceFixture(t)
+	r.balancers.listFailure = errors.New("access denied")
+	r.createAsStock(map[string]string{"multiccm.io/shard": "sky"})
+	r.start()
+	r.awaitProblems("OrphanCleanupFailed loadbalancers")
+}

@@ -156,7 +156,7 @@ func (h *handover) expectUnchanged(when string) {
 	h.w.t.Helper()
 	h.expectState(when, h.want, h.services...)
 	for i, service := range h.w.awaitServed(h.services...) {
-		if diff := cmp.Diff(h.services[i].Status, service.Status) + cmp.Diff([]string{stockFinalizer}, service.Finalizers); diff != "" {
+		if diff := cmp.Diff(h.services[i].Status.LoadBalancer, service.Status.LoadBalancer) + cmp.Diff([]string{stockFinalizer}, service.Finalizers); diff != "" {
 			h.w.t.Errorf("%s, Service %s (-stock +now):\n%s", when, service.Name, diff)
 		}
 	}

@@ -111,6 +111,7 @@ func TestDoctorFindsEachFaultOfShards(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	w.awaitFindings(nil, "warning NoShard")
+	// This cloud refuses every call about load balancers, which is no fault in a shard without Services.
 	aws := w.addEC2("aws", "us-east-1")
 	w.configure("aws-twin", aws.config())
 	w.enable("aws-twin")

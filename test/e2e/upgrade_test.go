@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -111,6 +112,10 @@ func (u *upgrade) populate(n int32) workload {
 
 func (load workload) services() []*v1.Service { return append(slices.Clone(load.onAWS), load.onNSX) }
 
+// addsOCIMetadata matches a patch that adds only what release 0.1.0 left out of an OCI Node.
+var addsOCIMetadata = regexp.MustCompile(`^{"metadata":{"resourceVersion":"\d+",` +
+	`("annotations":{"oci.oraclecloud.com/compartment-id"|"labels":{"multiccm.io/oci-tags"):"[^"]+"}}}$`)
+
 // handOverTo starts a standby of another version and stops the leader. Once the
 // standby has been through everything, it must have changed no Node, Service or cloud.
 func (u *upgrade) handOverTo(next version, user string, load workload) {
@@ -139,11 +144,14 @@ func (u *upgrade) handOverTo(next version, user string, load workload) {
 		u.t.Errorf("%s took over, and changed more in NSX than its own tags (-before +after):\n%s", next.name, diff)
 	}
 	for _, write := range u.AuditForTest(u.t, cluster.AuditQuery{User: user, Resource: "nodes"}) {
-		u.t.Errorf("%s took over, and wrote: %v %s", next.name, write, write.Body)
+		if !addsOCIMetadata.Match(write.Body) {
+			u.t.Errorf("%s took over, and wrote: %v %s", next.name, write, write.Body)
+		}
 	}
 	// Requests are not counted here, since a release may send a status that is stored already.
-	// The owner record is the one thing that an upgrade adds.
+	// The one thing that a version adds is its own kind of owner record: a condition, or in 0.1.0 an annotation.
 	ownerRecord := cmp.Options{
+		cmpopts.IgnoreMapEntries(func(key, value string) bool { return key == "multiccm.io/shard" && value == "aws" }),
 		cmpopts.IgnoreFields(metav1.ObjectMeta{}, "ResourceVersion", "ManagedFields"),
 		cmpopts.IgnoreFields(v1.ServiceStatus{}, "Conditions"),
 	}

@@ -42,7 +42,9 @@ type retry struct {
 }
 
 // repeats reports whether the step has already failed for this version of the Service.
-func (r *retry) repeats(service *v1.Service) bool { return r.problem != nil && r.version == versionOf(service) }
+func (r *retry) repeats(service *v1.Service) bool {
+	return r.problem != nil && r.version == versionOf(service)
+}
 
 // problem is a failure or a wait that has been reported.
 type problem struct {

@@ -62,11 +62,16 @@ func (s *sweeper) list(ctx context.Context, inventory providers.Inventory) {
 	if ctx.Err() != nil {
 		return
 	}
-	if err != nil {
+	if err != nil && s.ownsAService() {
 		s.report("loadbalancers", reasonSweepFailed, fmt.Sprintf("Cannot look for orphaned load balancers: %v", err))
 		return
 	}
 	s.Problems.Clear(shardstatus.ServiceController, "loadbalancers")
+	if err != nil {
+		// A shard that is meant only for Nodes has neither the rights nor the network route for this call.
+		klog.FromContext(ctx).V(2).Info("Could not list load balancers, and the shard has no Service", "err", err)
+		return
+	}
 
 	view := s.View()
 	found := map[string]bool{}
@@ -97,6 +102,10 @@ func (s *sweeper) list(ctx context.Context, inventory providers.Inventory) {
 	for key := range orphans {
 		s.queue.Add(key)
 	}
+}
+
+func (s *sweeper) ownsAService() bool {
+	return slices.ContainsFunc(s.Services.List(), func(service *v1.Service) bool { return serviceowner.Of(service) == s.shard.Name })
 }
 
 func problemName(loadBalancer providers.LoadBalancer) string {

@@ -36,7 +36,10 @@ type errorDetail struct {
 func (e *apiError) Error() string {
 	text := fmt.Sprintf("status %d", e.status)
 	if e.Code != 0 {
-		text += fmt.Sprintf(", error %d: %s", e.Code, e.Message)
+		text += fmt.Sprintf(", error %d", e.Code)
+	}
+	if e.Message != "" {
+		text += ": " + e.Message
 	}
 	for _, related := range e.Related {
 		text = strings.TrimSuffix(text, ".") + "; " + related.Message

@@ -22,7 +22,7 @@ func checkProblems(c Input, r *Report) {
 				objects = append(objects, object.Name)
 			}
 			oldest := p.Objects[0]
-			cause := fmt.Sprintf("The %s controller of shard %s reports %s for %d objects. For %s, since %s ago:\n%s",
+			cause := fmt.Sprintf("The %s controller of shard %s reports %s (objects: %d). The oldest, %s, has had it for %s:\n%s",
 				p.Controller, s.View.Name, p.Reason, p.Count, oldest.Name, c.Age(oldest.Since), oldest.Message)
 			r.add(severity, "ControllerProblem", cause, "Remove the cause. The shard tries again by itself.", objects...)
 		}
