@@ -50,7 +50,7 @@ func retryPolicy() *common.RetryPolicy {
 // call makes one SDK call. It maps the error to this package's errors, and shortens
 // it to one line.
 func call[Request, Response any](ctx context.Context, operation string, send func(context.Context, Request) (Response, error), request Request) (Response, error) {
-	response, err := send(declare(ctx, operation), request)
+	response, err := sendUntilDone(declare(ctx, operation), send, request)
 	if err == nil {
 		return response, nil
 	}

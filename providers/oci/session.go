@@ -71,7 +71,7 @@ func (b *backend) connect(ctx context.Context, _ *session) (*session, error) {
 	base := common.DefaultBaseClientWithSigner(common.DefaultRequestSigner(signer))
 	base.Host = cmp.Or(b.apiURL, coreServicesHost(region))
 	base.BasePath = "20160918"
-	base.HTTPClient = b.http
+	base.HTTPClient = cancellingClient{b.http}
 	base.Configuration.RetryPolicy = retryPolicy()
 	return &session{
 		backend:      b,
