@@ -21,7 +21,7 @@ func TestTheMetricReferenceIsCurrent(t *testing.T) {
 }
 
 func TestNoLabelGrowsWithTheCluster(t *testing.T) {
-	bounded := []string{"shard", "result", "feature", "endpoint", "operation", "state", "reason", "trigger", "outcome"}
+	bounded := []string{"shard", "result", "feature", "endpoint", "operation", "state", "reason", "trigger", "outcome", "controller"}
 	for _, metric := range Describe() {
 		for _, label := range metric.Labels {
 			if !slices.Contains(bounded, label) {

@@ -22,6 +22,8 @@ func (m *mender) classic(moto *relay, form url.Values) answer {
 		return refusal(http.StatusBadRequest, "LoadBalancerNotFound", "There is no ACTIVE Load Balancer named '"+name+"'")
 	case action == "DeleteLoadBalancerListeners":
 		return deleteClassicListeners(moto, form)
+	case action == "ModifyLoadBalancerAttributes":
+		addClassicDefaults(form)
 	}
 
 	got := moto.send(form)
@@ -46,6 +48,16 @@ func (m *mender) classic(moto *relay, form url.Values) answer {
 		}
 	}
 	return got
+}
+
+// addClassicDefaults fills in what AWS documents for a feature that is turned on without details.
+func addClassicDefaults(form url.Values) {
+	for _, d := range []struct{ feature, field, value string }{{"AccessLog", "EmitInterval", "60"}, {"ConnectionDraining", "Timeout", "300"}} {
+		prefix := "LoadBalancerAttributes." + d.feature + "."
+		if form.Get(prefix+"Enabled") == "true" && !form.Has(prefix+d.field) {
+			form.Set(prefix+d.field, d.value)
+		}
+	}
 }
 
 // deleteClassicListeners deletes one at a time: given several, moto keeps them all.

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 )
 
 const maxTagResources = 20
@@ -106,6 +107,11 @@ const maxRules = 60
 // checkRules refuses a whole call for one rule that is there already, is not there or
 // does not fit. moto applies the rules that come before such a one.
 func checkRules(moto *relay, form url.Values) (code, message string) {
+	for _, protocol := range members(form, "IpPermissions.%d.IpProtocol") {
+		if _, err := strconv.Atoi(protocol); err != nil && !slices.Contains([]string{"tcp", "udp", "icmp", "icmpv6"}, protocol) {
+			return "InvalidParameterValue", "Invalid value '" + protocol + "' for IP protocol. Unknown protocol."
+		}
+	}
 	have := map[string]bool{}
 	group := moto.send(apiEC2().form("DescribeSecurityGroups", "GroupId.1", form.Get("GroupId")))
 	for _, rule := range group.find("ipPermissions").Children {

@@ -147,16 +147,19 @@ func (s *survey) classicBalancers() {
 		name := balancer.text("LoadBalancerName")
 		key := "classic/" + name
 		balancer.remove("CreatedTime")
-		s.add(key, balancer.Children...)
-		s.add(key, s.ask(apiClassic(), "DescribeTags", "LoadBalancerNames.member.1", name).find("Tags"))
 		if len(balancer.find("OtherPolicies").Children) > 0 {
 			s.add(key, s.ask(apiClassic(), "DescribeLoadBalancerPolicies", "LoadBalancerName", name).find("PolicyDescriptions"))
+			balancer.remove("Policies")
 		}
+		s.add(key, balancer.Children...)
+		s.add(key, s.ask(apiClassic(), "DescribeTags", "LoadBalancerNames.member.1", name).find("Tags"))
 		attributes := s.ask(apiClassic(), "DescribeLoadBalancerAttributes", "LoadBalancerName", name).find("LoadBalancerAttributes")
 		attributes.remove("AdditionalAttributes") // moto appends one with every write.
-		// A timeout that is not in force shows only whether it was ever written.
-		if draining := attributes.find("ConnectionDraining"); draining.text("Enabled") != "true" {
-			draining.remove("Timeout")
+		// The details of a feature that is off show only whether they were ever written.
+		for _, feature := range []*element{attributes.find("ConnectionDraining"), attributes.find("AccessLog")} {
+			if feature.text("Enabled") != "true" {
+				feature.remove("Timeout", "EmitInterval", "S3BucketName", "S3BucketPrefix")
+			}
 		}
 		s.add(key, attributes.Children...)
 	}

@@ -123,11 +123,11 @@ Regoin = us-east-1
 SourceARN = hunter2
 NLBSecurityGroupMode = hunter2
 ClusterServiceLoadBalancerHealthProbeMode = hunter2
-ClusterServiceSharedLoadBalancerHealthProbePort = 70000` + override("old", "ec2", "https://host") + override("kms", "KMS", "host"))
+ClusterServiceSharedLoadBalancerHealthProbePort = 70000` + override("typo", "EC3", "https://host") + override("kms", "KMS", "host"))
 	if report.Err() != nil || len(cfg.overrides) > 0 {
 		t.Errorf("faults %v, overrides %v", report.Err(), cfg.overrides)
 	}
-	expectMentions(t, strings.Join(report.Warnings(), "\n"), "did you mean", "Global.SourceARN", "Global.NLBSecurityGroupMode", "ProbeMode", "ProbePort", `"old".Service`)
+	expectMentions(t, strings.Join(report.Warnings(), "\n"), "did you mean", "Global.SourceARN", "Global.NLBSecurityGroupMode", "ProbeMode", "ProbePort", `"typo".Service`)
 }
 
 func TestAHugePatternIsRefused(t *testing.T) {

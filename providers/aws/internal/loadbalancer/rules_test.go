@@ -116,6 +116,18 @@ func TestANarrowRuleForAClassicLoadBalancerIsEnough(t *testing.T) {
 	f.expectRules(nodeGroup, operatorRule, "tcp 30001-30001 from given")
 }
 
+func TestAClassicLoadBalancerAndAnNLBMayHaveTheSameGivenGroup(t *testing.T) {
+	f := newFixture(t)
+	given := f.newGroup("given")
+	nlb, classic := newService(1, "type", "nlb", "security-groups", given), newService(2, "security-groups", given)
+	f.just(f.ensuring(nlb))
+	withNLB := f.snapshot()
+	f.just(f.ensuring(classic))
+	f.expectSettings(nodeGroup, "-1 - from given")
+	f.just(f.deleting(classic))
+	expect(t, "account after the Classic one has gone", withNLB, f.snapshot())
+}
+
 func TestADualStackLoadBalancerKeepsItsIPv6Clients(t *testing.T) {
 	f := newFixture(t, managedMode)
 	service := newService(1, "type", "nlb")

@@ -106,12 +106,11 @@ func attributesMatch(have *types.LoadBalancerAttributes, want model.Attributes) 
 		return false
 	}
 	log, draining := orZero(have.AccessLog), orZero(have.ConnectionDraining)
-	satisfies := func(have, want *int32) bool { return want == nil || aws.ToInt32(have) == *want }
-	logMatches := aws.ToString(log.S3BucketName) == want.LogBucket && aws.ToString(log.S3BucketPrefix) == want.LogPrefix && satisfies(log.EmitInterval, want.LogInterval)
+	logMatches := aws.ToString(log.S3BucketName) == want.LogBucket && aws.ToString(log.S3BucketPrefix) == want.LogPrefix && aws.ToInt32(log.EmitInterval) == want.LogInterval
 	return orZero(have.CrossZoneLoadBalancing).Enabled == want.CrossZone &&
-		satisfies(orZero(have.ConnectionSettings).IdleTimeout, &want.IdleTimeout) &&
+		aws.ToInt32(orZero(have.ConnectionSettings).IdleTimeout) == want.IdleTimeout &&
 		log.Enabled == want.Log && (!want.Log || logMatches) &&
-		draining.Enabled == want.Draining && (!want.Draining || satisfies(draining.Timeout, want.DrainingTimeout))
+		draining.Enabled == want.Draining && (!want.Draining || aws.ToInt32(draining.Timeout) == want.DrainingTimeout)
 }
 
 func healthTarget(check model.HealthCheck) string {

@@ -63,16 +63,16 @@ func TestAttributesMatch(t *testing.T) {
 		edit  func(*model.Attributes)
 		match bool
 	}{
-		{"details that are not annotated", func(*model.Attributes) {}, true},
-		{"the timeout of draining that is off", func(a *model.Attributes) { a.DrainingTimeout = aws.Int32(5) }, true},
+		{"no change", func(*model.Attributes) {}, true},
+		{"the timeout of draining that is off", func(a *model.Attributes) { a.DrainingTimeout = 5 }, true},
 		{"draining", func(a *model.Attributes) { a.Draining = true }, false},
-		{"the log's interval", func(a *model.Attributes) { a.LogInterval = aws.Int32(5) }, false},
+		{"the log's interval", func(a *model.Attributes) { a.LogInterval = 5 }, false},
 		{"the log's prefix", func(a *model.Attributes) { a.LogPrefix = "web" }, false},
 		{"no log", func(a *model.Attributes) { a.Log = false }, false},
 		{"the idle timeout", func(a *model.Attributes) { a.IdleTimeout++ }, false},
 		{"cross-zone", func(a *model.Attributes) { a.CrossZone = true }, false},
 	} {
-		want := model.Attributes{Log: true, LogBucket: "logs", IdleTimeout: 60}
+		want := model.Attributes{Log: true, LogBucket: "logs", LogInterval: 60, IdleTimeout: 60}
 		test.edit(&want)
 		if attributesMatch(have, want) != test.match {
 			t.Errorf("%s: want a match to be %v", test.name, test.match)

@@ -24,13 +24,16 @@ func (b *Balancer) syncAttributes(ctx context.Context) error {
 		}
 	}
 	attributes := &types.LoadBalancerAttributes{
-		AccessLog:              &types.AccessLog{Enabled: want.Log, EmitInterval: want.LogInterval},
-		ConnectionDraining:     &types.ConnectionDraining{Enabled: want.Draining, Timeout: want.DrainingTimeout},
+		AccessLog:              &types.AccessLog{Enabled: want.Log},
+		ConnectionDraining:     &types.ConnectionDraining{Enabled: want.Draining},
 		ConnectionSettings:     &types.ConnectionSettings{IdleTimeout: &want.IdleTimeout},
 		CrossZoneLoadBalancing: &types.CrossZoneLoadBalancing{Enabled: want.CrossZone},
 	}
 	if want.Log {
-		attributes.AccessLog.S3BucketName, attributes.AccessLog.S3BucketPrefix = &want.LogBucket, &want.LogPrefix
+		attributes.AccessLog = &types.AccessLog{Enabled: true, S3BucketName: &want.LogBucket, S3BucketPrefix: &want.LogPrefix, EmitInterval: &want.LogInterval}
+	}
+	if want.Draining {
+		attributes.ConnectionDraining.Timeout = &want.DrainingTimeout
 	}
 	return b.run.Change("set the attributes of "+b.title, func() error {
 		_, err := b.run.ELB.ModifyLoadBalancerAttributes(ctx, &elb.ModifyLoadBalancerAttributesInput{LoadBalancerName: b.name, LoadBalancerAttributes: attributes})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/cloud-provider/api"
@@ -145,7 +146,10 @@ func (p *planner) classicRules(g group, u use) (needs, revoke []rule) {
 	}
 	sources, former := p.sources(p.after), p.formerSources()
 	from := func(ids []string) int {
-		return slices.IndexFunc(g.rules, func(r rule) bool { return r.group != "" && slices.Contains(ids, r.group) })
+		return slices.IndexFunc(g.rules, func(r rule) bool {
+			// An NLB with the same group has rules for its own node ports only.
+			return r.group != "" && slices.Contains(ids, r.group) && !strings.HasPrefix(r.description, clientMarker)
+		})
 	}
 	needed := u == used || u == maybeUsed && g.clusterTagged && from(slices.Concat(sources, former)) >= 0
 	switch {

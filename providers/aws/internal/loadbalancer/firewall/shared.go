@@ -98,7 +98,11 @@ func (n *otherBalancers) needSource(ctx context.Context, nodeGroup, source strin
 		return inGroup, err
 	}
 	networks, err := n.networks()
-	if err != nil || slices.ContainsFunc(networks, func(lb v2types.LoadBalancer) bool { return slices.Contains(lb.SecurityGroups, source) }) {
+	relies := func(lb v2types.LoadBalancer) bool {
+		// An NLB that a CCM made has rules of its own.
+		return slices.Contains(lb.SecurityGroups, source) && !model.IsLoadBalancerName(aws.ToString(lb.LoadBalancerName))
+	}
+	if err != nil || slices.ContainsFunc(networks, relies) {
 		return true, err
 	}
 	members, err := n.run.FilterInstances(ctx, "instance.group-id", []string{source})

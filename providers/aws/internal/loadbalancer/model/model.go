@@ -107,16 +107,16 @@ type HealthCheck struct {
 	Interval, Timeout, Healthy, Unhealthy int32
 }
 
-// Attributes are a load balancer's settings. A nil one is left as it is.
+// Attributes are a load balancer's settings.
 type Attributes struct {
 	CrossZone bool
 
 	Log                  bool
 	LogBucket, LogPrefix string
-	LogInterval          *int32
+	LogInterval          int32
 
 	Draining        bool
-	DrainingTimeout *int32
+	DrainingTimeout int32
 	IdleTimeout     int32
 }
 

@@ -17,7 +17,11 @@ const (
 	preserveClientIP = "preserve_client_ip.enabled"
 	proxyProtocolV2  = "proxy_protocol_v2.enabled"
 
-	defaultIdleTimeout = 60
+	// These are AWS's own defaults. It applies them whenever the stock CCM writes the
+	// attributes of a Service that lacks the annotation.
+	defaultIdleTimeout     = 60
+	defaultLogInterval     = 60
+	defaultDrainingTimeout = 300
 )
 
 // Settings are the parts of a shard's configuration that shape its load balancers.
@@ -139,18 +143,15 @@ func (r *reader) attributes() Attributes {
 		Log:             r.boolean(keyLogEnabled),
 		LogBucket:       r.values[keyLogBucket],
 		LogPrefix:       r.values[keyLogPrefix],
-		LogInterval:     r.optionalNumber(keyLogInterval, math.MinInt32, math.MaxInt32),
+		LogInterval:     r.optionalNumber(keyLogInterval, math.MinInt32, math.MaxInt32, defaultLogInterval),
 		Draining:        r.boolean(keyDraining),
-		DrainingTimeout: r.optionalNumber(keyDrainingTimeout, 0, 3600),
-		IdleTimeout:     defaultIdleTimeout,
-	}
-	if timeout := r.optionalNumber(keyIdleTimeout, 1, 4000); timeout != nil {
-		a.IdleTimeout = *timeout
+		DrainingTimeout: r.optionalNumber(keyDrainingTimeout, 0, 3600, defaultDrainingTimeout),
+		IdleTimeout:     r.optionalNumber(keyIdleTimeout, 1, 4000, defaultIdleTimeout),
 	}
 	if a.Log && a.LogBucket == "" {
 		r.invalid(keyLogBucket)
 	}
-	if a.Log && a.LogInterval != nil && *a.LogInterval != 5 && *a.LogInterval != 60 {
+	if a.Log && a.LogInterval != 5 && a.LogInterval != 60 {
 		r.invalid(keyLogInterval)
 	}
 	return a

@@ -139,7 +139,7 @@ func TestOddValuesKeepTheirStockMeaning(t *testing.T) {
 	}.valid(t)
 	expect(t, "kind", Classic, lb.Kind)
 	expect(t, "tags", map[string]string{"a": "1", "b": "cluster", "d": " e", ServiceTag: "kube-system/ingress-nginx"}, lb.ListenerTags(map[string]string{"b": "cluster"}))
-	expect(t, "idle timeout", 60, lb.Attributes.IdleTimeout)
+	expect(t, "attributes", Attributes{IdleTimeout: 60, LogInterval: 60, DrainingTimeout: 300}, lb.Attributes)
 	expect(t, "source ranges", []string{"10.0.0.0/8"}, lb.SourceRanges)
 	expect(t, "selects a match", true, lb.Selects(map[string]string{"pool": "web", "gpu": "any"}))
 	expect(t, "selects without a key", false, lb.Selects(map[string]string{"pool": "web"}))

@@ -122,12 +122,12 @@ func (r *reader) number(k key, least, most, fallback int32) int32 {
 	return int32(value)
 }
 
-// optionalNumber returns nil if the annotation is empty or not set.
-func (r *reader) optionalNumber(k key, least, most int32) *int32 {
+// optionalNumber is number for an annotation that may be empty.
+func (r *reader) optionalNumber(k key, least, most, fallback int32) int32 {
 	if r.values[k] == "" {
-		return nil
+		return fallback
 	}
-	return new(r.number(k, least, most, least))
+	return r.number(k, least, most, fallback)
 }
 
 func (r *reader) list(k key) []string {
