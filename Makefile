@@ -15,6 +15,7 @@ TESTFLAGS ?= -p 2 -parallel 4 -timeout 40m
 FUZZTIME ?= 50000x
 SEED ?= 1
 FAULTS ?= 1000
+SEQUENCES ?= 100
 CHAOSFLAGS ?=
 BENCHFLAGS ?=
 
@@ -26,10 +27,10 @@ IMAGE_FLAGS ?=
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build image dist tools lint test generate test-race chaos bench fuzz demo clean
+.PHONY: help build image dist tools lint test generate test-race test-differential chaos bench fuzz demo clean
 
 help: ## List the targets.
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/multiccm.
 	go build -ldflags '-X $(MODULE)/internal/version.version=$(VERSION)' -o '$(BINARY)' ./cmd/multiccm
@@ -57,6 +58,9 @@ generate: ## Rewrite the reference pages, and the chart's schema and snapshot.
 
 test-race: tools ## Run the tests of RACE_PKGS under the race detector.
 	CGO_ENABLED=1 go test -race -count=1 $(TESTFLAGS) $(RACE_PKGS)
+
+test-differential: tools build ## Compare with the stock AWS CCM on SEQUENCES random sequences, from SEED on.
+	MULTICCM_BINARY='$(BINARY)' go test -count=1 -timeout 0 -parallel 3 -v ./test/differential -seed '$(SEED)' -sequences '$(SEQUENCES)'
 
 chaos: tools build ## Run the chaos test with FAULTS faults, on the schedule of SEED.
 	MULTICCM_BINARY='$(BINARY)' go test -count=1 -timeout 0 -v -run '^TestChaos$$' ./test/chaos -seed '$(SEED)' -faults '$(FAULTS)' $(CHAOSFLAGS)
