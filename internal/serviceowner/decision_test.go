@@ -228,25 +228,11 @@ func TestPropertyEveryDeletedServiceGoesOrIsReportedAndLeavesNothing(t *testing.
 		for range 5 {
 			reported = false
 			for _, name := range rapid.Permutation(shardNames).Draw(t, "order") {
-				existence := Absent
-				if name == holder {
-					existence = Present
+				action := takeTurn(t, viewOf(name, defaultShard), service, name == holder)
+				if action == CleanUp && name == holder {
+					holder = ""
 				}
-				switch viewOf(name, defaultShard).Decide(service, true, existence).Action {
-				case CleanUp:
-					SetOwner(service, name)
-					if name == holder {
-						holder = ""
-					}
-					RemoveOwner(service, name)
-				case RecordNotFound:
-					AddNotFound(service, name)
-				case Report:
-					reported = true
-				case Serve, Search:
-					t.Fatalf("%s serves or searches again: %+v", name, service)
-				case Ignore:
-				}
+				reported = reported || action == Report
 			}
 		}
 		if holder != "" {
@@ -256,4 +242,24 @@ func TestPropertyEveryDeletedServiceGoesOrIsReportedAndLeavesNothing(t *testing.
 			t.Fatalf("it hangs: %+v", service)
 		}
 	})
+}
+
+// takeTurn changes a deleted Service as the shard's controller would.
+func takeTurn(t *rapid.T, view View, service *v1.Service, hasLoadBalancer bool) Action {
+	existence := Absent
+	if hasLoadBalancer {
+		existence = Present
+	}
+	action := view.Decide(service, true, existence).Action
+	switch action {
+	case CleanUp:
+		SetOwner(service, view.Shard)
+		RemoveOwner(service, view.Shard)
+	case RecordNotFound:
+		AddNotFound(service, view.Shard)
+	case Serve, Search:
+		t.Fatalf("%s serves or searches again: %+v", view.Shard, service)
+	case Report, Ignore:
+	}
+	return action
 }

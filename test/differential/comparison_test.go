@@ -59,4 +59,3 @@ func (c comparison) unexplained() (rest []difference, used map[string]bool) {
 	}
 	return rest, used
 }
-

@@ -168,7 +168,7 @@ func TestAnotherScopeIsRefusedUntilTheShardIsRescoped(t *testing.T) {
 	}
 }
 
-func TestOverlappingShardsAreReportedAndStampEachNodeOnce(t *testing.T) {
+func TestOverlappingShardsAreReportedAndGiveEachNodeOneOwner(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	aws := w.addEC2("aws-one", "us-east-1")

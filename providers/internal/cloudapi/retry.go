@@ -2,7 +2,6 @@ package cloudapi
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -24,16 +23,8 @@ type Retry struct {
 	If func(error) bool
 }
 
-// RetryAfterError is an error for which the server has asked for a pause, as in
-// a Retry-After header.
-type RetryAfterError interface {
-	error
-	RetryAfter() time.Duration
-}
-
 // Do repeats call until it succeeds, If rejects its error, the attempts are used
-// up or ctx ends. It returns the error of the last call. After a RetryAfterError
-// it pauses for as long as the server asked. No pause exceeds 10 seconds.
+// up or ctx ends. It returns the error of the last call. No pause exceeds 10 seconds.
 func (r Retry) Do(ctx context.Context, call func() error) error {
 	delay := r.Delay
 	for attempt := 1; ; attempt++ {
@@ -42,18 +33,10 @@ func (r Retry) Do(ctx context.Context, call func() error) error {
 			return err
 		}
 		select {
-		case <-time.After(pause(delay, err)):
+		case <-time.After(min(wait.Jitter(delay, 0.5), maxRetryDelay)):
 		case <-ctx.Done():
 			return err
 		}
 		delay = min(2*delay, maxRetryDelay)
 	}
-}
-
-func pause(delay time.Duration, err error) time.Duration {
-	delay = wait.Jitter(delay, 0.5)
-	if asked, ok := errors.AsType[RetryAfterError](err); ok {
-		delay = max(delay, asked.RetryAfter())
-	}
-	return min(delay, maxRetryDelay)
 }

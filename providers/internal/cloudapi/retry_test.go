@@ -3,16 +3,10 @@ package cloudapi
 import (
 	"context"
 	"errors"
-	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
 )
-
-type throttled time.Duration
-
-func (throttled) Error() string               { return "throttled" }
-func (e throttled) RetryAfter() time.Duration { return time.Duration(e) }
 
 // The durations are those of synctest's clock.
 func TestRetry(t *testing.T) {
@@ -27,8 +21,7 @@ func TestRetry(t *testing.T) {
 		"nor is an error that If rejects": {Retry{Attempts: 3}, []error{busy, fatal}, 0, 0},
 		"one call is always made":         {Retry{}, []error{busy}, 0, 0},
 		"the delay doubles":               {Retry{Attempts: 4, Delay: s}, []error{busy, busy, busy, busy}, 7 * s, 11 * s},
-		"the server's pause is honoured":  {Retry{Attempts: 2}, []error{fmt.Errorf("list: %w", throttled(3*s)), nil}, 3 * s, 3 * s},
-		"but only up to the cap":          {Retry{Attempts: 2}, []error{throttled(time.Hour), nil}, 10 * s, 10 * s},
+		"but only up to the cap":          {Retry{Attempts: 2, Delay: time.Hour}, []error{busy, nil}, 10 * s, 10 * s},
 		"the context ends a pause":        {Retry{Attempts: 9, Delay: time.Hour}, []error{busy, busy}, 15 * s, 15 * s},
 	} {
 		t.Run(name, func(t *testing.T) {
