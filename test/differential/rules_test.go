@@ -34,6 +34,7 @@ func rules() []rule {
 		{name: "Leftovers", allows: comparison.leftover, lasting: true},
 		{name: "Your groups", allows: comparison.stockLeftover},
 		{name: "Unhealthy threshold", allows: comparison.unhealthyThreshold},
+		{name: "Classic certificates", allows: comparison.keptTLSPolicy, lasting: true},
 		{name: "Change to TLS", allows: comparison.changeOfTLS},
 		{name: "TLS in a managed group", allows: comparison.managedTLS},
 		{name: "Order of addresses"},
@@ -181,7 +182,21 @@ func (c comparison) unhealthyThreshold(d difference) bool {
 	return d.is("target-group/", "UnhealthyThresholdCount") && c.ours[fact{d.resource, "UnhealthyThresholdCount=" + want}]
 }
 
+// keptTLSPolicy allows a Classic listener to keep a policy that the Service no longer names.
+func (c comparison) keptTLSPolicy(d difference) bool {
+	if !d.is("classic/", "ListenerDescriptions") || c.live[d.service()].has("ssl-negotiation-policy") {
+		return false
+	}
+	listener, _, hasPolicy := strings.Cut(strings.TrimSuffix(d.line, "}"), " PolicyNames=")
+	if d.ours {
+		return hasPolicy && c.stock[fact{d.resource, listener + "}"}]
+	}
+	return !hasPolicy && c.ours.has(d.resource, listener+" PolicyNames=")
+}
+
 // changeOfTLS allows an NLB's listeners and target groups to differ while the stock CCM fails to change them.
 func (c comparison) changeOfTLS(d difference) bool {
-	return strings.Contains(c.stockFailures[d.service()], "DuplicateListener") && (d.is("network/", "Listeners") || d.is("target-group/"))
+	failure := c.stockFailures[d.service()]
+	collides := strings.Contains(failure, "DuplicateListener") || strings.Contains(failure, "DuplicateTargetGroupName")
+	return collides && (d.is("network/", "Listeners") || d.is("target-group/"))
 }
