@@ -86,7 +86,11 @@ func (c comparison) restriction(d difference) bool {
 			return s.network && (s.has("security-groups") || s.hidesClients() && len(s.sourceRanges) > 0)
 		}
 		balancer := "network/<" + name + ">"
-		return slices.ContainsFunc(c.versions[name], asks) && c.ours.has(balancer, "SecurityGroups=") != c.stock.has(balancer, "SecurityGroups=")
+		onlyOneHasGroups := c.ours.has(balancer, "SecurityGroups=") != c.stock.has(balancer, "SecurityGroups=")
+		nodesAdmitGroup := slices.ContainsFunc([]string{"group-1", "group-2"}, func(group string) bool {
+			return c.ours.has(nodeGroup, "from "+group+" kubernetes.io/rule/nlb/client=<"+name+">")
+		})
+		return slices.ContainsFunc(c.versions[name], asks) && (onlyOneHasGroups || nodesAdmitGroup)
 	}
 	if d.resource == nodeGroup && strings.Contains(d.line, "nlb/mtu") {
 		for name := range c.live {

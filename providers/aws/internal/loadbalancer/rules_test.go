@@ -128,6 +128,17 @@ func TestAClassicLoadBalancerAndAnNLBMayHaveTheSameGivenGroup(t *testing.T) {
 	expect(t, "account after the Classic one has gone", withNLB, f.snapshot())
 }
 
+func TestTheRuleForAGivenGroupGoesWhenTheNextOneTakesItsPlace(t *testing.T) {
+	f := newFixture(t)
+	first, second := f.newGroup("first"), f.newGroup("second")
+	service := newService(1, "security-groups", first+","+second)
+	f.just(f.ensuring(service))
+	f.expectRules(nodeGroup, operatorRule, "all from first")
+	annotate(service, "security-groups", second)
+	f.just(f.ensuring(service))
+	f.expectRules(nodeGroup, operatorRule, "all from second")
+}
+
 func TestADualStackLoadBalancerKeepsItsIPv6Clients(t *testing.T) {
 	f := newFixture(t, managedMode)
 	service := newService(1, "type", "nlb")

@@ -178,7 +178,14 @@ func (p *planner) formerSources() []string {
 	if !ordered {
 		return p.before
 	}
-	return p.sources(p.before)
+	former := p.sources(p.before)
+	for _, id := range p.before {
+		// One that the annotations have just dropped may have come before those that they still name.
+		if len(p.after) > 0 && !slices.Contains(p.after, id) {
+			former = append(former, id)
+		}
+	}
+	return former
 }
 
 // sources returns the attached groups that a rule may come from, best first: the
