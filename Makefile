@@ -18,6 +18,7 @@ FAULTS ?= 1000
 SEQUENCES ?= 100
 CHAOSFLAGS ?=
 BENCHFLAGS ?=
+CLUSTERFLAGS ?=
 
 DIST ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64
@@ -27,7 +28,7 @@ IMAGE_FLAGS ?=
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build image dist tools lint test generate test-race test-differential chaos bench fuzz demo clean
+.PHONY: help build image dist tools lint test generate test-race test-cluster test-differential chaos bench fuzz demo clean
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -58,6 +59,9 @@ generate: ## Rewrite the reference pages, and the chart's schema and snapshot.
 
 test-race: tools ## Run the tests of RACE_PKGS under the race detector.
 	CGO_ENABLED=1 go test -race -count=1 $(TESTFLAGS) $(RACE_PKGS)
+
+test-cluster: tools build ## Install, upgrade and migrate under real kubelets. It needs root.
+	@MULTICCM_BINARY='$(BINARY)' test/cluster/run.sh $(CLUSTERFLAGS)
 
 test-differential: tools build ## Compare with the stock AWS CCM on SEQUENCES random sequences, from SEED on.
 	MULTICCM_BINARY='$(BINARY)' go test -count=1 -timeout 0 -parallel 3 -v ./test/differential -seed '$(SEED)' -sequences '$(SEQUENCES)'

@@ -2,7 +2,7 @@
 # Finds and installs the programs that tests, the demo and the linter need.
 #
 #   tools.sh path PROGRAM          print where it is
-#   tools.sh install [PROGRAM...]  install those that are missing; by default, all
+#   tools.sh install [PROGRAM...]  install those that are missing; by default, all that make test needs
 #
 # The order of the search is the test harness's: KUBEBUILDER_ASSETS, PATH, .tools.
 set -eu
@@ -19,7 +19,9 @@ fail() {
 
 packages_of() {
 	case $1 in
-	kube-apiserver) echo kubernetes-server=1.34.3 ;;
+	kube-apiserver | kubelet) echo kubernetes-server=1.34.3 ;;
+	buildah) echo buildah=1.43.0 netavark=1.17.2 ;;
+	runc) echo runc=1.4.1 ;;
 	etcd) echo etcd=3.4.16 ;;
 	kubectl) echo kubernetes-client=1.34.3 ;;
 	helm) echo kubernetes-helm=4.2.0 ;;
@@ -43,12 +45,14 @@ install_packages() {
 	micromamba "$verb" --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
 }
 
-# install_promtool unpacks it from the system's own package, as conda-forge has
-# none. That needs no root, and unlike an installation it starts no Prometheus.
-install_promtool() (
-	advice="Put promtool on PATH: it comes with every Prometheus release, and with Homebrew's prometheus."
-	command -v apt-get >/dev/null || fail "promtool can be fetched only with apt-get. $advice"
-	echo "Unpacking promtool into .tools/bin"
+# unpack_package takes a program that conda-forge lacks from the first of the system's packages
+# that exists. That needs no root, and unlike an installation it starts no daemon.
+unpack_package() (
+	program=$1
+	shift
+	advice="Put $program on PATH."
+	command -v apt-get >/dev/null || fail "$program can be fetched only with apt-get. $advice"
+	echo "Unpacking $program into .tools/bin"
 	work=$(mktemp -d)
 	trap 'rm -rf "$work"' EXIT
 	cd "$work"
@@ -62,16 +66,15 @@ install_promtool() (
 	EOF
 	# One broken source fails the update, and need not be the one that has the package.
 	apt-get -qq -c apt.conf update >log 2>&1 || true
-	# Newer releases have split it off.
-	for package in promtool prometheus; do
+	for package; do
 		if apt-get -qq -c apt.conf download "$package" >>log 2>&1; then
 			dpkg-deb -x "$package"_*.deb files
-			mv files/usr/bin/promtool "$root/.tools/bin/promtool"
+			find files -type f -path '*bin/*' \( -name "$program*" -o -name ctr \) -exec mv {} "$root/.tools/bin" \;
 			return
 		fi
 	done
 	cat log >&2
-	fail "apt-get could not fetch promtool. $advice"
+	fail "apt-get could not fetch $program. $advice"
 )
 
 install_missing() {
@@ -80,7 +83,11 @@ install_missing() {
 		if locate "$program" >/dev/null; then
 			continue
 		elif [ "$program" = promtool ]; then
-			install_promtool
+			unpack_package promtool promtool prometheus # Newer releases have split it off.
+		elif [ "$program" = containerd ]; then
+			unpack_package containerd containerd
+		elif [ "$program" = busybox ]; then
+			unpack_package busybox busybox-static
 		elif [ "$program" = "$stock_ccm" ]; then
 			echo "Building $stock_ccm into .tools/bin"
 			CGO_ENABLED=0 go -C "$root/test/tools" build -o "$root/.tools/bin/$stock_ccm" \

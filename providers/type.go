@@ -45,6 +45,10 @@ type Type struct {
 	// Node is then deleted as not found until the backend has found some machine.
 	AccountUnknown bool
 
+	// StockServesServices is true if the backend leaves Services to the vendor's CCM, which
+	// therefore keeps running. A shard of any other type is idle while its stock CCM leads.
+	StockServesServices bool
+
 	// AddFlags, if set, registers flags that apply to every shard of this Type.
 	AddFlags func(*pflag.FlagSet)
 

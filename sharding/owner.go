@@ -48,6 +48,14 @@ func SetOwner(node *v1.Node, owner NodeOwner) {
 	}
 }
 
+// RemoveOwner takes the owner record off node, and [MissingSinceAnnotation] too.
+func RemoveOwner(node *v1.Node) {
+	delete(node.Labels, ShardKey)
+	for _, key := range []string{scopeAnnotation, handleAnnotation, MissingSinceAnnotation} {
+		delete(node.Annotations, key)
+	}
+}
+
 // MissingSince returns the time in the Node's [MissingSinceAnnotation]. A value
 // that does not parse counts as absent, so that the grace period starts again.
 func MissingSince(node *v1.Node) (time.Time, bool) {

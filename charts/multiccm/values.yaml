@@ -1,3 +1,12 @@
+# -- `false` renders nothing. A parent chart can name it as the `condition` of this one.
+enabled: true
+
+# -- The name of the Deployment and its companions. By default it follows from the release's name.
+fullnameOverride: ""
+
+# -- More labels for every object.
+commonLabels: {}
+
 # -- The shards, each named `TYPE` or `TYPE-SUFFIX`, such as `vsphere` or `aws-east`.
 # At least one must be enabled, unless the guard is.
 providers: {}
@@ -42,7 +51,16 @@ leaseNamespace: kube-system
 # `helm template` has no cluster to ask, and never checks.
 verifyReferences: true
 
+hooks:
+  # -- Before an upgrade changes anything, a Job tries the new image, flags, files and credentials.
+  preUpgrade: true
+  # -- Before an uninstall takes their rights away, a Job stops the pods, so that they release their Leases.
+  preDelete: true
+
 guard:
+  # -- Keep each stock CCM that runs in the cluster away from the Nodes of shards of other types.
+  # Helm looks for them at each install and upgrade, and must be allowed to list all DaemonSets and Deployments.
+  detect: true
   # -- Keep the stock CCMs below away from other providers' Nodes and from every shard's.
   # It needs Kubernetes 1.30.
   enabled: false
@@ -70,6 +88,9 @@ replicas: 2
 # -- Use the host's network and DNS, which work before the network plugin does.
 hostNetwork: true
 
+# -- The pods' DNS policy. By default `Default` on the host's network, and otherwise `ClusterFirst`.
+dnsPolicy: ""
+
 # -- The port of probes and metrics. 0 means 10268 for the release `multiccm` in `kube-system`, and
 # otherwise one from 11300 to 11999 that follows from the release's name and namespace.
 port: 0
@@ -88,7 +109,15 @@ openshift:
   # -- Include the release's Namespace, at run level 0. It is for `helm template` at install time.
   createNamespace: false
 
+rbac:
+  # -- Create the roles and their bindings.
+  create: true
+
 serviceAccount:
+  # -- Create the pods' ServiceAccount.
+  create: true
+  # -- Its name, by default the Deployment's.
+  name: ""
   # -- Annotations, such as IRSA's `eks.amazonaws.com/role-arn`.
   annotations: {}
 

@@ -43,6 +43,9 @@ type ShardConfig struct {
 
 	// ReplacedLease, if set, is a stock CCM's Lease that the shard must hold too.
 	ReplacedLease string
+
+	// BesideStockCCM lets the shard act while a stock CCM of its type does.
+	BesideStockCCM bool
 }
 
 // Election says how shards compete for their Leases.
@@ -120,16 +123,20 @@ func New(config Config) (*Manager, error) {
 	return m, nil
 }
 
-// Ready returns nil while the caches are warm and watched, and every shard has had
-// a valid configuration. It depends on no cloud and no Lease, so standbys are ready too.
+// Ready returns nil while the caches are warm and watched, and every shard has a valid
+// configuration and credentials that are not refused. So a rollout halts at the first replica
+// that could not lead. A standby is ready too, and so is a replica that cannot reach its cloud.
 func (m *Manager) Ready() error {
 	if !m.synced.Load() {
 		return errors.New("waiting for the API server")
 	}
 	faults := []error{m.watchFailure()}
 	for _, s := range m.shards {
-		if s.currentBackend() == nil {
+		b := s.currentBackend()
+		if b == nil {
 			faults = append(faults, fmt.Errorf("shard %s has no valid configuration", s.Name))
+		} else if !b.endpoints.usable() {
+			faults = append(faults, fmt.Errorf("the cloud of shard %s has refused its credentials, or has yet to answer", s.Name))
 		}
 	}
 	return errors.Join(faults...)

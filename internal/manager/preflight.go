@@ -27,6 +27,9 @@ const (
 
 	// preflightSample is how many Nodes are looked up.
 	preflightSample = 20
+
+	// ReadLoadBalancers is a key of PreflightResult.FailedReads.
+	ReadLoadBalancers = "load balancers"
 )
 
 // PreflightResult is the outcome of loading a shard's configuration, and reading its cloud once.
@@ -108,7 +111,7 @@ func tryReads(ctx context.Context, shard ShardConfig, backend providers.Backend,
 		}
 	}
 	if loadBalancers, offered := shard.Controllers.LoadBalancers(backend); offered {
-		reads["load balancers"] = func() error {
+		reads[ReadLoadBalancers] = func() error {
 			_, err := loadBalancers.Exists(ctx, &v1.Service{
 				ObjectMeta: metav1.ObjectMeta{Namespace: "multiccm", Name: "preflight", UID: "00000000-0000-0000-0000-000000000000"},
 				Spec:       v1.ServiceSpec{Type: v1.ServiceTypeLoadBalancer},

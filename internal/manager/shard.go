@@ -60,6 +60,9 @@ type shard struct {
 	// yieldsTo is the namespace of another installation's Lease while the shard waits for it, and otherwise nil.
 	yieldsTo atomic.Pointer[string]
 
+	// waitsFor is the name of a stock CCM's Lease while the shard is idle because of it, and otherwise nil.
+	waitsFor atomic.Pointer[string]
+
 	// inputs tracks what the last load read. candidate is usually nil. Only one goroutine loads.
 	inputs    *inputs.Tracker
 	candidate *candidate
@@ -147,11 +150,14 @@ func (s *shard) publish(annotations map[string]string) {
 	s.mu.Unlock()
 
 	health := b.health()
+	health.BesideStockCCM = s.BesideStockCCM
 	if configError != nil {
 		health.ConfigError = abridge(configError.Error())
 	}
 	if namespace := s.yieldsTo.Load(); namespace != nil {
 		health.YieldsTo = *namespace
+	} else if name := s.waitsFor.Load(); name != nil {
+		health.WaitingForLease = *name
 	} else if !s.leading.Load() {
 		health.WaitingForLease = s.ReplacedLease
 	}

@@ -58,7 +58,7 @@ func (s *shard) competeUntilRejected(ctx context.Context) error {
 	err := s.manager.elector.Run(competing, lock, func(ctx context.Context, own *lease.Term) {
 		s.whileNoRivalActs(ctx, func(ctx context.Context) {
 			if s.ReplacedLease == "" {
-				s.lead(ctx, own)
+				s.whileNoStockCCMActs(ctx, func(ctx context.Context) { s.lead(ctx, own) })
 				return
 			}
 			stock := s.leadWithStockLease(ctx, own)

@@ -1,7 +1,9 @@
 package serviceowner
 
 import (
+	"bytes"
 	"regexp"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -36,4 +38,16 @@ func IsStockCCM(lease *coordinationv1.Lease, shards sharding.Peers, now time.Tim
 func MayBeAnotherControllers(t providers.Type, service *v1.Service, stockCCM bool) bool {
 	asksForNone := service.Spec.LoadBalancerClass == nil && Accepts(t, service)
 	return asksForNone && HasAddress(service) && Of(service) == "" && (stockCCM || !hasStockFinalizer(service))
+}
+
+// StockTypeOf returns the cloud of the stock CCM that last renewed a Lease, or "" if it
+// cannot be told. The API server records the name of that program as a field manager.
+func StockTypeOf(lease *coordinationv1.Lease) string {
+	for _, entry := range lease.ManagedFields {
+		typeName, isCCM := strings.CutSuffix(entry.Manager, "-cloud-controller-manager")
+		if isCCM && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:renewTime"`)) {
+			return typeName
+		}
+	}
+	return ""
 }

@@ -23,6 +23,9 @@ type Health struct {
 	// WaitingForLease names the stock CCM's Lease while the shard waits for it.
 	WaitingForLease string `json:"waitingForLease,omitempty"`
 
+	// BesideStockCCM is true if the operator has said that a stock CCM does other work than the shard.
+	BesideStockCCM bool `json:"besideStockCCM,omitempty"`
+
 	// YieldsTo is set while the shard is passive, because another installation runs
 	// it too. It is the namespace of that installation's Lease.
 	YieldsTo string `json:"yieldsTo,omitempty"`

@@ -21,10 +21,11 @@ const endpoint = "oci"
 func Type() providers.Type {
 	var logins cloudapi.LoginBackoffs
 	return providers.Type{
-		Name:    "oci",
-		Schemes: []string{scheme},
-		ParseID: parseID,
-		InScope: inScope,
+		Name:                "oci",
+		Schemes:             []string{scheme},
+		ParseID:             parseID,
+		InScope:             inScope,
+		StockServesServices: true,
 		// The tags come from the shard's file, so there are no flags to check.
 		CheckTagging: func() error { return nil },
 		New: func(_ context.Context, opts providers.Options) (providers.Backend, error) {

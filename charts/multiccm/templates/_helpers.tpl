@@ -1,6 +1,20 @@
 {{/* The name of what the release creates in its own namespace. */}}
 {{- define "multiccm.fullname" -}}
-{{- contains "multiccm" .Release.Name | ternary .Release.Name (print "multiccm-" .Release.Name) -}}
+{{- .Values.fullnameOverride | default (contains "multiccm" .Release.Name | ternary .Release.Name (print "multiccm-" .Release.Name)) -}}
+{{- end -}}
+
+{{- define "multiccm.serviceAccountName" -}}
+{{- .Values.serviceAccount.name | default (include "multiccm.fullname" .) -}}
+{{- end -}}
+
+{{/*
+Takes the root and the path of a switch that is on by default. Gives "true" or nothing.
+The key may be absent, since `helm upgrade --reuse-values` brings an older chart's defaults.
+*/}}
+{{- define "multiccm.isOn" -}}
+{{- $value := (first .).Values -}}
+{{- range rest . }}{{ $value = index (default dict $value) . }}{{ end -}}
+{{- if or $value (kindIs "invalid" $value) }}true{{ end -}}
 {{- end -}}
 
 {{/* The name of what it creates elsewhere. A namespace has no dot, so two releases never share one. */}}
@@ -18,13 +32,19 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ include "multiccm.labelValue" .Chart.AppVersion }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 helm.sh/chart: {{ include "multiccm.labelValue" (print .Chart.Name "-" .Chart.Version) }}
+{{- $own := list "app.kubernetes.io/name" "app.kubernetes.io/instance" "app.kubernetes.io/version" "app.kubernetes.io/managed-by" "helm.sh/chart" }}
+{{- range $key, $value := .Values.commonLabels }}
+{{- if not (has $key $own) }}
+{{ quote $key }}: {{ quote $value }}
+{{- end }}
+{{- end }}
 {{- end -}}
 
 {{- define "multiccm.labelValue" -}}
 {{- regexReplaceAll "[-._]+$" (replace "+" "_" . | trunc 63) "" | quote -}}
 {{- end -}}
 
-{{/* The enabled shards, separated by commas. Empty if the release is the guard alone. */}}
+{{/* The enabled shards, separated by commas. Empty if the release is the guard alone, or is disabled. */}}
 {{- define "multiccm.enabledShards" -}}
 {{- $names := list -}}
 {{- range $name, $shard := .Values.providers -}}
@@ -32,7 +52,7 @@ helm.sh/chart: {{ include "multiccm.labelValue" (print .Chart.Name "-" .Chart.Ve
     {{- $names = append $names $name -}}
   {{- end -}}
 {{- end -}}
-{{- join "," $names -}}
+{{- if include "multiccm.isOn" (list . "enabled") }}{{ join "," $names }}{{ end -}}
 {{- end -}}
 
 {{/* Releases on the hosts' network need different ports. Changing this formula would move them. */}}

@@ -1,48 +1,82 @@
-{{/*
-The pod's volumes and mounts, as a JSON object of two lists. No mount has a subPath, so
-changes reach the running process. A shard's volumes are optional: a deleted Secret
-should disable that shard, and not keep the pod and its other shards from starting.
-*/}}
-{{- define "multiccm.storage" -}}
-{{- $volumes := list -}}
-{{- $mounts := list -}}
-{{- range $name, $shard := include "multiccm.shards" . | fromJson -}}
-  {{- $sources := dict -}}
-  {{- if $shard.text -}}
-    {{- $secret := printf "%s.%s.config" (include "multiccm.fullname" $) $name -}}
-    {{- $_ := set $sources "config" (dict "secret" (dict "secretName" $secret "optional" true)) -}}
-  {{- end -}}
-  {{- range $source, $ref := $shard.values.configFrom -}}
-    {{- $file := dict "optional" true "items" (list (dict "key" $ref.key "path" "cloud.conf")) -}}
-    {{- if eq $source "secretKeyRef" -}}
-      {{- $_ := set $sources "config" (dict "secret" (set $file "secretName" $ref.name)) -}}
-    {{- else -}}
-      {{- $_ := set $sources "config" (dict "configMap" (set $file "name" $ref.name)) -}}
-    {{- end -}}
-  {{- end -}}
-  {{- with $shard.values.credentials.secretName -}}
-    {{- /* An SDK passes over an absent file that only a variable names, and goes on to the host's role. */ -}}
-    {{- $_ := set $sources "credentials" (dict "secret" (dict "secretName" . "optional" (empty $shard.env))) -}}
-  {{- end -}}
-  {{- range $purpose, $source := $sources -}}
-    {{- $volume := print $name "-" $purpose -}}
-    {{- $volumes = append $volumes (set $source "name" $volume) -}}
-    {{- $mounts = append $mounts (dict "name" $volume "mountPath" (print $shard.directory "/" $purpose) "readOnly" true) -}}
-  {{- end -}}
-{{- end -}}
-{{- if and .Values.openshift.enabled (not .Values.apiServer.host) -}}
-  {{- /* The directory, since the file may be absent. */ -}}
-  {{- $volumes = append $volumes (dict "name" "host-etc-kubernetes" "hostPath" (dict "path" "/etc/kubernetes" "type" "Directory")) -}}
-  {{- $mounts = append $mounts (dict "name" "host-etc-kubernetes" "mountPath" "/host/etc/kubernetes" "readOnly" true) -}}
-{{- end -}}
-{{- dict
-  "volumes" (concat $volumes (default list .Values.extraVolumes))
-  "mounts" (concat $mounts (default list .Values.extraVolumeMounts))
-  | toJson -}}
+{{/* The fields of a pod's spec that the replicas and the hooks share. */}}
+{{- define "multiccm.podSettings" -}}
+serviceAccountName: {{ include "multiccm.serviceAccountName" . }}
+{{- with .Values.priorityClassName }}
+priorityClassName: {{ quote . }}
+{{- end }}
+hostNetwork: {{ .Values.hostNetwork }}
+dnsPolicy: {{ .Values.dnsPolicy | default (ternary "Default" "ClusterFirst" .Values.hostNetwork) }}
+{{- /* A Service named vsphere-vcenter would otherwise set VSPHERE_VCENTER_* variables. */}}
+enableServiceLinks: false
+nodeSelector:
+  {{- merge (dict) (default dict .Values.nodeSelector) (dict "kubernetes.io/os" "linux") | toYaml | nindent 2 }}
+tolerations:
+  {{- range include "multiccm.bootstrapTaints" . | fromYamlArray }}
+  - {key: {{ . }}, operator: Exists}
+  {{- end }}
+  {{- with .Values.tolerations }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
 {{- end -}}
 
-{{/* The affinity that the value of that name amends. */}}
+{{/*
+The taints that mark a control-plane Node, or that stay until an agent runs which may itself
+wait for a CCM. To tolerate every taint would keep a replica on a cordoned or unreachable Node.
+*/}}
+{{- define "multiccm.bootstrapTaints" -}}
+- node.cloudprovider.kubernetes.io/uninitialized
+- node.kubernetes.io/not-ready
+- node.kubernetes.io/network-unavailable
+- node-role.kubernetes.io/control-plane
+- node-role.kubernetes.io/master
+- node-role.kubernetes.io/controlplane
+- node-role.kubernetes.io/etcd
+- CriticalAddonsOnly
+- node.cluster.x-k8s.io/uninitialized
+- node.cilium.io/agent-not-ready
+- cni.istio.io/not-ready
+- ebs.csi.aws.com/agent-not-ready
+- efs.csi.aws.com/agent-not-ready
+- karpenter.sh/unregistered
+{{- end -}}
+
+{{/* The fields of a container that the replicas and the hooks share. */}}
+{{- define "multiccm.containerSettings" -}}
+image: {{ printf "%s:%s" .Values.image.repository (default .Chart.AppVersion .Values.image.tag) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- with include "multiccm.env" . }}
+env:
+  {{- trim . | nindent 2 }}
+{{- end }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+terminationMessagePolicy: FallbackToLogsOnError
+{{- end -}}
+
+{{/* The replicas' affinity. Each kind in the value of that name replaces the chart's own. */}}
 {{- define "multiccm.affinity" -}}
+{{- $affinity := include "multiccm.defaultAffinity" . | fromYaml -}}
+{{- range $kind, $rules := .Values.affinity }}{{ $_ := set $affinity $kind $rules }}{{ end -}}
+{{- toYaml $affinity -}}
+{{- end -}}
+
+{{- define "multiccm.defaultAffinity" -}}
 {{- if .Values.controlPlaneOnly -}}
 nodeAffinity:
   requiredDuringSchedulingIgnoredDuringExecution:

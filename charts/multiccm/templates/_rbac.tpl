@@ -1,6 +1,6 @@
 {{/*
 Gives rights to the pods. Takes root, purpose, namespace (none for the whole cluster),
-and either rules or the name of an existing role.
+either rules or the name of an existing role, and optionally the annotations of a hook.
 */}}
 {{- define "multiccm.grant" -}}
 {{- $kind := empty .namespace | ternary "ClusterRole" "Role" -}}
@@ -9,6 +9,7 @@ and either rules or the name of an existing role.
   "labels" (include "multiccm.labels" .root | fromYaml)
 -}}
 {{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end -}}
+{{- with .annotations }}{{ $_ := set $metadata "annotations" . }}{{ end -}}
 {{- with .rules }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -29,7 +30,7 @@ roleRef:
   name: {{ default $metadata.name .role }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "multiccm.fullname" .root }}
+    name: {{ include "multiccm.serviceAccountName" .root }}
     namespace: {{ .root.Release.Namespace | quote }}
 {{- end -}}
 
@@ -69,6 +70,7 @@ subjects:
 {{- range $name, $shard := include "multiccm.shards" . | fromJson -}}
   {{- $names = concat $names (compact (list (print "multiccm-" $name) $shard.values.replaceLease)) -}}
 {{- end -}}
+{{- $names = concat $names (include "multiccm.leasesOfRunningPods" . | fromJsonArray) | uniq -}}
 {{- if or $does.services (include "multiccm.flagValues" (list . "default-load-balancer") | fromJsonArray) -}}
   {{- $names = append $names "multiccm.default-load-balancer" -}}
 {{- end -}}
@@ -76,5 +78,44 @@ subjects:
 {{- if $does.writes }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, update], resourceNames: {{ toJson $names }}}
+{{- end }}
+{{- end -}}
+
+{{/*
+The Leases that the installed Deployment's arguments name, as a JSON list. An upgrade changes
+the Role before it stops the old pods, and those must still be able to release their Leases.
+*/}}
+{{- define "multiccm.leasesOfRunningPods" -}}
+{{- $names := list -}}
+{{- with lookup "apps/v1" "Deployment" .Release.Namespace (include "multiccm.fullname" .) -}}
+  {{- range (first .spec.template.spec.containers).args -}}
+    {{- if hasPrefix "--enabled-providers=" . -}}
+      {{- range splitList "=" . | last | splitList "," }}{{ $names = append $names (print "multiccm-" .) }}{{ end -}}
+    {{- else if hasPrefix "--replace-lease=" . -}}
+      {{- $names = append $names (splitList "=" . | last) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- toJson $names -}}
+{{- end -}}
+
+{{/* Takes root, a prefix for the purposes, and optionally annotations. Grants what a pod needs to start and to read its shards' files. */}}
+{{- define "multiccm.grantSecretsAndSCC" -}}
+{{- $secrets := dict }}
+{{- range include "multiccm.shards" .root | fromJson }}
+  {{- range .namedSecrets }}
+    {{- $_ := set $secrets .namespace (append (dig .namespace list $secrets) .name) }}
+  {{- end }}
+{{- end }}
+{{- range $namespace, $names := $secrets }}
+{{- $rule := dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "get") "resourceNames" (uniq $names | sortAlpha) }}
+{{- include "multiccm.grant" (dict "root" $.root "annotations" $.annotations "purpose" (print $.prefix "secrets") "namespace" $namespace "rules" (list $rule)) }}
+{{- end }}
+
+{{- with .root.Values.openshift }}
+{{- if and .enabled .scc }}
+{{- $rule := dict "apiGroups" (list "security.openshift.io") "resources" (list "securitycontextconstraints") "verbs" (list "use") "resourceNames" (list .scc) }}
+{{- include "multiccm.grant" (dict "root" $.root "annotations" $.annotations "purpose" (print $.prefix "scc") "namespace" $.root.Release.Namespace "rules" (list $rule)) }}
+{{- end }}
 {{- end }}
 {{- end -}}

@@ -2,7 +2,7 @@
 {{- $shards := include "multiccm.shards" . | fromJson -}}
 {{- $does := include "multiccm.behaviour" . | fromJson -}}
 
-{{- if not (or $shards .Values.guard.enabled) -}}
+{{- if and (include "multiccm.isOn" (list . "enabled")) (not $shards) (not .Values.guard.enabled) -}}
   {{- fail "providers: no provider is enabled. Set providers.SHARD.enabled, or guard.enabled for the guard alone" -}}
 {{- end -}}
 
@@ -37,6 +37,23 @@
 -}}
   {{- if include "multiccm.flagValues" (list $ $flag) | fromJsonArray -}}
     {{- fail (printf "args.%s: set %s instead" $flag $value) -}}
+  {{- end -}}
+{{- end -}}
+
+{{- /* Only a build with further backends can have further flags. */ -}}
+{{- $binary := .Files.Get "flags.yaml" | fromYaml -}}
+{{- $builtIn := true -}}
+{{- range $shards }}{{ $builtIn = and $builtIn (has .type $binary.types) }}{{ end -}}
+{{- range $flag, $_ := .Values.args -}}
+  {{- range include "multiccm.flagValues" (list $ $flag) | fromJsonArray -}}
+    {{- $kind := get $binary.flags $flag -}}
+    {{- if and $builtIn (not $kind) -}}
+      {{- fail (printf "args.%s: multiccm has no such flag. `multiccm --help` lists them" $flag) -}}
+    {{- end -}}
+    {{- $form := dig $kind dict $binary.forms -}}
+    {{- if and $form (not (regexMatch $form.pattern .)) -}}
+      {{- fail (printf "args.%s is %q: want %s" $flag . $form.description) -}}
+    {{- end -}}
   {{- end -}}
 {{- end -}}
 

@@ -1,7 +1,5 @@
 {{- if include "multiccm.enabledShards" . }}
-{{- $storage := include "multiccm.storage" . | fromJson }}
-{{- $affinity := include "multiccm.affinity" . | fromYaml }}
-{{- range $kind, $rules := .Values.affinity }}{{ $_ := set $affinity $kind $rules }}{{ end }}
+{{- $storage := include "multiccm.storage" (list . "config") | fromJson }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -28,51 +26,14 @@ spec:
       annotations: {{ toJson . }}
       {{- end }}
     spec:
-      serviceAccountName: {{ include "multiccm.fullname" . }}
-      {{- with .Values.priorityClassName }}
-      priorityClassName: {{ quote . }}
-      {{- end }}
-      hostNetwork: {{ .Values.hostNetwork }}
-      dnsPolicy: {{ ternary "Default" "ClusterFirst" .Values.hostNetwork }}
-      {{- /* A Service named vsphere-vcenter would otherwise set VSPHERE_VCENTER_* variables. */}}
-      enableServiceLinks: false
-      nodeSelector:
-        {{- merge (dict) (default dict .Values.nodeSelector) (dict "kubernetes.io/os" "linux") | toYaml | nindent 8 }}
+      {{- include "multiccm.podSettings" . | nindent 6 }}
       affinity:
-        {{- toYaml $affinity | nindent 8 }}
-      tolerations:
-        - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
-        - {key: node.kubernetes.io/not-ready, operator: Exists}
-        - {key: node.kubernetes.io/network-unavailable, operator: Exists}
-        - {key: node-role.kubernetes.io/control-plane, operator: Exists}
-        - {key: node-role.kubernetes.io/master, operator: Exists}
-        - {key: CriticalAddonsOnly, operator: Exists}
-        {{- with .Values.tolerations }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
-      {{- with .Values.image.pullSecrets }}
-      imagePullSecrets:
-        {{- range . }}
-        - name: {{ quote . }}
-        {{- end }}
-      {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
+        {{- include "multiccm.affinity" . | nindent 8 }}
       containers:
         - name: multiccm
-          image: {{ printf "%s:%s" .Values.image.repository (default .Chart.AppVersion .Values.image.tag) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "multiccm.containerSettings" . | nindent 10 }}
           args:
             {{- include "multiccm.args" . | trim | nindent 12 }}
-          {{- with include "multiccm.env" . }}
-          env:
-            {{- trim . | nindent 12 }}
-          {{- end }}
           ports:
             - name: https
               containerPort: {{ include "multiccm.port" . }}
@@ -90,12 +51,6 @@ spec:
           resources:
             {{- toYaml . | nindent 12 }}
           {{- end }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
-          terminationMessagePolicy: FallbackToLogsOnError
           {{- with $storage.mounts }}
           volumeMounts:
             {{- toYaml . | nindent 12 }}

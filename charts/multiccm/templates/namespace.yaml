@@ -1,4 +1,4 @@
-{{- if .Values.openshift.createNamespace }}
+{{- if and (include "multiccm.isOn" (list . "enabled")) .Values.openshift.createNamespace }}
 {{- if regexMatch "^(default|kube-.*)$" .Release.Namespace }}
   {{- fail (printf "openshift.createNamespace would change the namespace %s: give --namespace one of multiccm's own" .Release.Namespace) }}
 {{- end }}

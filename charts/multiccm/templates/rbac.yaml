@@ -1,4 +1,4 @@
-{{- if include "multiccm.enabledShards" . }}
+{{- if and (include "multiccm.enabledShards" .) (include "multiccm.isOn" (list . "rbac" "create")) }}
 {{- include "multiccm.grant" (dict "root" . "purpose" "controllers" "rules" (include "multiccm.clusterRules" . | fromYamlArray)) }}
 
 {{- /* The secure port reads the cluster's client CA from kube-system, whatever the release's namespace. */}}
@@ -8,19 +8,5 @@
 {{- include "multiccm.grant" (dict "root" . "purpose" "leases" "namespace" .Values.leaseNamespace "rules" (include "multiccm.leaseRules" . | fromYamlArray)) }}
 {{- end }}
 
-{{- $secrets := dict }}
-{{- range include "multiccm.shards" . | fromJson }}
-  {{- range .namedSecrets }}
-    {{- $_ := set $secrets .namespace (append (dig .namespace list $secrets) .name) }}
-  {{- end }}
-{{- end }}
-{{- range $namespace, $names := $secrets }}
-{{- $rule := dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "get") "resourceNames" (uniq $names | sortAlpha) }}
-{{- include "multiccm.grant" (dict "root" $ "purpose" "secrets" "namespace" $namespace "rules" (list $rule)) }}
-{{- end }}
-
-{{- if and .Values.openshift.enabled .Values.openshift.scc }}
-{{- $rule := dict "apiGroups" (list "security.openshift.io") "resources" (list "securitycontextconstraints") "verbs" (list "use") "resourceNames" (list .Values.openshift.scc) }}
-{{- include "multiccm.grant" (dict "root" . "purpose" "scc" "namespace" .Release.Namespace "rules" (list $rule)) }}
-{{- end }}
+{{- include "multiccm.grantSecretsAndSCC" (dict "root" . "prefix" "") }}
 {{- end }}

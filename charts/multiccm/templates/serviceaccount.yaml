@@ -1,8 +1,8 @@
-{{- if include "multiccm.enabledShards" . }}
+{{- if and (include "multiccm.enabledShards" .) (include "multiccm.isOn" (list . "serviceAccount" "create")) }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: {{ include "multiccm.fullname" . }}
+  name: {{ include "multiccm.serviceAccountName" . }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "multiccm.labels" . | nindent 4 }}

@@ -18,8 +18,32 @@ spec:
       {{- end }}
       # Otherwise the operator's endpoint label, the port's name, displaces ours.
       honorLabels: true
-      bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+      # Each replica signs a certificate for itself when it starts, so it cannot be verified.
+      # It therefore gets a token that allows nothing but this scrape.
+      authorization:
+        credentials:
+          name: {{ include "multiccm.fullname" . }}.metrics-reader
+          key: token
       tlsConfig:
-        # Each replica signs a certificate for itself when it starts.
         insecureSkipVerify: true
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "multiccm.fullname" . }}.metrics-reader
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "multiccm.labels" . | nindent 4 }}
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  name: {{ include "multiccm.fullname" . }}.metrics-reader
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "multiccm.labels" . | nindent 4 }}
+  annotations:
+    kubernetes.io/service-account.name: {{ include "multiccm.fullname" . }}.metrics-reader
 {{- end }}

@@ -48,7 +48,7 @@ func newCommand(types []providers.Type) (*command, error) {
 	root.SetVersionTemplate("multiccm {{.Version}}\n")
 	opts.addTo(root.Flags())
 	root.sections = map[*cobra.Command]*cliflag.NamedFlagSets{root.Command: &opts.sections}
-	for _, newSubcommand := range []func(*inspector) *cobra.Command{statusCommand, explainCommand, doctorCommand} {
+	for _, newSubcommand := range []func(*inspector) *cobra.Command{statusCommand, explainCommand, doctorCommand, migrateCommand} {
 		i := newInspector(opts)
 		subcommand := newSubcommand(i)
 		if err := i.addTo(subcommand); err != nil {
@@ -57,6 +57,11 @@ func newCommand(types []providers.Type) (*command, error) {
 		root.AddCommand(subcommand)
 		root.sections[subcommand] = &i.sections
 	}
+
+	validateSections := &cliflag.NamedFlagSets{}
+	validate := validateCommand(opts, validateSections)
+	root.AddCommand(validate, stopDeploymentCommand(opts))
+	root.sections[validate] = validateSections
 
 	plainHelp := root.HelpFunc()
 	root.SetHelpFunc(func(c *cobra.Command, args []string) {
@@ -78,7 +83,7 @@ func (c *command) adoptName(commandLine []string) {
 		return
 	}
 	c.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl multiccm"}
-	c.Long = "Shows which multiccm shard owns each Node and Service, and why. It changes nothing."
+	c.Long = "Shows which multiccm shard owns each Node and Service, and why. Only migrate changes anything."
 	c.RunE = func(c *cobra.Command, _ []string) error { return c.Help() }
 	c.ResetFlags()
 	c.sections[c.Command] = &cliflag.NamedFlagSets{}

@@ -38,15 +38,13 @@ func (o *options) managerConfig() (manager.Config, error) {
 }
 
 // offlineConfig is managerConfig without the API server's address and credentials.
+// With an error it still returns what is valid, so that validate can go on to the files.
 func (o *options) offlineConfig() (manager.Config, error) {
 	if o.stock.KubeCloudShared.CloudProvider.Name != "" && !o.changed("secure-port") && !o.dryRun {
 		o.stock.SecureServing.BindPort = cloudprovider.CloudControllerManagerPort
 	}
 	shards, err := o.shardConfigs()
 	election, electionErr := o.election()
-	if err := errors.Join(err, electionErr, o.validate(), o.validateDefaultLoadBalancer()); err != nil {
-		return manager.Config{}, err
-	}
 	var plan io.Writer
 	if o.dryRun {
 		plan = os.Stdout
@@ -61,7 +59,7 @@ func (o *options) offlineConfig() (manager.Config, error) {
 		Plan:         plan,
 
 		DefaultLoadBalancer: sharding.Name(o.defaultLoadBalancer),
-	}, nil
+	}, errors.Join(err, electionErr, o.validate(), o.validateDefaultLoadBalancer())
 }
 
 func (o *options) validate() error {
@@ -126,25 +124,16 @@ func (o *options) shardConfigs() ([]manager.ShardConfig, error) {
 	if err != nil {
 		return nil, err
 	}
-	shards, err := flags.shards()
-	if err != nil {
-		return nil, err
-	}
+	shards, shardsErr := flags.shards()
 	var generic controllerconfig.GenericControllerManagerConfiguration
-	if err := o.stock.Generic.ApplyTo(&generic, controllerNames(), offByDefault(), names.CCMControllerAliases()); err != nil {
-		return nil, err
-	}
-	clusterCIDRs, err := parseClusterCIDRs(o.stock.KubeCloudShared.ClusterCIDR)
-	if err != nil {
-		return nil, err
-	}
+	controllersErr := o.stock.Generic.ApplyTo(&generic, controllerNames(), offByDefault(), names.CCMControllerAliases())
+	clusterCIDRs, cidrErr := parseClusterCIDRs(o.stock.KubeCloudShared.ClusterCIDR)
 	enabled := func(name string) bool {
 		return controllerapp.IsControllerEnabled(name, sets.NewString(offByDefault()...), generic.Controllers)
 	}
-	if enabled(taggingController) {
-		if err := checkTagging(shards); err != nil {
-			return nil, err
-		}
+	var taggingErr error
+	if enabled(taggingController) && len(shards) > 0 {
+		taggingErr = checkTagging(shards)
 	}
 	for i := range shards {
 		own := shards[i].Controllers
@@ -169,7 +158,7 @@ func (o *options) shardConfigs() ([]manager.ShardConfig, error) {
 			LocalSibling:     own.LocalSibling,
 		}
 	}
-	return shards, nil
+	return shards, errors.Join(shardsErr, controllersErr, cidrErr, taggingErr)
 }
 
 // checkTagging asks each type once, as its flags serve all of its shards.

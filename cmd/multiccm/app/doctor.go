@@ -20,6 +20,7 @@ type doctorOptions struct {
 }
 
 func doctorCommand(i *inspector) *cobra.Command {
+	i.addReportFlags()
 	d := &doctorOptions{inspector: i}
 	command := &cobra.Command{
 		Use:   "doctor",

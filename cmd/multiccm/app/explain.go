@@ -17,6 +17,7 @@ import (
 )
 
 func explainCommand(i *inspector) *cobra.Command {
+	i.addReportFlags()
 	return &cobra.Command{
 		Use:   "explain (node/NAME | service/NAME)",
 		Short: "Say who owns a Node or a Service, why, and what happens next",

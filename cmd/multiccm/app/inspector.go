@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/klog/v2"
@@ -26,7 +27,7 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-// inspector holds what the read-only commands share: kubectl's flags, and the way to print.
+// inspector holds what the commands for a person's terminal share: kubectl's flags, and the way to print.
 type inspector struct {
 	manager  *options
 	sections cliflag.NamedFlagSets
@@ -44,9 +45,7 @@ func outputFormats() []string { return []string{"wide", "json", "yaml"} }
 func newInspector(manager *options) *inspector {
 	i := &inspector{manager: manager, loading: clientcmd.NewDefaultClientConfigLoadingRules()}
 	i.loading.MigrationRules = nil // They would write to the home directory.
-	own := i.sections.FlagSet("command")
-	own.StringVarP(&i.output, "output", "o", "", "The `FORMAT`: wide, json or yaml.")
-	own.StringVar(&i.leaseNamespace, "leader-elect-resource-namespace", metav1.NamespaceSystem, "The namespace of the shards' Leases.")
+	i.sections.FlagSet("command")  // This puts it first in the help.
 	kubectl := i.sections.FlagSet("kubectl")
 	kubectl.StringVar(&i.loading.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "The kubeconfig file, in place of $KUBECONFIG or ~/.kube/config.")
 	names := clientcmd.RecommendedConfigOverrideFlags("")
@@ -55,12 +54,23 @@ func newInspector(manager *options) *inspector {
 	return i
 }
 
+// addReportFlags is for a command that prints a report.
+func (i *inspector) addReportFlags() {
+	own := i.sections.FlagSet("command")
+	own.StringVarP(&i.output, "output", "o", "", "The `FORMAT`: wide, json or yaml.")
+	own.StringVar(&i.leaseNamespace, "leader-elect-resource-namespace", metav1.NamespaceSystem, "The namespace of the shards' Leases.")
+}
+
 func (i *inspector) addTo(c *cobra.Command) error {
 	for _, name := range i.sections.Order {
 		c.Flags().AddFlagSet(i.sections.FlagSets[name])
 	}
+	var outputErr error
+	if c.Flags().Lookup("output") != nil {
+		outputErr = c.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(outputFormats(), cobra.ShellCompDirectiveNoFileComp))
+	}
 	return errors.Join(
-		c.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(outputFormats(), cobra.ShellCompDirectiveNoFileComp)),
+		outputErr,
 		c.RegisterFlagCompletionFunc(clientcmd.FlagContext, func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 			if checkKubectlFiles(i.loading, i.overrides) != nil {
 				return nil, cobra.ShellCompDirectiveNoFileComp
@@ -76,6 +86,14 @@ func (i *inspector) clientConfig() clientcmd.ClientConfig {
 }
 
 func (i *inspector) connect() (*inspect.Reader, error) {
+	kube, err := i.kubeConfig()
+	if err != nil {
+		return nil, err
+	}
+	return inspect.NewReader(kube, i.leaseNamespace)
+}
+
+func (i *inspector) kubeConfig() (*rest.Config, error) {
 	klog.SetLogger(logr.Discard()) // The libraries would only repeat the command's one line of error.
 	if err := checkKubectlFiles(i.loading, i.overrides); err != nil {
 		return nil, err
@@ -89,7 +107,7 @@ func (i *inspector) connect() (*inspect.Reader, error) {
 	}
 	kube.UserAgent = "multiccm/" + version.String()
 	kube.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-	return inspect.NewReader(kube, i.leaseNamespace)
+	return kube, nil
 }
 
 func (i *inspector) cluster(snapshot inspect.Snapshot) *inspect.Cluster {

@@ -43,11 +43,37 @@ func TestTheFlagReferenceIsCurrent(t *testing.T) {
 	page += "\n" + table + "\n" + inherited + "\nThese stock flags are accepted and have no effect: " + flagNames(&opts.withoutEffect) + ".\n"
 
 	for _, command := range root.Commands() {
+		if command.Hidden {
+			continue
+		}
 		page += fmt.Sprintf("\n## multiccm %s\n\n%s\n\n", command.Use, command.Long) + golden.Head("Flag", "Default", "Meaning")
 		root.sections[command].FlagSets["command"].VisitAll(func(flag *pflag.Flag) { page += describeFlag(flag) })
 	}
-	page += "\nThese commands also take kubectl's " + flagNames(root.sections[root.Commands()[0]].FlagSets["kubectl"]) + ".\n"
+	page += "\nAll commands but `validate` also take kubectl's " + flagNames(root.sections[root.Commands()[0]].FlagSets["kubectl"]) + ".\n"
 	golden.Expect(t, "docs/reference/flags.md", page)
+}
+
+// TestTheChartsListOfFlagsIsCurrent keeps up what lets the chart refuse a mistyped flag in args.
+func TestTheChartsListOfFlagsIsCurrent(t *testing.T) {
+	root, err := newCommand(builtin.Types())
+	if err != nil {
+		t.Fatal(err)
+	}
+	text := `# make generate writes this from the binary's flags, so that the chart can check args.
+forms:
+  bool: {description: true or false, pattern: '^([01tfTF]|true|false|TRUE|FALSE|True|False)$'}
+  duration: {description: a duration such as 90s or 5m, pattern: '^[-+]?(0|([0-9]*\.?[0-9]*(ns|us|µs|ms|s|m|h))+)$'}
+  int: {description: a whole number, pattern: '^[-+]?[0-9]+$'}
+types:
+`
+	for _, backend := range builtin.Types() {
+		text += fmt.Sprintf("  - %s\n", backend.Name)
+	}
+	text += "flags:\n"
+	root.Flags().VisitAll(func(flag *pflag.Flag) {
+		text += fmt.Sprintf("  %s: %s\n", flag.Name, strings.TrimRight(flag.Value.Type(), "0123456789"))
+	})
+	golden.Expect(t, "charts/multiccm/flags.yaml", text)
 }
 
 func describeFlag(flag *pflag.Flag) string {

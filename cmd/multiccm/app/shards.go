@@ -20,7 +20,7 @@ import (
 type shardFlags struct {
 	types map[string]providers.Type
 
-	enabled, soleOwners                []string
+	enabled, soleOwners, besideStock   []string
 	configs, selectors, replacedLeases []string
 }
 
@@ -55,6 +55,8 @@ func (f *shardFlags) addShardFlags(fs *pflag.FlagSet) {
 		"`SHARD=SELECTOR` narrows a shard to the Nodes whose labels match. Repeat it for each shard.")
 	fs.StringArrayVar(&f.replacedLeases, "replace-lease", nil,
 		"`SHARD=NAME` lets a shard act only while it also holds the named Lease of a stock CCM.")
+	fs.StringSliceVar(&f.besideStock, "beside-stock-ccm", nil,
+		"Shards that act even while a stock CCM of their type does, because that serves other Nodes or controllers.")
 	fs.StringSliceVar(&f.soleOwners, "sole-owner", nil,
 		"Shards that declare all Nodes of their scheme to be theirs, and so may delete Nodes that died before they saw them.")
 }
@@ -83,17 +85,14 @@ func (f shardFlags) withStockShard(s stockShard) (shardFlags, error) {
 	return f, nil
 }
 
-// shards returns the enabled shards, or every fault in the flags.
+// shards returns the enabled shards as far as they are valid, and every fault in the flags.
 func (f *shardFlags) shards() ([]manager.ShardConfig, error) {
 	shards, err := f.enabledShards()
-	if err != nil {
+	if len(shards) == 0 {
 		return nil, err
 	}
-	soleOwners := make([]string, 0, len(f.soleOwners))
-	for _, name := range f.soleOwners {
-		soleOwners = append(soleOwners, name+"=true")
-	}
 	return shards, errors.Join(
+		err,
 		assign(shards, "provider-config", f.configs, func(s *manager.ShardConfig, path string) error {
 			s.ConfigPath = path
 			return nil
@@ -107,7 +106,11 @@ func (f *shardFlags) shards() ([]manager.ShardConfig, error) {
 			s.ReplacedLease = name
 			return err
 		}),
-		assign(shards, "sole-owner", soleOwners, func(s *manager.ShardConfig, _ string) error {
+		assign(shards, "beside-stock-ccm", asPairs(f.besideStock), func(s *manager.ShardConfig, _ string) error {
+			s.BesideStockCCM = true
+			return nil
+		}),
+		assign(shards, "sole-owner", asPairs(f.soleOwners), func(s *manager.ShardConfig, _ string) error {
 			s.Controllers.SoleOwner = true
 			if s.Controllers.LocalSibling {
 				return fmt.Errorf("another shard of type %s is enabled", s.Type.Name)
@@ -154,6 +157,14 @@ func (f *shardFlags) enabledShards() ([]manager.ShardConfig, error) {
 
 func indexOf(shards []manager.ShardConfig, name string) int {
 	return slices.IndexFunc(shards, func(s manager.ShardConfig) bool { return string(s.Name) == name })
+}
+
+// asPairs lets assign take a flag that only names shards.
+func asPairs(names []string) (pairs []string) {
+	for _, name := range names {
+		pairs = append(pairs, name+"=true")
+	}
+	return pairs
 }
 
 // assign passes each SHARD=VALUE of a flag to set.

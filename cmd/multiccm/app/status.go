@@ -11,6 +11,7 @@ import (
 )
 
 func statusCommand(i *inspector) *cobra.Command {
+	i.addReportFlags()
 	return &cobra.Command{
 		Use:   "status",
 		Short: "Show every shard, and the Nodes and Services that none of them owns",

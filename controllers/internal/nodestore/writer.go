@@ -16,6 +16,9 @@ import (
 	"github.com/multiccm/multiccm/internal/notify"
 )
 
+// fieldManager is how the chart's guard tells multiccm from a stock CCM that has the same user.
+const fieldManager = "multiccm"
+
 // NewStore returns a Store that writes to the API server. It uses the metadata
 // client because the answers then leave out the status, which is most of a Node.
 func NewStore(cache *Cache, client metadata.Interface) *Store {
@@ -69,7 +72,7 @@ func (w *apiWriter) patch(ctx context.Context, node *v1.Node, change mergePatch)
 	}
 	var answer *metav1.PartialObjectMetadata
 	err = w.applier.ForRoutine(ctx, "node/"+node.Name)(description, func() (err error) {
-		answer, err = w.client.Patch(ctx, node.Name, change.kind(), body, metav1.PatchOptions{}, change.subresources()...)
+		answer, err = w.client.Patch(ctx, node.Name, change.kind(), body, metav1.PatchOptions{FieldManager: fieldManager}, change.subresources()...)
 		return err
 	})
 	if err != nil {

@@ -8,9 +8,9 @@ metadata:
   labels:
     app.kubernetes.io/name: multiccm
     app.kubernetes.io/instance: "multiccm"
-    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/version: "v0.2.0"
     app.kubernetes.io/managed-by: Helm
-    helm.sh/chart: "multiccm-0.1.0"
+    helm.sh/chart: "multiccm-0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -29,9 +29,9 @@ metadata:
   labels:
     app.kubernetes.io/name: multiccm
     app.kubernetes.io/instance: "multiccm"
-    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/version: "v0.2.0"
     app.kubernetes.io/managed-by: Helm
-    helm.sh/chart: "multiccm-0.1.0"
+    helm.sh/chart: "multiccm-0.2.0"
 
 ---
 # Source: multiccm/templates/config.yaml
@@ -43,9 +43,9 @@ metadata:
   labels:
     app.kubernetes.io/name: multiccm
     app.kubernetes.io/instance: "multiccm"
-    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/version: "v0.2.0"
     app.kubernetes.io/managed-by: Helm
-    helm.sh/chart: "multiccm-0.1.0"
+    helm.sh/chart: "multiccm-0.2.0"
 data:
   cloud.conf: "W0dsb2JhbF0KQ3JlZGVudGlhbHNGaWxlID0gIi9ldGMvbXVsdGljY20vYXdzL2NyZWRlbnRpYWxzL2NyZWRlbnRpYWxzIgpLdWJlcm5ldGVzQ2x1c3RlcklEID0gInByb2QiClJlZ2lvbiA9ICJ1cy1lYXN0LTEiClZQQyA9ICJ2cGMtMDEyMzQ1Njc4OWFiY2RlZjAiCg=="
 ---
@@ -58,9 +58,9 @@ metadata:
   labels:
     app.kubernetes.io/name: multiccm
     app.kubernetes.io/instance: "multiccm"
-    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/version: "v0.2.0"
     app.kubernetes.io/managed-by: Helm
-    helm.sh/chart: "multiccm-0.1.0"
+    helm.sh/chart: "multiccm-0.2.0"
 data:
   cloud.conf: "Z2xvYmFsOgogIHNlY3JldHNEaXJlY3Rvcnk6IC9ldGMvbXVsdGljY20vdnNwaGVyZS9jcmVkZW50aWFscwp2Y2VudGVyOgogIG1haW46CiAgICBkYXRhY2VudGVyczoKICAgIC0gZGMxCiAgICBzZXJ2ZXI6IHZjZW50ZXIuZXhhbXBsZS5jb20K"
 
@@ -73,8 +73,8 @@ metadata:
     app.kubernetes.io/instance: multiccm
     app.kubernetes.io/managed-by: Helm
     app.kubernetes.io/name: multiccm
-    app.kubernetes.io/version: v0.1.0
-    helm.sh/chart: multiccm-0.1.0
+    app.kubernetes.io/version: v0.2.0
+    helm.sh/chart: multiccm-0.2.0
   name: multiccm.kube-system:controllers
 rules:
   - apiGroups:
@@ -148,8 +148,8 @@ metadata:
     app.kubernetes.io/instance: multiccm
     app.kubernetes.io/managed-by: Helm
     app.kubernetes.io/name: multiccm
-    app.kubernetes.io/version: v0.1.0
-    helm.sh/chart: multiccm-0.1.0
+    app.kubernetes.io/version: v0.2.0
+    helm.sh/chart: multiccm-0.2.0
   name: multiccm.kube-system:controllers
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -168,8 +168,8 @@ metadata:
     app.kubernetes.io/instance: multiccm
     app.kubernetes.io/managed-by: Helm
     app.kubernetes.io/name: multiccm
-    app.kubernetes.io/version: v0.1.0
-    helm.sh/chart: multiccm-0.1.0
+    app.kubernetes.io/version: v0.2.0
+    helm.sh/chart: multiccm-0.2.0
   name: multiccm.kube-system:leases
   namespace: kube-system
 rules:
@@ -206,8 +206,8 @@ metadata:
     app.kubernetes.io/instance: multiccm
     app.kubernetes.io/managed-by: Helm
     app.kubernetes.io/name: multiccm
-    app.kubernetes.io/version: v0.1.0
-    helm.sh/chart: multiccm-0.1.0
+    app.kubernetes.io/version: v0.2.0
+    helm.sh/chart: multiccm-0.2.0
   name: multiccm.kube-system:authentication
   namespace: kube-system
 roleRef:
@@ -227,8 +227,8 @@ metadata:
     app.kubernetes.io/instance: multiccm
     app.kubernetes.io/managed-by: Helm
     app.kubernetes.io/name: multiccm
-    app.kubernetes.io/version: v0.1.0
-    helm.sh/chart: multiccm-0.1.0
+    app.kubernetes.io/version: v0.2.0
+    helm.sh/chart: multiccm-0.2.0
   name: multiccm.kube-system:leases
   namespace: kube-system
 roleRef:
@@ -250,9 +250,9 @@ metadata:
   labels:
     app.kubernetes.io/name: multiccm
     app.kubernetes.io/instance: "multiccm"
-    app.kubernetes.io/version: "v0.1.0"
+    app.kubernetes.io/version: "v0.2.0"
     app.kubernetes.io/managed-by: Helm
-    helm.sh/chart: "multiccm-0.1.0"
+    helm.sh/chart: "multiccm-0.2.0"
 spec:
   replicas: 2
   selector:
@@ -270,8 +270,8 @@ spec:
         app.kubernetes.io/instance: multiccm
         app.kubernetes.io/managed-by: Helm
         app.kubernetes.io/name: multiccm
-        app.kubernetes.io/version: v0.1.0
-        helm.sh/chart: multiccm-0.1.0
+        app.kubernetes.io/version: v0.2.0
+        helm.sh/chart: multiccm-0.2.0
     spec:
       serviceAccountName: multiccm
       priorityClassName: "system-cluster-critical"
@@ -280,6 +280,28 @@ spec:
       enableServiceLinks: false
       nodeSelector:
         kubernetes.io/os: linux
+      tolerations:
+        - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
+        - {key: node.kubernetes.io/not-ready, operator: Exists}
+        - {key: node.kubernetes.io/network-unavailable, operator: Exists}
+        - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+        - {key: node-role.kubernetes.io/master, operator: Exists}
+        - {key: node-role.kubernetes.io/controlplane, operator: Exists}
+        - {key: node-role.kubernetes.io/etcd, operator: Exists}
+        - {key: CriticalAddonsOnly, operator: Exists}
+        - {key: node.cluster.x-k8s.io/uninitialized, operator: Exists}
+        - {key: node.cilium.io/agent-not-ready, operator: Exists}
+        - {key: cni.istio.io/not-ready, operator: Exists}
+        - {key: ebs.csi.aws.com/agent-not-ready, operator: Exists}
+        - {key: efs.csi.aws.com/agent-not-ready, operator: Exists}
+        - {key: karpenter.sh/unregistered, operator: Exists}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:
@@ -305,24 +327,16 @@ spec:
                 app.kubernetes.io/instance: multiccm
                 app.kubernetes.io/name: multiccm
             topologyKey: kubernetes.io/hostname
-      tolerations:
-        - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
-        - {key: node.kubernetes.io/not-ready, operator: Exists}
-        - {key: node.kubernetes.io/network-unavailable, operator: Exists}
-        - {key: node-role.kubernetes.io/control-plane, operator: Exists}
-        - {key: node-role.kubernetes.io/master, operator: Exists}
-        - {key: CriticalAddonsOnly, operator: Exists}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
       containers:
         - name: multiccm
-          image: "multiccm:v0.1.0"
+          image: "multiccm:v0.2.0"
           imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
           args:
             - "--enabled-providers=aws,vsphere"
             - "--leader-elect-resource-namespace=kube-system"
@@ -354,12 +368,6 @@ spec:
             requests:
               cpu: 100m
               memory: 128Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
-          terminationMessagePolicy: FallbackToLogsOnError
           volumeMounts:
             - mountPath: /etc/multiccm/aws/config
               name: aws-config

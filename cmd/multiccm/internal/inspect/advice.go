@@ -10,21 +10,32 @@ import (
 // Advice is a reason in an operator's words, and what to do if it is unwanted.
 type Advice struct{ Cause, Fix string }
 
+// InNoCloud is the way out for a Node that no CCM will ever initialise.
+const InNoCloud = "If the machine is in no cloud, start its kubelet without --cloud-provider=external, and delete the Node so that it registers again."
+
+// ForeignRouteAdvice explains Shard.HasForeignRouteCondition.
+func ForeignRouteAdvice() Advice {
+	return Advice{
+		"Another CCM's route controller has set NetworkUnavailable on the Node, which keeps pods off it. Its own shard makes no routes.",
+		`Stop or guard that CCM, and then run: kubectl patch node NAME --subresource=status -p '{"status":{"conditions":[{"type":"NetworkUnavailable","$patch":"delete"}]}}'`,
+	}
+}
+
 // NodeAdvice explains the reason of an Ownership.
 func NodeAdvice(reason sharding.Reason) Advice {
 	const askTheCloud = "Check that the providerID is right, and that a shard reaches the machine's account or vCenter and may see the machine."
 	return map[sharding.Reason]Advice{
-		sharding.OptedOut: {"A label keeps cloud controllers off the Node.", "Remove the label."},
+		sharding.OptedOut: {"A label keeps cloud controllers off the Node.", "Remove the label. " + InNoCloud},
 		sharding.NotExternal: {"The Node has neither a providerID nor the uninitialized taint.",
 			"Start the kubelet with --cloud-provider=external, and delete the Node so that it registers again."},
-		sharding.OtherProvider: {"The providerID is another provider's.", "Enable a shard for the providerID's scheme, or run that provider's own CCM."},
+		sharding.OtherProvider: {"The providerID is another provider's.", "Enable a shard for the providerID's scheme, or run that provider's own CCM. " + InNoCloud},
 		sharding.MalformedID: {"The providerID is malformed.",
 			"Correct the kubelet's --provider-id, and delete the Node so that it registers again: a providerID cannot be edited."},
 		sharding.OutOfScope:       {"The providerID names a place that the shard does not reach.", "Add a shard for that region."},
 		sharding.SelectorMismatch: {"The Node's labels do not match the shard's selector.", "Label the Node, or widen --node-selector."},
 		sharding.OtherShard:       {"The Node has another shard's owner record.", "Run that shard, or delete its Lease so that another may take the Node."},
 		sharding.NoProviderID: {"The Node has no providerID, and no shard has matched it to a machine.",
-			"Start the kubelet with --provider-id, or give the Node its machine's name."},
+			"Start the kubelet with --provider-id, and delete the Node so that it registers again. " + InNoCloud},
 		sharding.NoOwnerRecord:    {"The providerID fits, but the shard has not found the machine, or cannot write to the Node.", askTheCloud},
 		sharding.OwnerGone:        {"The recorded owner is gone, so one that finds the machine takes the Node.", askTheCloud},
 		sharding.OwnerLostMachine: {"The recorded owner misses the machine, so one that finds it takes the Node.", askTheCloud},

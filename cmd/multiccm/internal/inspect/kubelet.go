@@ -26,9 +26,6 @@ const (
 // KubeletIsExternal tells whether the Node's kubelet has --cloud-provider=external, and by what sign.
 func KubeletIsExternal(node *v1.Node) (answer Likelihood, sign string) {
 	_, providedIP := node.Annotations[cloudapi.AnnotationAlphaProvidedIPAddr]
-	has := func(kind v1.NodeAddressType) bool {
-		return slices.ContainsFunc(node.Status.Addresses, func(a v1.NodeAddress) bool { return a.Type == kind })
-	}
 	switch {
 	case nodeinfo.Uninitialized(node):
 		return Yes, "the Node has the uninitialized taint"
@@ -36,12 +33,23 @@ func KubeletIsExternal(node *v1.Node) (answer Likelihood, sign string) {
 		return Yes, "the Node has the annotation " + cloudapi.AnnotationAlphaProvidedIPAddr
 	case slices.ContainsFunc(node.ManagedFields, isProviderIDFromCCM):
 		return Probably, "a CCM wrote the providerID"
-	case len(node.Status.Addresses) == 1 && has(v1.NodeHostName):
+	case hasOnlyHostName(node):
 		return Probably, "the kubelet reports no IP address"
-	case node.Spec.ProviderID == "" && has(v1.NodeInternalIP):
+	case node.Spec.ProviderID == "" && hasAddress(node, v1.NodeInternalIP):
 		return ProbablyNot, "the Node has an InternalIP, but no providerID and no uninitialized taint"
 	}
 	return Unknown, "the Node shows no sign either way"
+}
+
+// LacksAddress reports whether the Node's taint has been lifted, though no CCM has given it an address.
+func LacksAddress(node *v1.Node) bool { return !nodeinfo.Uninitialized(node) && hasOnlyHostName(node) }
+
+func hasOnlyHostName(node *v1.Node) bool {
+	return len(node.Status.Addresses) == 1 && hasAddress(node, v1.NodeHostName)
+}
+
+func hasAddress(node *v1.Node, kind v1.NodeAddressType) bool {
+	return slices.ContainsFunc(node.Status.Addresses, func(a v1.NodeAddress) bool { return a.Type == kind })
 }
 
 func isProviderIDFromCCM(entry metav1.ManagedFieldsEntry) bool {

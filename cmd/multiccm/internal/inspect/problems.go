@@ -61,3 +61,11 @@ func (s *Shard) Routed(node *v1.Node) (expected, routed bool) {
 		return c.Type == v1.NodeNetworkUnavailable && c.Status == v1.ConditionFalse
 	})
 }
+
+// HasForeignRouteCondition reports whether another CCM's route controller has marked a Node
+// of the shard as having no route, and the shard makes no routes that would clear the mark.
+func (s *Shard) HasForeignRouteCondition(node *v1.Node) bool {
+	return s.HasLease && !s.Health.ControllerConfig.Runs(shardstatus.RouteController) && slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {
+		return c.Type == v1.NodeNetworkUnavailable && c.Status == v1.ConditionTrue && c.Reason == "NoRouteCreated"
+	})
+}

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
+	"github.com/multiccm/multiccm/cmd/multiccm/internal/workload"
 	"github.com/multiccm/multiccm/sharding"
 )
 
@@ -21,8 +22,12 @@ type Input struct {
 	// LeaseWarnings are the Warnings on Leases, where replicas that cannot lead say why.
 	LeaseWarnings []*v1.Event
 
-	// Guarded is true if the chart's guard is in force.
-	Guarded bool
+	// StockCCMs are the workloads that run one.
+	StockCCMs []workload.StockCCM
+
+	// Guards are unknown if GuardsUnread is true.
+	Guards       []inspect.Guard
+	GuardsUnread bool
 
 	// Infrastructure is nil outside OpenShift.
 	Infrastructure *Infrastructure
@@ -42,7 +47,8 @@ func Diagnose(c Input) Report {
 	r := &Report{Findings: []Finding{}}
 	for _, check := range []func(Input, *Report){
 		checkPreflights, checkShardsExist, checkHolders, checkLeaseWarnings, checkHealth, checkProblems, checkOverlaps, checkStockCCMs,
-		checkTaintedNodes, checkDuplicates, checkKubelets, checkInfrastructure, checkMachineConfigs, checkOCITagging, checkServices,
+		checkTaintedNodes, checkDuplicates, checkKubelets, checkStaleRouteConditions,
+		checkInfrastructure, checkMachineConfigs, checkOCITagging, checkServices,
 	} {
 		check(c, r)
 	}

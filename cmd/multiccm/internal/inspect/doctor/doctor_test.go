@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
 	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect/doctor"
@@ -84,6 +85,12 @@ func labelled(key, value string) func(*v1.Node) {
 	return func(node *v1.Node) { node.Labels[key] = value }
 }
 
+// stockCCM returns the Lease of a stock CCM of another cloud.
 func stockCCM() []*coordinationv1.Lease {
-	return []*coordinationv1.Lease{snapshot.HeldLease(snapshot.Namespace, "cloud-controller-manager", "stock")}
+	return renewedBy("other-cloud-controller-manager", snapshot.HeldLease(snapshot.Namespace, "cloud-controller-manager", "stock"))
+}
+
+func renewedBy(program string, lease *coordinationv1.Lease) []*coordinationv1.Lease {
+	lease.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: program, FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:renewTime":{}}}`)}}
+	return []*coordinationv1.Lease{lease}
 }

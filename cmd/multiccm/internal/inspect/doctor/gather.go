@@ -5,18 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
+	"github.com/multiccm/multiccm/cmd/multiccm/internal/workload"
 )
-
-// guardLabel is on the chart's ValidatingAdmissionPolicy and its binding.
-const guardLabel = "multiccm.io/guard"
 
 // Gather reads what the checks need beyond the cluster. A refused read only skips its checks.
 func Gather(ctx context.Context, reader *inspect.Reader, cluster *inspect.Cluster) (Input, error) {
@@ -39,9 +35,14 @@ func Gather(ctx context.Context, reader *inspect.Reader, cluster *inspect.Cluste
 		c.AllLeases = c.Leases
 		note(err)
 	}
-	if len(c.stockCCMs()) > 0 {
-		c.Guarded, err = readGuard(ctx, reader)
-		c.Guarded = c.Guarded || err != nil // What cannot be read is reported as skipped, not as absent.
+	workloads, err := workload.List(ctx, reader.Client)
+	c.StockCCMs = workload.StockCCMs(workloads)
+	if len(c.stockLeases()) > 0 || !apierrors.IsForbidden(err) {
+		note(err)
+	}
+	if len(c.stockLeases())+len(c.StockCCMs) > 0 {
+		c.Guards, err = reader.Guards(ctx)
+		c.GuardsUnread = err != nil
 		note(err)
 	}
 	c.Infrastructure, err = readInfrastructure(ctx, reader)
@@ -49,23 +50,6 @@ func Gather(ctx context.Context, reader *inspect.Reader, cluster *inspect.Cluste
 		note(err)
 	}
 	return c, errors.Join(faults...)
-}
-
-func readGuard(ctx context.Context, reader *inspect.Reader) (bool, error) {
-	admission := reader.Client.AdmissionregistrationV1()
-	policies, err := inspect.List[*admissionv1.ValidatingAdmissionPolicy](ctx, "admission policies", admission.ValidatingAdmissionPolicies().List, "")
-	if apierrors.IsNotFound(err) { // Before Kubernetes 1.30.
-		return false, nil
-	}
-	if err != nil {
-		return false, err
-	}
-	bindings, err := inspect.List[*admissionv1.ValidatingAdmissionPolicyBinding](ctx, "their bindings", admission.ValidatingAdmissionPolicyBindings().List, "")
-	return slices.ContainsFunc(bindings, func(b *admissionv1.ValidatingAdmissionPolicyBinding) bool {
-		return slices.Contains(b.Spec.ValidationActions, admissionv1.Deny) && slices.ContainsFunc(policies, func(p *admissionv1.ValidatingAdmissionPolicy) bool {
-			return p.Name == b.Spec.PolicyName && p.Labels[guardLabel] == "true"
-		})
-	}), err
 }
 
 // readInfrastructure asks for the API group first. Anyone may, whereas a request

@@ -13,7 +13,7 @@ import (
 )
 
 func checkTaintedNodes(c Input, r *Report) {
-	anotherCCMRuns := len(c.stockCCMs()) > 0
+	anotherCCMRuns := len(c.stockLeases())+len(c.actingStockCCMs()) > 0
 	for _, node := range c.Nodes {
 		if !nodeinfo.Uninitialized(node) {
 			continue
@@ -60,9 +60,21 @@ func checkDuplicates(c Input, r *Report) {
 
 func checkKubelets(c Input, r *Report) {
 	for _, node := range c.Nodes {
+		if inspect.LacksAddress(node) && c.overdue(node.CreationTimestamp.Time) && c.Place(node).Relation != sharding.Owned {
+			r.add(Error, "NodeWithoutAddress", "The Node has no IP address. Its kubelet leaves that to a CCM, and none has set one.", inspect.InNoCloud, nodeRef(node))
+		}
 		if external, sign := inspect.KubeletIsExternal(node); external == inspect.ProbablyNot && c.OptOutLabel(node) == "" {
 			r.add(Warning, "KubeletNotExternal", "The kubelet probably lacks --cloud-provider=external: "+sign+".",
 				inspect.NodeAdvice(sharding.NotExternal).Fix+" If it is in no cloud, label it "+sharding.IgnoreLabel+"=true.", nodeRef(node))
+		}
+	}
+}
+
+func checkStaleRouteConditions(c Input, r *Report) {
+	for _, node := range c.Nodes {
+		if owner := c.Shard(sharding.OwnerOf(node).Shard); owner != nil && owner.HasForeignRouteCondition(node) {
+			advice := inspect.ForeignRouteAdvice()
+			r.add(Error, "StaleRouteCondition", advice.Cause, advice.Fix, nodeRef(node))
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 )
 
 func checkServices(c Input, r *Report) {
-	anotherCCMRuns := len(c.stockCCMs()) > 0
+	anotherCCMRuns := len(c.stockLeases()) > 0
 	for _, service := range c.Services {
 		ref := "service/" + service.Namespace + "/" + service.Name
 		pending := serviceowner.WantsLoadBalancer(service) && len(service.Status.LoadBalancer.Ingress) == 0 && c.overdue(service.CreationTimestamp.Time)

@@ -38,6 +38,9 @@ func checkHolders(c Input, r *Report) {
 		case s.Abandoned(c.Now) && !inUse:
 			r.add(Warning, "NoHolder", fmt.Sprintf("Shard %s has no Nodes, and has had no holder for %s.", name, c.Age(s.HeldUntil)),
 				fmt.Sprintf("If it is retired: kubectl -n %s delete lease %s", c.Namespace, name.Lease()), shardRef(name))
+		case !s.Held(c.Now) && c.stockCCMServes(name.Type()):
+			r.add(Warning, "NoHolder", fmt.Sprintf("Shard %s has no holder, and a stock CCM of its type acts in its place.", name),
+				"To remove what the shard has recorded: multiccm migrate --back --apply", shardRef(name))
 		case !s.Held(c.Now):
 			r.add(Error, "NoHolder", fmt.Sprintf("Shard %s has had no holder for %s, so its Nodes are neither initialised nor deleted.", name, c.Age(s.HeldUntil)),
 				fmt.Sprintf("Look at its pods, and at: kubectl -n %s events --for lease/%s", c.Namespace, name.Lease()), shardRef(name))
@@ -45,7 +48,7 @@ func checkHolders(c Input, r *Report) {
 			r.add(Warning, "ShardPassive", fmt.Sprintf("Shard %s %s.", name, s.Idle()),
 				"Give both installations the same --leader-elect-resource-namespace, or remove one.", shardRef(name))
 		case s.Health.WaitingForLease != "":
-			r.add(Warning, "WaitingForLease", fmt.Sprintf("Shard %s %s.", name, s.Idle()), "Stop every replica of the stock CCM to finish the migration.", shardRef(name))
+			r.add(Warning, "WaitingForLease", fmt.Sprintf("Shard %s %s.", name, s.Idle()), "To hand over: multiccm migrate --apply", shardRef(name))
 		}
 	}
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect/doctor"
 	"github.com/multiccm/multiccm/internal/manager"
 	"github.com/multiccm/multiccm/internal/shardstatus"
-	"github.com/multiccm/multiccm/test/harness/cluster"
 	"github.com/multiccm/multiccm/test/harness/snapshot"
 )
 
@@ -145,25 +144,5 @@ func TestOverlappingScopes(t *testing.T) {
 			shards: []snapshot.Shard{{Name: "acme-a", Scope: "one", ExpiredFor: time.Hour}, {Name: "acme-b", Scope: "one"}},
 			want:   []string{"warning NoHolder shard/acme-a"},
 		},
-	})
-}
-
-func TestStockCCMs(t *testing.T) {
-	held := func(name, holder string) []*coordinationv1.Lease {
-		return []*coordinationv1.Lease{snapshot.HeldLease("vendor", name, holder)}
-	}
-	released := held("cloud-controller-manager", "")
-	owned := []*v1.Node{machine("a", snapshot.OwnedBy("acme"))}
-	bare := snapshot.Node(cluster.NodeSpec{Name: "b"})
-	unguarded := []string{"error StockCCMUnguarded lease/kube-system/cloud-controller-manager"}
-	run(t, map[string]scenario{
-		"beside a shard's Nodes":     {otherLeases: stockCCM(), nodes: owned, want: unguarded, cause: "Shard acme owns"},
-		"with the guard":             {otherLeases: stockCCM(), nodes: owned, input: doctor.Input{Guarded: true}},
-		"with Nodes of one cloud":    {otherLeases: stockCCM(), nodes: []*v1.Node{machine("a"), machine("b")}},
-		"with a Node of no cloud":    {otherLeases: stockCCM(), nodes: []*v1.Node{machine("a"), bare}, want: unguarded, cause: "acme, no cloud"},
-		"a vendor's name":            {otherLeases: held("vsphere-cpi", "stock"), nodes: owned, want: []string{"error StockCCMUnguarded lease/vendor/vsphere-cpi"}},
-		"a name with ccm in a word":  {otherLeases: held("sccm-agent", "agent"), nodes: owned},
-		"one that has stopped":       {otherLeases: released, nodes: owned},
-		"one that multiccm replaced": {otherLeases: held("cloud-controller-manager", "host-acme_1"), nodes: owned},
 	})
 }

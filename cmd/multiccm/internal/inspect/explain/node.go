@@ -96,6 +96,10 @@ func (r *Report) noteRoutes(s *inspect.Shard, node *v1.Node) {
 	expected, routed := s.Routed(node)
 	podCIDRs := strings.Join(node.Spec.PodCIDRs, ", ")
 	switch {
+	case s.HasForeignRouteCondition(node):
+		advice := inspect.ForeignRouteAdvice()
+		r.note("routes", advice.Cause)
+		r.IfStuck = advice.Fix
 	case !expected:
 	case podCIDRs == "":
 		r.note("routes", "none, as the Node has no podCIDR")
