@@ -34,12 +34,13 @@ help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/multiccm.
+	@[ -e '$(BINARY)' ] || echo 'The first build compiles the Kubernetes libraries and the cloud SDKs, which takes some minutes.'
 	go build -ldflags '-X $(MODULE)/internal/version.version=$(VERSION)' -o '$(BINARY)' ./cmd/multiccm
 
 image: ## Build IMAGE with CONTAINER_TOOL, which also gets IMAGE_FLAGS.
 	$(CONTAINER_TOOL) build --build-arg VERSION='$(VERSION)' --tag '$(IMAGE)' $(IMAGE_FLAGS) .
 
-dist: ## Put binaries for PLATFORMS, the packaged chart and checksums in DIST.
+dist: ## Put binaries and the demo for PLATFORMS, the packaged chart and checksums in DIST.
 	@hack/tools.sh install helm
 	hack/dist.sh '$(VERSION)' '$(DIST)' $(PLATFORMS)
 
@@ -76,9 +77,8 @@ fuzz: ## Run each fuzz target for FUZZTIME: a count such as 50000x, or a duratio
 	@hack/fuzz.sh '$(FUZZTIME)' $(PKGS)
 
 demo: build ## Run a local cluster with simulated clouds. DEMO_EXIT=1 ends it after the tour.
-	@hack/tools.sh install kube-apiserver etcd kubectl moto_server
 	go build -o .tools/build/demo ./test/demo
-	@MULTICCM_BINARY='$(BINARY)' DEMO_EXIT='$(DEMO_EXIT)' exec .tools/build/demo
+	@DEMO_EXIT='$(DEMO_EXIT)' exec hack/demo.sh .tools/build/demo '$(BINARY)'
 
 clean: ## Remove what was built. Installed programs stay in .tools.
 	rm -rf bin dist .tools/build

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: dist.sh VERSION DIRECTORY OS/ARCH...
-# Writes a binary for each platform, the packaged chart and their checksums. It
+# Writes a binary and the demo for each platform, the packaged chart and their checksums. It
 # adds nothing to DIRECTORY unless all of them were made.
 set -eu
 
@@ -38,6 +38,15 @@ for platform; do
 	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go -C "$root" build \
 		-ldflags "-s -w -X github.com/multiccm/multiccm/internal/version.version=$version" \
 		-o "$staging/multiccm-$os-$arch" ./cmd/multiccm
+
+	demo=$staging/multiccm-demo
+	mkdir -p "$demo/bin" "$demo/hack"
+	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go -C "$root" build -ldflags '-s -w' -o "$demo/bin/demo" ./test/demo
+	cp "$staging/multiccm-$os-$arch" "$demo/bin/multiccm"
+	cp "$root/hack/demo.sh" "$root/hack/tools.sh" "$demo/hack"
+	cp "$root/LICENSE" "$demo"
+	tar -czf "$demo-$os-$arch.tar.gz" -C "$staging" multiccm-demo
+	rm -r "$demo"
 done
 
 checksum=sha256sum

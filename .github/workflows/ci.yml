@@ -32,7 +32,8 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
-      - run: .ci/run
+      # The test under real kubelets needs root.
+      - run: sudo -E env "PATH=$PATH" .ci/run
 
   # This is no part of .ci/run, because it needs Go's online vulnerability database.
   govulncheck:

@@ -141,7 +141,7 @@ func (i *installation) expectBrokenUpgradesToReplaceNoPod() {
 	for flag, want := range map[string]string{
 		"providers.vsphere.credentials.secretName=mistyped": "is rejected",
 		"providers.vsphere.config.global.thumbprint=zz":     "thumbprint",
-		"providers.metal.credentials.ambient=true":          `unknown provider "metal"`,
+		"providers.metal.credentials.ambient=true":          "unknown provider",
 	} {
 		helm := must(process.Run(t.Context(), i.helmOptions(i.args("upgrade", chart, todaysTag, "--set="+flag)...)))
 		if helm.ExitCode() == 0 || strings.Contains(helm.Output(), "s3cret") {

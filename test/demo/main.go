@@ -37,7 +37,10 @@ func run(ctx context.Context, n narrator) (err error) {
 	defer func() { err = errors.Join(err, d.close()) }()
 
 	n.say("Starting kube-apiserver, etcd, a simulated vCenter (vcsim) and a simulated AWS (moto).")
-	if err = d.start(ctx); err == nil {
+	stopProgress := n.showProgress()
+	err = d.start(ctx)
+	stopProgress()
+	if err == nil {
 		err = d.tour(ctx)
 	}
 	switch {

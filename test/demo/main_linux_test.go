@@ -40,6 +40,7 @@ func TestTourThenCtrlC(t *testing.T) {
 	want, err := os.ReadFile("testdata/tour.txt")
 	must(t, err)
 	tour, _, _ := strings.Cut(demo.Output(), "\nThe cluster stays up")
+	tour = regexp.MustCompile(`(?m)^ +Still starting.*\n`).ReplaceAllString(tour, "")
 	if diff := cmp.Diff(string(want), generalise(tour)); diff != "" {
 		t.Errorf("narration (-want +got):\n%s", diff)
 	}

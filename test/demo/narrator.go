@@ -5,7 +5,9 @@ import (
 	"io"
 	"regexp"
 	"strings"
+	"sync"
 	"text/tabwriter"
+	"time"
 )
 
 // narrator writes plain text that survives being pasted. It drops write errors,
@@ -34,4 +36,29 @@ func shellLine(words ...string) string {
 		quoted = append(quoted, word)
 	}
 	return strings.Join(quoted, " ")
+}
+
+// progressPeriod is how long the demo may be silent while its servers start.
+const progressPeriod = 5 * time.Second
+
+// showProgress says how long the wait has lasted, until stop is called.
+func (n narrator) showProgress() (stop func()) {
+	started, ticker := time.Now(), time.NewTicker(progressPeriod)
+	stopping := make(chan struct{})
+	var running sync.WaitGroup
+	running.Go(func() {
+		defer ticker.Stop()
+		for {
+			select {
+			case <-stopping:
+				return
+			case <-ticker.C:
+				n.say("   Still starting, after %s.", time.Since(started).Round(time.Second))
+			}
+		}
+	})
+	return func() {
+		close(stopping)
+		running.Wait()
+	}
 }

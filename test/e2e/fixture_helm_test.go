@@ -38,14 +38,14 @@ func (w *world) newRelease(name, namespace string) release {
 	return release{w: w, name: name, namespace: namespace}
 }
 
-// helm returns helm's output as the error if it fails.
+// helm returns helm's output as the error if it fails. No kubelet could run a hook: test/cluster tries those.
 func (r release) helm(verb string, args ...string) error {
 	r.w.t.Helper()
 	kubeconfig, err := r.w.Kubeconfig(cluster.User{Name: "operator", Admin: true})
 	r.w.must(err)
 	p, err := process.Run(r.w.t.Context(), process.Options{
 		Path: "helm",
-		Args: append([]string{verb, r.name, "--namespace=" + r.namespace, "--kubeconfig=" + kubeconfig}, args...),
+		Args: append([]string{verb, r.name, "--namespace=" + r.namespace, "--kubeconfig=" + kubeconfig, "--no-hooks"}, args...),
 		Env:  []string{"HOME=" + r.w.dir},
 	})
 	r.w.must(err)

@@ -2,6 +2,7 @@ package release
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -29,6 +30,8 @@ type serviceMonitor struct {
 type scrapeEndpoint struct {
 	Port, Scheme, Interval string
 	HonorLabels            bool
+	BearerTokenFile        string
+	Authorization          struct{ Credentials v1.SecretKeySelector }
 }
 
 func TestMonitoringIsOptIn(t *testing.T) {
@@ -62,6 +65,13 @@ func TestTheServiceMonitorLeadsToThePods(t *testing.T) {
 	expectSelects(t, service.Spec.Selector, pod.Labels)
 	port := service.Spec.Ports[0]
 	want := []scrapeEndpoint{{Port: port.Name, Scheme: "https", Interval: "17s", HonorLabels: true}}
+	// The peer cannot be verified, so it must get a token that has no other right.
+	account := decode[rbacv1.ClusterRoleBinding](t, documents, strings.Replace(readerKey, "ClusterRole", "ClusterRoleBinding", 1)).Subjects[0].Name
+	token := decode[v1.Secret](t, documents, "Secret/"+account)
+	if token.Annotations[v1.ServiceAccountNameKey] != account || account == pod.Spec.ServiceAccountName {
+		t.Errorf("the Secret %v is not the token of the reader %s alone", token.ObjectMeta, account)
+	}
+	want[0].Authorization.Credentials = v1.SecretKeySelector{LocalObjectReference: v1.LocalObjectReference{Name: token.Name}, Key: v1.ServiceAccountTokenKey}
 	if diff := cmp.Diff(want, monitor.Endpoints); diff != "" {
 		t.Errorf("endpoints (-want +got):\n%s", diff)
 	}

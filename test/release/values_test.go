@@ -30,8 +30,10 @@ func exampleFlags(t *testing.T, dir string) map[string][]string {
 		t.Fatalf("found %q and %v", files, err)
 	}
 	companions := map[string][]string{
-		"openshift.yaml":         {"--values=" + dir + "/examples/hybrid.yaml"},
 		"release-per-shard.yaml": {"--set=providers.aws.enabled=true"},
+	}
+	for _, name := range distributions() {
+		companions[name+".yaml"] = []string{"--values=" + dir + "/examples/hybrid.yaml"}
 	}
 	flags := map[string][]string{}
 	for _, file := range files {
@@ -67,6 +69,10 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"providers: {vsphere: {config: {loadBalancer: {size: tiny}}}}":         "loadBalancer/size",
 		"providers: {hcloud: {config: {token: x}}}":                            "give rawConfig or configFrom",
 		"args: {enabled-providers: aws}":                                       "args.enabled-providers: set providers instead",
+		"args: {clustr-cidr: 10.0.0.0/8}":                                      "args.clustr-cidr: multiccm has no such flag",
+		"args: {not-found-grace: banana}":                                      `args.not-found-grace is "banana": want a duration`,
+		"args: {node-deletion: maybe}":                                         `args.node-deletion is "maybe": want true or false`,
+		"fullnameOverride: My_CCM":                                             "fullnameOverride",
 		"args: {leader-elect: false}":                                          "Set replicas to 1",
 		"env: {AWS_SECRET_ACCESS_KEY: s3cret}":                                 "env.AWS_SECRET_ACCESS_KEY would show a credential",
 		"guard: {enabled: true}":                                               "guard.stockCCMs is empty",

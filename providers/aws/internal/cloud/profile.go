@@ -48,7 +48,7 @@ func sharedProfile(cfg config.Config, opts providers.Options) (profile, error) {
 		if inputs.Refused(path, err) {
 			return profile{}, fmt.Errorf("read a shared AWS file: %w", err)
 		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && path != os.DevNull {
 			opts.Warn(fmt.Sprintf("cannot read a shared AWS file: %v", err))
 		}
 	}
