@@ -57,8 +57,10 @@ func installFromDist(t *testing.T, root, dir string) string {
 	shell(t, root, `make dist VERSION="$1" DIST="$2" PLATFORMS="$3"`, installedVersion, dir, runtime.GOOS+"/"+runtime.GOARCH)
 	binary, chart := "multiccm-"+runtime.GOOS+"-"+runtime.GOARCH, "multiccm-1.2.3-rc.4.tgz"
 
+	demo := "multiccm-demo-" + runtime.GOOS + "-" + runtime.GOARCH + ".tar.gz"
+
 	var sums string
-	for _, name := range []string{chart, binary} {
+	for _, name := range []string{chart, demo, binary} {
 		sums += fmt.Sprintf("%x  %s\n", sha256.Sum256(contentOf(t, dir, name)), name)
 	}
 	if diff := cmp.Diff(sums, string(contentOf(t, dir, "SHA256SUMS"))); diff != "" {
@@ -70,6 +72,12 @@ func installFromDist(t *testing.T, root, dir string) string {
 	}
 	if shown := shell(t, dir, `"$1" show chart "$2"`, helm, chart); !strings.Contains(shown, "appVersion: "+installedVersion+"\n") {
 		t.Errorf("the packaged chart does not have appVersion %s:\n%s", installedVersion, shown)
+	}
+	// It gets the installed programs, so that it downloads nothing, and a go command that fails.
+	tour := shell(t, dir, `tar -xzf "$1"; ln -s "$2/.tools" multiccm-demo/.tools; mkdir no-go; ln -s /bin/false no-go/go
+		PATH="$PWD/no-go:$PATH" DEMO_EXIT=1 multiccm-demo/hack/demo.sh`, demo, root)
+	if !strings.Contains(tour, "multiccm status shows who owns what") {
+		t.Errorf("the demo of the archive says:\n%s", tour)
 	}
 	return expectReleaseBuild(t, filepath.Join(dir, binary))
 }

@@ -215,7 +215,9 @@ func TestTwoVersionsRespectEachOthersNodesAndScopes(t *testing.T) {
 		w.t.Log("A successor with another account's keys is held to the scope that the Lease records.")
 		w.enableOnly("aws")
 		aws.useKeysOf(aws.server.Account("222222222222"))
-		successor := w.startVersion(second, "successor")
+		options := w.options()
+		options.Program, options.User = second.program, "successor"
+		successor := w.startWith(options) // It need not become ready with these keys.
 		w.awaitEvent("Lease", "multiccm-aws", "ScopeMismatch", "111111111111", "222222222222")
 
 		w.t.Log("With the right keys, it deletes the missing Node on the strength of the first version's record.")

@@ -83,7 +83,11 @@ func (v *validator) parse(flags *pflag.FlagSet, args []string) {
 	}
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	v.fault(flags.ParseAll(args, func(flag *pflag.Flag, value string) error {
-		v.fault(flags.Set(flag.Name, value))
+		previous := flag.Value.String()
+		if err := flags.Set(flag.Name, value); err != nil {
+			v.fault(err)
+			_ = flag.Value.Set(previous) // A failed Set leaves zero, which would be reported too.
+		}
 		return nil
 	}))
 	if flags.NArg() > 0 {

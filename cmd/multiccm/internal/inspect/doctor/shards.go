@@ -82,7 +82,7 @@ func checkHealth(c Input, r *Report) {
 		if s.Held(c.Now) {
 			r.addHealth(s.View.Name, s.Health)
 		}
-		if brake := s.Brake(); brake != "" {
+		if brake := s.Brake(); brake != "" && s.HasLease {
 			r.add(Error, "DeletionBrake", fmt.Sprintf("No Node is deleted as not found, because %s.", brake),
 				"Restore the credentials' sight of the machines, delete the Nodes by hand, or raise --not-found-limit.", shardRef(s.View.Name))
 		}
