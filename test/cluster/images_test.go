@@ -31,7 +31,8 @@ func archive(t *testing.T, image string, build func()) string {
 	store.Lock()
 	defer store.Unlock()
 	if store.dir == "" {
-		store.dir, store.archives = must(os.MkdirTemp("", "images-")), map[string]string{}
+		store.dir = filepath.Join(os.TempDir(), "images") // It outlives this test, and run.sh removes it.
+		store.archives = map[string]string{}
 		writeFile(t, store.dir, "policy.json", `{"default":[{"type":"insecureAcceptAnything"}]}`)
 		// buildah sets up no network here, but it does not start unless it finds netavark.
 		helpers := filepath.Join(filepath.Dir(must(process.Find("buildah"))), "../lib/podman")

@@ -27,7 +27,7 @@ type site struct {
 
 func newSite(t *testing.T) *site {
 	t.Helper()
-	s := &site{t: t, dir: must(os.MkdirTemp("", "site-")), Cluster: harness.StartForTest(t, harness.Options{Flags: map[string]string{
+	s := &site{t: t, dir: t.TempDir(), Cluster: harness.StartForTest(t, harness.Options{Flags: map[string]string{
 		"authorization-mode":        "Node,RBAC",
 		"enable-admission-plugins":  "NodeRestriction",
 		"disable-admission-plugins": "",

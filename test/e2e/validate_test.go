@@ -51,7 +51,7 @@ func TestRefusedCredentialsFailValidateAndReadiness(t *testing.T) {
 	w := newWorld(t)
 	vsphere := w.addVCenter("vsphere")
 	good := vcenter.Config(vsphere.Server)
-	args := append(w.options().Args, "--connect")
+	args := w.options("--connect").Args
 	if run := w.command("validate", args...); run.ExitCode() != 0 {
 		t.Errorf("with the right password:\n%s", run.Output())
 	}

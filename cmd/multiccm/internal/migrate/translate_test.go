@@ -14,7 +14,8 @@ import (
 )
 
 func stockWith(container v1.Container, args ...string) workload.StockCCM {
-	container.Image, container.Args = "cloud-controller-manager", append(args, "--cloud-provider=acme", "--cloud-config=/etc/acme/cloud.conf")
+	container.Image = "cloud-controller-manager"
+	container.Args = append([]string{"--cloud-provider=acme", "--cloud-config=/etc/acme/cloud.conf"}, args...)
 	return workload.StockCCMs([]workload.Workload{{Namespace: "ccm", Pod: v1.PodSpec{Containers: []v1.Container{container}}}})[0]
 }
 
