@@ -59,7 +59,6 @@ linters:
             - github.com/spf13/
             - go.yaml.in/yaml/
             - golang.org/x/
-            - google.golang.org/protobuf/
             - gopkg.in/gcfg.v1
             - gopkg.in/warnings.v0
             - k8s.io/

@@ -9,6 +9,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -27,7 +28,7 @@ type Cache struct {
 
 // NewCache returns a Cache that indexes Nodes by the machine ID of each of these types.
 func NewCache(kube *rest.Config, types []providers.Type) (*Cache, error) {
-	client, err := newLeanClient(kube)
+	client, err := coreclient.NewForConfig(kube)
 	if err != nil {
 		return nil, fmt.Errorf("creating a client for Nodes: %w", err)
 	}
@@ -44,7 +45,7 @@ func NewCache(kube *rest.Config, types []providers.Type) (*Cache, error) {
 			return nil, nil // An error would panic the informer.
 		}
 	}
-	nodes := informer.New(client, "nodes", metav1.NamespaceAll, &v1.Node{}, indexers)
+	nodes := informer.New(client.RESTClient(), "nodes", metav1.NamespaceAll, &v1.Node{}, indexers)
 	err = nodes.SetTransform(func(obj any) (any, error) {
 		if node, ok := obj.(*v1.Node); ok {
 			trim(node)
