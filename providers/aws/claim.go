@@ -51,8 +51,13 @@ func (l *lookup) claimByName(ctx context.Context, chunk requests) error {
 	return nil
 }
 
-// privateDNSName returns the name that EC2 gives to a host of the region.
+// privateDNSName returns the name that EC2 gives to a host of the region. A name
+// that is already in one of EC2's domains stays as it is: it says which region the
+// host is in, and an instance in this region may have the same address.
 func privateDNSName(host, region string) string {
+	if strings.HasSuffix(host, ".ec2.internal") || strings.HasSuffix(host, ".compute.internal") {
+		return host
+	}
 	label, _, _ := strings.Cut(host, ".")
 	if region == "us-east-1" {
 		return label + ".ec2.internal"

@@ -113,6 +113,7 @@ func TestClaims(t *testing.T) {
 	}
 	want["ip-10-1-0-1"] = want["ip-10-1-0-1.ec2.internal"]
 	want["ip-10-1-0-3.corp.example"] = want["ip-10-1-0-3.ec2.internal"]
+	want["ip-10-1-0-3.us-west-2.compute.internal"] = ""
 	var queries []providers.Query
 	for name := range want {
 		queries = append(queries, queryName(name))
