@@ -188,6 +188,7 @@ func TestNSXObjectsAreAdoptedRepairedAndSwept(t *testing.T) {
 	w.awaitNSX(nsx, nsxPools, "default/gone []", "default/gone []", "default/kept [10.20.0.1]")
 	w.awaitNSX(nsx, nsxdouble.Gateway+"/static-routes", "10.244.1.0/24 [10.20.0.1]", "10.244.7.0/24 [10.20.7.7]")
 	w.awaitNSX(nsx, nsxAddresses, "default/kept []")
+	w.awaitNSX(nsx, nsxMonitors, "default/kept []")
 	w.awaitServiceEvents(services[:1], reasonEnsured)
 	if writes := nsx.Writes(); len(writes) != 1+2*4 || slices.ContainsFunc(writes, func(write string) bool { return !strings.HasPrefix(write, "DELETE") }) {
 		t.Errorf("got the writes %q, want only the deletions of a route and of four objects for each orphan", writes)
