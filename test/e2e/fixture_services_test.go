@@ -116,10 +116,12 @@ func (w *world) awaitServed(services ...*v1.Service) (served []*v1.Service) {
 // serviceEvents returns "REASON: MESSAGE" for each Event of this very Service, not of a namesake.
 func (w *world) serviceEvents(service *v1.Service) (lines []string) {
 	w.t.Helper()
-	events, err := w.Client.CoreV1().Events(service.Namespace).List(w.t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(service.UID)})
+	events, err := w.Events(w.t.Context(), "Service", service.Name)
 	w.must(err)
-	for _, event := range events.Items {
-		lines = append(lines, event.Reason+": "+event.Message)
+	for _, event := range events {
+		if event.InvolvedObject.UID == service.UID {
+			lines = append(lines, event.Reason+": "+event.Message)
+		}
 	}
 	return lines
 }

@@ -3,6 +3,8 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -75,12 +77,15 @@ func (c *Cluster) updateReady(ctx context.Context, name string, change func(*cor
 }
 
 // Events returns the Events, from any namespace, about the objects of a kind,
-// such as "Node", that have the given name.
+// such as "Node", that have the given name. It leaves out those of the API server,
+// whose repair loops may report a Service that is created while they run.
 func (c *Cluster) Events(ctx context.Context, kind, name string) ([]corev1.Event, error) {
 	selector := fields.Set{"involvedObject.kind": kind, "involvedObject.name": name}
 	list, err := c.Client.CoreV1().Events("").List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
 	if err != nil {
 		return nil, fmt.Errorf("list the events of %s %s: %w", kind, name, err)
 	}
-	return list.Items, nil
+	return slices.DeleteFunc(list.Items, func(event corev1.Event) bool {
+		return strings.HasSuffix(event.ReportingController, "allocator-repair-controller")
+	}), nil
 }
