@@ -37,15 +37,16 @@ func TestAStandbyTakesOverWithoutPolling(t *testing.T) {
 			standby := w.startAs("standby", append(glacialLeases(), "--node-monitor-period=1h")...)
 			w.awaitLog(standby, "aws", "Endpoint is healthy")
 
+			// The standby's term can begin before the leader's process has exited.
+			ending := time.Now()
 			tc.end(w, leader)
-			ended := time.Now()
 			if joined := w.addNode(aws); len(w.nodeWrites(standby, joined.Name)) == 0 {
 				t.Error("the standby did not write to the new Node")
 			}
 			w.expectOneWriter("multiccm-aws")
 			var listings []cluster.AuditEntry
 			for _, read := range w.AuditForTest(t, cluster.AuditQuery{User: standby.User, Resource: "nodes", Reads: true}) {
-				if read.Received.After(ended) && (read.Verb == "list" || strings.Contains(read.URI, "sendInitialEvents=true")) {
+				if read.Received.After(ending) && (read.Verb == "list" || strings.Contains(read.URI, "sendInitialEvents=true")) {
 					listings = append(listings, read)
 				}
 			}
