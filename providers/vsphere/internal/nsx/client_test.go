@@ -103,27 +103,49 @@ func (f *fixture) probeTogether() int32 {
 	return rejected.Load()
 }
 
+// atEachMinuteOfASlot runs test once for each minute between two retries, which are
+// aligned to the clock.
+func atEachMinuteOfASlot(t *testing.T, test func(*fixture)) {
+	for offset := 30 * time.Second; offset < retrySlot; offset += time.Minute {
+		t.Run(offset.String(), func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t)
+			f.clock.SetTime(f.clock.Now().Truncate(retrySlot).Add(retrySlot + offset))
+			test(f)
+		})
+	}
+}
+
 func TestAWrongPasswordDoesNotLockTheAccount(t *testing.T) {
-	f := newFixture(t)
+	atEachMinuteOfASlot(t, (*fixture).rotatePasswordUnderThreeReplicas)
+}
+
+// rotatePasswordUnderThreeReplicas fails the test if the replicas lock the account.
+// They meet the new password two minutes apart.
+func (f *fixture) rotatePasswordUnderThreeReplicas() {
 	replicas := []*fixture{f, f.cluster(ourID), f.cluster(ourID)}
-	f.must(f.Probe(t.Context()))
+	f.must(f.Probe(f.Context()))
 	f.SetPassword("rotated")
 	f.Proxy.Add(faultproxy.Rule{Fault: faultproxy.Delay(10 * time.Millisecond)}) // So that requests overlap.
 	for minute := range 90 {
 		f.clock.Step(time.Minute)
 		for i, replica := range replicas {
 			if minute >= 2*i && replica.probeTogether() != 8 || f.LockedOut() {
-				t.Fatalf("minute %d: locked out %t, after %d requests", minute, f.LockedOut(), f.Proxy.Count())
+				f.Fatalf("minute %d: locked out %t, after %d requests", minute, f.LockedOut(), f.Proxy.Count())
 			}
 		}
 	}
 	f.SetPassword(nsxdouble.Password)
-	f.clock.Step(lockoutPeriod + retrySlot)
-	f.must(f.Probe(t.Context()))
+	f.clock.Step(2 * retrySlot)
+	f.must(f.Probe(f.Context()))
 }
 
 func TestALockoutEndsThoughReplicasKeepTrying(t *testing.T) {
-	f := newFixture(t)
+	atEachMinuteOfASlot(t, (*fixture).lockTheAccountAndKeepTrying)
+}
+
+// lockTheAccountAndKeepTrying fails the test if six replicas keep the account locked for an hour.
+func (f *fixture) lockTheAccountAndKeepTrying() {
 	f.SetPassword("rotated")
 	var replicas []*fixture
 	for range 6 {
@@ -132,16 +154,16 @@ func TestALockoutEndsThoughReplicasKeepTrying(t *testing.T) {
 		f.clock.Step(2 * time.Minute)
 	}
 	if !f.LockedOut() {
-		t.Fatal("six wrong logins have not locked the account")
+		f.Fatal("six wrong logins have not locked the account")
 	}
 	f.SetPassword(nsxdouble.Password)
 	for range 60 {
 		f.clock.Step(time.Minute)
 		for _, replica := range replicas {
-			_ = replica.Probe(t.Context()) // Only the last one must succeed.
+			_ = replica.Probe(f.Context()) // Only the last one must succeed.
 		}
 	}
-	f.must(replicas[0].Probe(t.Context()))
+	f.must(replicas[0].Probe(f.Context()))
 }
 
 func TestTheClientStaysUnderNSXsRateLimit(t *testing.T) {

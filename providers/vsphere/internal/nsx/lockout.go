@@ -20,6 +20,10 @@ const (
 	// replicas thus try together, and leave a gap in which a lockout ends.
 	retrySlot = 20 * time.Minute
 
+	// noticeSpread is how much later than this replica another may first be rejected.
+	// A retry waits until that failure too is forgotten, or the two would add up.
+	noticeSpread = 4 * time.Minute
+
 	// acceptedFor is how long accepted credentials may be sent in many requests at once.
 	acceptedFor = 5 * time.Second
 
@@ -81,7 +85,7 @@ func (g *lockoutGuard) record(err error) error {
 	now := g.clock.Now()
 	switch {
 	case loginRejected(err):
-		g.retryAt = now.Add(lockoutPeriod).Truncate(retrySlot).Add(retrySlot)
+		g.retryAt = now.Add(noticeSpread + lockoutPeriod).Truncate(retrySlot).Add(retrySlot)
 		g.rejection = fmt.Errorf("%w: %s; they are tried again when they change, or at %s",
 			providers.ErrRejected, err.Error(), g.retryAt.UTC().Format("15:04 MST"))
 		return g.rejection
