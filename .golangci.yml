@@ -49,7 +49,7 @@ linters:
             - $all
             - "!$test"
             - "!${config-path}/test/**"
-            - "!${config-path}/providers/{aws,oci,vsphere}/**"
+            - "!${config-path}/providers/{aws,oci,static,vsphere}/**"
           allow:
             - $gostd
             - github.com/go-logr/logr
@@ -120,7 +120,7 @@ linters:
         # A new backend falls under this rule until it has one of its own.
         providers:
           list-mode: lax
-          files: ["${config-path}/providers/**", "!${config-path}/providers/{aws,oci,vsphere}/**", "!$test"]
+          files: ["${config-path}/providers/**", "!${config-path}/providers/{aws,oci,static,vsphere}/**", "!$test"]
           deny: *this-module
           allow:
             - github.com/multiccm/multiccm/internal/
@@ -144,6 +144,15 @@ linters:
             - github.com/multiccm/multiccm/providers$
             - github.com/multiccm/multiccm/providers/internal/
             - github.com/multiccm/multiccm/providers/oci/
+        static:
+          list-mode: lax
+          files: ["${config-path}/providers/static/**", "!$test"]
+          deny: *this-module
+          allow:
+            - github.com/multiccm/multiccm/internal/
+            - github.com/multiccm/multiccm/providers$
+            - github.com/multiccm/multiccm/providers/internal/
+            - github.com/multiccm/multiccm/providers/static/
         vsphere:
           list-mode: lax
           files: ["${config-path}/providers/vsphere/**", "!$test"]

@@ -1,5 +1,5 @@
-// Package controllers runs one shard's node, node lifecycle, route, service and
-// tagging controllers.
+// Package controllers runs one shard's node, node lifecycle, IPAM, route, service
+// and tagging controllers.
 //
 // They do the jobs of their namesakes in k8s.io/cloud-provider, with one
 // difference: they act only on the Nodes and Services that the shard owns, so
@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/utils/clock"
 
 	"github.com/multiccm/multiccm/providers"
@@ -41,6 +42,13 @@ type Config struct {
 
 	// ServiceShards, if set, says who else serves Services at this moment. It must be cheap.
 	ServiceShards func() ServiceShards
+
+	// ShardLeases, if set, returns the Leases of all shards. A Static shard claims a Node
+	// by a glob or a selector only once they show that no cloud has its machine.
+	ShardLeases func() []*coordinationv1.Lease
+
+	// StaticShardExists, if set, reports whether anybody reads such answers. It must be cheap.
+	StaticShardExists func() bool
 
 	// AccountUnproven, if set, is true while the backend may be reaching the wrong
 	// account without being able to tell. No Node is then deleted as not found.
@@ -76,6 +84,7 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return fmt.Errorf("invalid settings: %w", err)
 	}
+	policy.Static = config.View().Type.Static
 	r := &runner{Config: config.withDefaults(), policy: policy}
 	return r.run(ctx)
 }
@@ -89,6 +98,12 @@ func (c Config) withDefaults() Config {
 	}
 	if c.ServiceShards == nil {
 		c.ServiceShards = func() ServiceShards { return ServiceShards{} }
+	}
+	if c.ShardLeases == nil {
+		c.ShardLeases = func() []*coordinationv1.Lease { return nil }
+	}
+	if c.StaticShardExists == nil {
+		c.StaticShardExists = func() bool { return false }
 	}
 	if c.AccountUnproven == nil {
 		c.AccountUnproven = func() bool { return false }

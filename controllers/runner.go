@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
+	"github.com/multiccm/multiccm/controllers/internal/ipam"
 	"github.com/multiccm/multiccm/controllers/internal/lifecycle"
 	"github.com/multiccm/multiccm/controllers/internal/node"
 	"github.com/multiccm/multiccm/controllers/internal/nodestore"
@@ -54,11 +55,14 @@ func (r *runner) run(ctx context.Context) error {
 		PollPeriod:    r.PollPeriod,
 		RefreshPeriod: r.RefreshPeriod,
 	})
+	r.Writer.noMachine.Store(new(r.noMachine))
+	defer r.Writer.noMachine.Store(nil)
 	r.evidence = lifecycle.NewEvidence(r.Backend, r.View, r.AccountUnproven, r.Clock)
 
 	// The controllers subscribe to the observer, so it starts last.
 	r.startNodes(ctx)
 	r.startLifecycle(ctx)
+	r.startIPAM(ctx)
 	r.startRoutes(ctx)
 	r.startServices(ctx)
 	r.startTagging(ctx)
@@ -72,6 +76,13 @@ func (r *runner) start(ctx context.Context, run func(context.Context)) {
 		run(ctx)
 		return nil
 	})
+}
+
+func (r *runner) noMachine() []string {
+	if !r.StaticShardExists() {
+		return nil
+	}
+	return r.observer.NoMachine()
 }
 
 // recorder returns an EventRecorder for a component. The components have the
@@ -94,6 +105,7 @@ func (r *runner) startNodes(ctx context.Context) {
 		Metrics:         r.Writer.metrics,
 		Clock:           r.Clock,
 		Workers:         r.NodeWorkers,
+		ShardLeases:     r.ShardLeases,
 		OwnerRecordOnly: !r.Node,
 	})
 	r.start(ctx, controller.Run)
@@ -116,6 +128,27 @@ func (r *runner) startLifecycle(ctx context.Context) {
 		LocalSibling: r.LocalSibling,
 	})
 	r.start(ctx, controller.Run)
+}
+
+func (r *runner) startIPAM(ctx context.Context) {
+	if len(r.PodCIDRs) == 0 {
+		return
+	}
+	config := ipam.Config{
+		Observer: r.observer,
+		Nodes:    r.nodes,
+		Reporter: r.reporter(shardstatus.IPAMController, "cidrAllocator"),
+		Metrics:  r.Writer.metrics,
+		Clock:    r.Clock,
+		Workers:  r.NodeWorkers,
+	}
+	for _, pool := range r.PodCIDRs {
+		config.Pools = append(config.Pools, ipam.Pool(pool))
+	}
+	if len(r.ClusterCIDRs) > 0 {
+		config.Routes, _ = r.Routes(r.Backend)
+	}
+	r.start(ctx, ipam.New(config).Run)
 }
 
 func (r *runner) startRoutes(ctx context.Context) {

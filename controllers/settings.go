@@ -35,12 +35,23 @@ type Settings struct {
 	NotFoundLimit string
 	// SoleOwner is true if --sole-owner names the shard.
 	SoleOwner bool
+	// OutOfServiceTaint is true if --out-of-service-taint names the shard.
+	OutOfServiceTaint bool
+
+	// PodCIDRs is the shard's --pod-cidr. Without it, the shard gives out none.
+	PodCIDRs []Pool
 
 	// ClusterCIDRs is --cluster-cidr. Routes are managed only inside these ranges.
 	ClusterCIDRs []netip.Prefix
 
 	// LocalSibling is true if this process runs another shard of the same type.
 	LocalSibling bool
+}
+
+// Pool is a range from which Nodes get podCIDRs of one size.
+type Pool struct {
+	Range    netip.Prefix
+	MaskSize int
 }
 
 // validate returns the deletion policy, or an error for values with which a
@@ -54,7 +65,13 @@ func (s Settings) validate() (deletion.Policy, error) {
 	case s.PollPeriod <= 0, s.RefreshPeriod <= 0, s.NotFoundGrace <= 0, s.Route && s.RouteResync <= 0, s.Service && s.ServiceResync <= 0:
 		err = errors.New("the periods and the grace must be positive")
 	}
-	return deletion.Policy{Delete: s.NodeDeletion, Grace: s.NotFoundGrace, Limit: limit, SoleOwner: s.SoleOwner}, err
+	return deletion.Policy{
+		Delete:            s.NodeDeletion,
+		Grace:             s.NotFoundGrace,
+		Limit:             limit,
+		SoleOwner:         s.SoleOwner,
+		OutOfServiceTaint: s.OutOfServiceTaint,
+	}, err
 }
 
 // Routes returns the backend's routes, if it offers them and the route controller is enabled.

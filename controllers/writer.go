@@ -31,17 +31,22 @@ type Writer struct {
 	events       record.EventSink
 	metrics      *metrics.Controllers
 
-	// problems and brake are what Publish adds to the shard's health report.
-	problems shardstatus.Problems
-	brake    atomic.Int32
+	// These are what Publish adds to the shard's health report. noMachine is nil between terms.
+	problems  shardstatus.Problems
+	brake     atomic.Int32
+	noMachine atomic.Pointer[func() []string]
 }
 
-// Publish adds what the controllers cannot do, and the state of the deletion
-// brake, to the health report in the annotations of the shard's Lease.
+// Publish adds what the controllers cannot do, the state of the deletion brake and the
+// answers for Static shards to the health report in the annotations of the shard's Lease.
 func (w *Writer) Publish(annotations map[string]string) {
 	health := shardstatus.ReadHealth(annotations)
 	health.Problems = w.problems.List()
 	health.Brake = deletion.Brake(w.brake.Load()).Explain()
+	health.NoMachine = []string{}
+	if answers := w.noMachine.Load(); answers != nil {
+		health.NoMachine = append(health.NoMachine, (*answers)()...)
+	}
 	health.Write(annotations)
 }
 

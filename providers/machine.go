@@ -83,7 +83,8 @@ type Result struct {
 
 // Machine is what a Node is initialised from.
 type Machine struct {
-	// ProviderID is the canonical form, written to a Node that has none.
+	// ProviderID is the canonical form, written to a Node that has none. It is empty
+	// if somebody else is to write it. Incomplete then says so.
 	ProviderID string
 
 	// Scope is that of the endpoint that showed the machine.
@@ -101,6 +102,14 @@ type Machine struct {
 	// InstanceType, Zone, Region and Labels are needed if Query.Initialize is set.
 	InstanceType, Zone, Region string
 	Labels                     map[string]string
+
+	// Taints are added to a Node when it is initialised.
+	Taints []v1.Taint
+
+	// PoweredOff is true for a Stopped machine whose processes are gone for certain, so
+	// that its pods may start elsewhere. One that is suspended, hibernated or still
+	// stopping could write to its disks again.
+	PoweredOff bool
 
 	// Annotations are added to a Node that lacks them, whether or not it is new.
 	Annotations map[string]string

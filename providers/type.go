@@ -49,6 +49,14 @@ type Type struct {
 	// therefore keeps running. A shard of any other type is idle while its stock CCM leads.
 	StockServesServices bool
 
+	// Static is true if the machines are in no cloud, and an operator lists them. The
+	// backend is then a MachineList. Its shard deletes no Node, and keeps the labels of
+	// Machine on the Nodes, those that Kubernetes reserves included.
+	Static bool
+
+	// ReportsPowerOff is true if the backend sets Machine.PoweredOff.
+	ReportsPowerOff bool
+
 	// AddFlags, if set, registers flags that apply to every shard of this Type.
 	AddFlags func(*pflag.FlagSet)
 

@@ -23,7 +23,9 @@ const (
 	scopeAnnotation  = "multiccm.io/scope"
 	handleAnnotation = "multiccm.io/handle"
 
-	// These two hold the rest of a ShardStatus.
+	// These hold the rest of a ShardStatus.
 	schemesAnnotation  = "multiccm.io/schemes"
 	selectorAnnotation = "multiccm.io/selector"
+	staticAnnotation   = "multiccm.io/static"
+	podCIDRsAnnotation = "multiccm.io/pod-cidr-pools"
 )

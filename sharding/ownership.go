@@ -59,6 +59,8 @@ const (
 	SelectorMismatch Reason = "SelectorMismatch"
 	// OtherShard means that the Node has the owner record of another shard.
 	OtherShard Reason = "OtherShard"
+	// NotListed means that the file of a Static shard does not name the Node.
+	NotListed Reason = "NotListed"
 )
 
 // The reasons for Claimable, Candidate and Owned.
@@ -107,6 +109,11 @@ type View struct {
 	// --leader-elect=false, and the shard then never takes another's Node.
 	Peers Peers
 
+	// KeptSchemes and Match are those of a Static shard's providers.MachineList. Match
+	// is nil for a reader of the Lease, who then takes a Node as one that may be listed.
+	KeptSchemes []string
+	Match       func(*v1.Node) providers.Match
+
 	Now time.Time
 }
 
@@ -116,16 +123,18 @@ func (v View) Ownership(node *v1.Node) Ownership {
 		return Ownership{Reason: OptedOut}
 	}
 	id, refusal := v.identify(node)
+	owner := OwnerOf(node).Shard
 	switch {
 	case refusal != "":
 		return Ownership{Reason: refusal}
 	case !selects(v.Selector, node):
 		return Ownership{Reason: SelectorMismatch}
+	case (id == "" || owner != v.Name) && v.Match != nil && v.Match(node) == providers.NoMatch:
+		return Ownership{Reason: NotListed}
 	case id == "":
 		return Ownership{Relation: Claimable, Reason: NoProviderID}
 	}
 
-	owner := OwnerOf(node).Shard
 	switch owner {
 	case "":
 		return Ownership{Relation: Candidate, Reason: NoOwnerRecord, ID: id}
@@ -147,12 +156,17 @@ func selects(selector labels.Selector, node *v1.Node) bool {
 func (v View) identify(node *v1.Node) (id string, refusal Reason) {
 	providerID := node.Spec.ProviderID
 	if providerID == "" {
-		if !nodeinfo.Uninitialized(node) {
-			return "", NotExternal
+		// Operators lift the taint by hand from machines that no CCM would initialise.
+		if nodeinfo.Uninitialized(node) || v.Match != nil && v.Match(node) == providers.ExactMatch {
+			return "", ""
 		}
-		return "", ""
+		return "", NotExternal
 	}
-	if scheme, rest := providers.SplitID(providerID); rest != providerID && !slices.Contains(v.Type.Schemes, scheme) {
+	scheme, rest := providers.SplitID(providerID)
+	switch {
+	case slices.Contains(v.KeptSchemes, scheme) && !v.Peers.cloudServes(scheme):
+		return providerID, ""
+	case rest != providerID && !slices.Contains(v.Type.Schemes, scheme):
 		return "", OtherProvider
 	}
 	id, err := v.Type.ParseID(providerID)
@@ -189,6 +203,9 @@ func (v View) takeoverReason(node *v1.Node, owner Name) Reason {
 		return OwnerGone
 	case !peer.Serves(v.Type.Schemes):
 		// A kubelet can edit its own labels, so the providerID's scheme wins over the record.
+		return NoOwnerRecord
+	case peer.Static && !v.Type.Static:
+		// A Static shard keeps a scheme only while no cloud serves it.
 		return NoOwnerRecord
 	case !selects(peer.Selector, node):
 		return OwnerExcludes

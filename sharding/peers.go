@@ -73,6 +73,16 @@ func (p Peers) HasSibling(shard Shard) bool {
 	return false
 }
 
+// cloudServes reports whether a shard that is not Static has published the scheme.
+func (p Peers) cloudServes(scheme string) bool {
+	for _, peer := range p {
+		if !peer.Static && slices.Contains(peer.Schemes, scheme) {
+			return true
+		}
+	}
+	return false
+}
+
 // Overlapping returns the shards in use that share a scope with name, sorted.
 func (p Peers) Overlapping(name Name, now time.Time) []Name {
 	own := p[name].Scopes.List()

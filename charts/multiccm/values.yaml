@@ -13,8 +13,8 @@ providers: {}
 #  SHARD:
 #    # -- Whether this release runs the shard.
 #    enabled: true
-#    # -- The shard's configuration file as values, for `aws`, `oci` and `vsphere`: the sections and keys
-#    # of the stock CCM's file. Give at most one of `config`, `rawConfig` and `configFrom`.
+#    # -- The shard's configuration file as values, for a built-in type: the sections and keys of the stock
+#    # CCM's file, or of the list of `static`. Give at most one of `config`, `rawConfig` and `configFrom`.
 #    config: {}
 #    # -- The file as text, for any type. Like `config`, it is stored in a Secret.
 #    rawConfig: ""
@@ -36,6 +36,10 @@ providers: {}
 #    replaceLease: ""
 #    # -- Nobody else has Nodes of this type, so the shard may delete those that died before it saw them.
 #    soleOwner: false
+#    # -- A Node whose machine is powered off gets the out-of-service taint, so that its stateful pods move.
+#    outOfServiceTaint: false
+#    # -- The range from which the shard's Nodes get their podCIDRs, or one of each IP family.
+#    podCIDRs: []
 
 # -- More flags, by name without dashes, such as `cluster-cidr: 10.244.0.0/16`. A list repeats
 # the flag, and `null` drops it. The rights follow `controllers`, `node-deletion`, `leader-elect` and `dry-run`.

@@ -101,6 +101,7 @@ func (p Policy) CountByScope(statuses []nodestate.Status, evidence Evidence) Sco
 // ScopesOf returns the scopes in whose Counts the Node is included.
 func (p Policy) ScopesOf(status nodestate.Status) []string {
 	switch {
+	case p.Static:
 	case status.Relation == sharding.Owned && p.SoleOwner:
 		return []string{sharding.OwnerOf(status.Node).Scope, WholeShard}
 	case status.Relation == sharding.Owned:

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	cloudapi "k8s.io/cloud-provider/api"
 
 	"github.com/multiccm/multiccm/internal/nodeinfo"
@@ -18,6 +19,10 @@ const (
 
 	// lookupValidity is how long having seen the other machines speaks for the credentials.
 	lookupValidity = time.Minute
+
+	// powerOffValidity is how long after a read began it may lead to the out-of-service
+	// taint. A machine needs longer than that to boot and start its pods again.
+	powerOffValidity = 15 * time.Second
 )
 
 // Facts is all that a Decision depends on.
@@ -35,11 +40,15 @@ type Facts struct {
 // Action is the next step for a Node.
 type Action int
 
-// Only Taint, Untaint, MarkMissing and Delete write to the Node.
+// Those up to MarkMissing write to the Node, and so does Delete. Leave does nothing.
 const (
 	Leave Action = iota
+	// Taint and Untaint are about the shutdown taint.
 	Taint
 	Untaint
+	// TakeOutOfService and ReturnToService are about the out-of-service taint.
+	TakeOutOfService
+	ReturnToService
 	MarkMissing
 	// Wait for Decision.Time.
 	Wait
@@ -88,11 +97,14 @@ func (p Policy) Decide(f Facts) Decision {
 	switch {
 	case owned && tainted && nodeinfo.ReadinessOf(f.Node).Ready:
 		return Decision{Action: Untaint}
+	case owned && nodeinfo.HasOwnOutOfServiceTaint(f.Node) && isBack(f.Status):
+		return Decision{Action: ReturnToService}
+	case f.Observation.State == providers.Stopped && owned:
+		return p.decideStopped(f, tainted)
+	case p.Static:
 	case f.Observation.Missed():
 		return p.decideMissing(f)
 	case !f.ObservedSinceNotReady():
-	case f.Observation.State == providers.Stopped && owned && !tainted:
-		return Decision{Action: Taint}
 	case f.Observation.State == providers.Terminated:
 		if cause := p.exemption(f); cause != "" {
 			return Decision{Action: Keep, Cause: cause}
@@ -100,6 +112,27 @@ func (p Policy) Decide(f Facts) Decision {
 		return Decision{Action: Delete, Cause: Terminated}
 	}
 	return Decision{}
+}
+
+// isBack reports whether a machine that was powered off runs again. It does not wait
+// for the Node to be Ready, since the taint may keep the network plugin's pod off it.
+func isBack(s nodestate.Status) bool {
+	return nodeinfo.ReadinessOf(s.Node).Ready || s.Observation.State == providers.Running
+}
+
+// decideStopped decides for an owned Node whose machine was last seen stopped.
+func (p Policy) decideStopped(f Facts, tainted bool) Decision {
+	switch {
+	case !f.ObservedSinceNotReady():
+		return Decision{}
+	case !tainted:
+		return Decision{Action: Taint}
+	case !p.OutOfServiceTaint, !f.Observation.Machine.PoweredOff, nodeinfo.HasTaint(f.Node, v1.TaintNodeOutOfService):
+		return Decision{}
+	case f.Now.Sub(f.Observation.Started) > powerOffValidity:
+		return Decision{Action: Reread}
+	}
+	return Decision{Action: TakeOutOfService}
 }
 
 func (p Policy) exemption(f Facts) Cause {

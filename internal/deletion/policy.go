@@ -32,6 +32,12 @@ type Policy struct {
 	Limit Limit
 	// SoleOwner is true if --sole-owner names the shard.
 	SoleOwner bool
+	// OutOfServiceTaint is true if --out-of-service-taint names the shard.
+	OutOfServiceTaint bool
+
+	// Static is true for a shard whose machines an operator lists. One that leaves
+	// the list is not gone, so no Node is deleted or even marked as missing.
+	Static bool
 }
 
 // DefaultPolicy returns the flags' defaults.
@@ -46,7 +52,13 @@ func PolicyOf(config shardstatus.ControllerConfig) Policy {
 	if err != nil {
 		return DefaultPolicy()
 	}
-	return Policy{Delete: config.NodeDeletion, Grace: config.NotFoundGrace.Duration, Limit: limit, SoleOwner: config.SoleOwner}
+	return Policy{
+		Delete:            config.NodeDeletion,
+		Grace:             config.NotFoundGrace.Duration,
+		Limit:             limit,
+		SoleOwner:         config.SoleOwner,
+		OutOfServiceTaint: config.OutOfServiceTaint,
+	}
 }
 
 // adopts reports whether --sole-owner makes the shard responsible for a Node

@@ -37,6 +37,10 @@ type backend struct {
 
 	offersLoadBalancers bool
 
+	// keptSchemes and match are set for a Static shard.
+	keptSchemes []string
+	match       func(*v1.Node) providers.Match
+
 	// partialError is set if a feature runs on the settings of an older configuration.
 	partialError error
 
@@ -112,17 +116,40 @@ func newBackend(ctx context.Context, config Config, shard ShardConfig, env backe
 	b.endpoints.names = b.Endpoints()
 	_, b.offersLoadBalancers = shard.Controllers.LoadBalancers(b.Backend)
 	b.lifetime, b.end = context.WithCancel(ctx)
+	if list, ok := b.Backend.(providers.MachineList); ok && shard.Type.Static {
+		b.keptSchemes = list.KeptSchemes()
+		b.match = list.Match
+	}
+	if err := checkKeptSchemes(shard, b.keptSchemes, config.Shards); err != nil {
+		b.retire(ctx)
+		return nil, err
+	}
 	return b, nil
+}
+
+// checkKeptSchemes refuses a Static shard's claim to the scheme of a cloud in this process.
+// The other clouds are known from their Leases, and win without an error.
+func checkKeptSchemes(shard ShardConfig, kept []string, all []ShardConfig) error {
+	for _, other := range all {
+		for _, scheme := range kept {
+			if !other.Type.Static && slices.Contains(other.Type.Schemes, scheme) {
+				return fmt.Errorf("%s: schemes: %s belongs to shard %s", shard.ConfigPath, scheme, other.Name)
+			}
+		}
+	}
+	return nil
 }
 
 // view returns the shard's view of the cluster at this moment.
 func (b *backend) view() sharding.View {
 	peers := b.env.peers()
 	return sharding.View{
-		Shard:  b.config.Shard,
-		Scopes: b.endpoints.scopes(peers[b.config.Name].Scopes),
-		Peers:  peers,
-		Now:    b.clock.Now(),
+		Shard:       b.config.Shard,
+		Scopes:      b.endpoints.scopes(peers[b.config.Name].Scopes),
+		Peers:       peers,
+		KeptSchemes: b.keptSchemes,
+		Match:       b.match,
+		Now:         b.clock.Now(),
 	}
 }
 
@@ -149,10 +176,11 @@ func controllerConfig(settings controllers.Settings, backend providers.Backend) 
 	_, loadBalancers := settings.LoadBalancers(backend)
 	_, tagging := settings.Tagger(backend)
 	config := shardstatus.ControllerConfig{
-		NodeDeletion:  settings.NodeDeletion,
-		NotFoundGrace: metav1.Duration{Duration: settings.NotFoundGrace},
-		NotFoundLimit: settings.NotFoundLimit,
-		SoleOwner:     settings.SoleOwner,
+		NodeDeletion:      settings.NodeDeletion,
+		NotFoundGrace:     metav1.Duration{Duration: settings.NotFoundGrace},
+		NotFoundLimit:     settings.NotFoundLimit,
+		SoleOwner:         settings.SoleOwner,
+		OutOfServiceTaint: settings.OutOfServiceTaint,
 	}
 	for controller, runs := range map[shardstatus.Controller]bool{
 		shardstatus.NodeController:      settings.Node,
@@ -160,6 +188,7 @@ func controllerConfig(settings controllers.Settings, backend providers.Backend) 
 		shardstatus.RouteController:     routes && len(settings.ClusterCIDRs) > 0,
 		shardstatus.ServiceController:   loadBalancers,
 		shardstatus.TaggingController:   tagging,
+		shardstatus.IPAMController:      len(settings.PodCIDRs) > 0,
 	} {
 		if runs {
 			config.Controllers = append(config.Controllers, controller)

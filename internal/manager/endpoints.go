@@ -119,7 +119,7 @@ func (e *endpoints) health() map[string]shardstatus.EndpointHealth {
 		case errors.Is(err, providers.ErrRejected):
 			state = shardstatus.EndpointRejected
 		}
-		entry := shardstatus.EndpointHealth{State: state}
+		entry := shardstatus.EndpointHealth{State: state, Auxiliary: last.Auxiliary}
 		if err != nil {
 			entry.Message = abridge(err.Error())
 		}
@@ -130,13 +130,10 @@ func (e *endpoints) health() map[string]shardstatus.EndpointHealth {
 
 // primary returns the states of the endpoints that are not auxiliary.
 func (e *endpoints) primary() []shardstatus.EndpointState {
-	health := e.health()
-	e.mu.Lock()
-	defer e.mu.Unlock()
 	var states []shardstatus.EndpointState
-	for _, name := range e.names {
-		if !e.probes[name].Auxiliary {
-			states = append(states, health[name].State)
+	for _, health := range e.health() {
+		if !health.Auxiliary {
+			states = append(states, health.State)
 		}
 	}
 	return states

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -46,6 +47,15 @@ type ShardConfig struct {
 
 	// BesideStockCCM lets the shard act while a stock CCM of its type does.
 	BesideStockCCM bool
+}
+
+// PodCIDRRanges returns the ranges of the shard's --pod-cidr.
+func (c ShardConfig) PodCIDRRanges() []netip.Prefix {
+	var ranges []netip.Prefix
+	for _, pool := range c.Controllers.PodCIDRs {
+		ranges = append(ranges, pool.Range)
+	}
+	return ranges
 }
 
 // Election says how shards compete for their Leases.

@@ -60,6 +60,22 @@ func (b safeBackend) ShowsAnyMachine(ctx context.Context, scope string) (bool, e
 	return recoverValue(func() (bool, error) { return checker.ShowsAnyMachine(ctx, scope) })
 }
 
+func (b safeBackend) Match(node *v1.Node) providers.Match {
+	list, ok := b.backend.(providers.MachineList)
+	if !ok {
+		return providers.NoMatch
+	}
+	return recoverOr(providers.NoMatch, func() providers.Match { return list.Match(node) })
+}
+
+func (b safeBackend) KeptSchemes() []string {
+	list, ok := b.backend.(providers.MachineList)
+	if !ok {
+		return nil
+	}
+	return recoverOr(nil, list.KeptSchemes)
+}
+
 func (b safeBackend) BeginTerm(ctx context.Context) error {
 	follower, ok := b.backend.(providers.TermFollower)
 	if !ok {

@@ -158,13 +158,15 @@ func (s *shard) publish(annotations map[string]string) {
 		health.YieldsTo = *namespace
 	} else if name := s.waitsFor.Load(); name != nil {
 		health.WaitingForLease = *name
-	} else if !s.leading.Load() {
+	} else if !s.leading.Load() && s.manager.Plan == nil {
 		health.WaitingForLease = s.ReplacedLease
 	}
 	sharding.ShardStatus{
-		Schemes:  s.Type.Schemes,
+		Schemes:  slices.Concat(s.Type.Schemes, b.keptSchemes),
 		Scopes:   b.endpoints.extend(sharding.ReadShardStatus(annotations).Scopes),
 		Selector: s.Selector,
+		Static:   s.Type.Static,
+		PodCIDRs: s.PodCIDRRanges(),
 	}.Write(annotations)
 	health.Write(annotations)
 	s.writer.Publish(annotations)

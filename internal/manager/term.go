@@ -145,16 +145,18 @@ func (s *shard) runOnOwnProposal(ctx context.Context, b *backend) error {
 
 func (s *shard) controllersConfig(b *backend, defaultShard func() sharding.Name) controllers.Config {
 	return controllers.Config{
-		Settings:        s.Controllers,
-		Backend:         b.Backend,
-		Caches:          s.manager.caches,
-		Writer:          s.writer,
-		View:            b.view,
-		BackendFailed:   b.reprobe.Send,
-		MachineFound:    b.proof.machineFound,
-		ServiceShards:   func() controllers.ServiceShards { return s.serviceShards(defaultShard()) },
-		AccountUnproven: func() bool { return b.proof.lacking(s.leaseAnnotations()) },
-		Warn:            func(reason, message string) { s.warn(b.lifetime, reason, message) },
-		Clock:           s.manager.Clock,
+		Settings:          s.Controllers,
+		Backend:           b.Backend,
+		Caches:            s.manager.caches,
+		Writer:            s.writer,
+		View:              b.view,
+		BackendFailed:     b.reprobe.Send,
+		MachineFound:      b.proof.machineFound,
+		ServiceShards:     func() controllers.ServiceShards { return s.serviceShards(defaultShard()) },
+		ShardLeases:       s.manager.shardLeases,
+		StaticShardExists: s.manager.hasStaticShard,
+		AccountUnproven:   func() bool { return b.proof.lacking(s.leaseAnnotations()) },
+		Warn:              func(reason, message string) { s.warn(b.lifetime, reason, message) },
+		Clock:             s.manager.Clock,
 	}
 }

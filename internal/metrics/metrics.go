@@ -30,6 +30,7 @@ type Controllers struct {
 	Problems          *prometheus.GaugeVec
 	TaintRemovalDelay prometheus.Observer
 	InitialSyncDelay  prometheus.Observer
+	FreePodCIDRs      *prometheus.GaugeVec
 
 	RouteSyncs          *prometheus.CounterVec
 	LoadBalancerSyncs   prometheus.Counter
@@ -89,6 +90,8 @@ func declareControllers(b *builder) *Controllers {
 			"Time from a Node's creation until its uninitialized taint was lifted.", nodeDelays).WithLabelValues(),
 		InitialSyncDelay: b.histogram("node_controller_initial_node_sync_delay_seconds",
 			"Time from a Node's creation until it was fully initialised.", nodeDelays).WithLabelValues(),
+		FreePodCIDRs: b.gauge("multiccm_pod_cidrs_free",
+			"podCIDRs that a range of --pod-cidr has left to give out.", "pool"),
 
 		RouteSyncs: b.counter("route_controller_route_sync_total",
 			"Passes over the routes. The trigger is periodic or node_change, and the outcome is noop, changed or error.", "trigger", "outcome"),

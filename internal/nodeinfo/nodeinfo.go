@@ -27,6 +27,27 @@ func RemoveTaint(node *v1.Node, key string) {
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t v1.Taint) bool { return t.Key == key })
 }
 
+// OutOfServiceTaint returns the taint that a shard sets on the Node of a machine that is
+// powered off. Kubernetes goes by the key alone. The value tells it from an operator's.
+func OutOfServiceTaint() v1.Taint {
+	return v1.Taint{Key: v1.TaintNodeOutOfService, Value: "multiccm", Effect: v1.TaintEffectNoExecute}
+}
+
+// HasOwnOutOfServiceTaint reports whether the Node has the OutOfServiceTaint.
+func HasOwnOutOfServiceTaint(node *v1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, isOwnOutOfServiceTaint)
+}
+
+// RemoveOwnOutOfServiceTaint takes the OutOfServiceTaint off node, and leaves anybody else's.
+func RemoveOwnOutOfServiceTaint(node *v1.Node) {
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isOwnOutOfServiceTaint)
+}
+
+func isOwnOutOfServiceTaint(taint v1.Taint) bool {
+	taint.TimeAdded = nil
+	return taint == OutOfServiceTaint()
+}
+
 // Readiness says whether a Node is Ready, and since when that has been so.
 type Readiness struct {
 	Ready bool

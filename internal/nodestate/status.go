@@ -1,6 +1,8 @@
 package nodestate
 
 import (
+	"time"
+
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/multiccm/multiccm/internal/nodeinfo"
@@ -14,6 +16,10 @@ type Status struct {
 	Node *v1.Node
 	sharding.Ownership
 	Observation Observation
+
+	// StateSince is when the first of the lookups began that have all given the
+	// Observation's state. It is zero without an Observation.
+	StateSince time.Time
 
 	// LookupPending is true while a newer lookup is queued or in flight.
 	LookupPending bool

@@ -7,10 +7,13 @@
 package shardstatus
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 const healthAnnotation = "multiccm.io/health"
@@ -43,7 +46,19 @@ type Health struct {
 	// Problems is what the controllers cannot do at the moment.
 	Problems []Problem `json:"problems,omitempty"`
 
+	// NoMachine is the shard's answer to Static shards: it has the NodeKey of each Node
+	// without a providerID that is not in its cloud. It is nil if the leader is of a
+	// release that gives no such answers.
+	NoMachine []string `json:"noMachine,omitzero"`
+
 	ControllerConfig ControllerConfig `json:"duties,omitzero"`
+}
+
+// NodeKey is how Health.NoMachine names a Node. It is short, as a Lease is written often.
+// It covers the system UUID, by which a cloud may find the machine after all.
+func NodeKey(uid types.UID, systemUUID string) string {
+	sum := sha256.Sum256([]byte(string(uid) + "/" + systemUUID))
+	return base64.RawURLEncoding.EncodeToString(sum[:9])
 }
 
 // ReadHealth reads a Lease's annotations. A damaged value reads as the zero Health.
@@ -72,6 +87,9 @@ type ControllerConfig struct {
 	NotFoundGrace metav1.Duration `json:"notFoundGrace"`
 	NotFoundLimit string          `json:"notFoundLimit"`
 	SoleOwner     bool            `json:"soleOwner"`
+
+	// OutOfServiceTaint is true if --out-of-service-taint names the shard.
+	OutOfServiceTaint bool `json:"outOfServiceTaint,omitempty"`
 }
 
 // Runs reports whether the leader runs the controller.
@@ -89,12 +107,16 @@ const (
 	RouteController     Controller = "route"
 	ServiceController   Controller = "service"
 	TaggingController   Controller = "tagging"
+	IPAMController      Controller = "ipam"
 )
 
 // EndpointHealth is the outcome of an endpoint's last probe.
 type EndpointHealth struct {
 	State   EndpointState `json:"state"`
 	Message string        `json:"message,omitempty"`
+
+	// Auxiliary is true for an endpoint that serves no machines.
+	Auxiliary bool `json:"auxiliary,omitempty"`
 }
 
 // EndpointState classifies the outcome of a probe.

@@ -25,6 +25,8 @@ const (
 	ReasonNodeUpdateFailed = "NodeUpdateFailed"
 	// ReasonWatchFailing is a watch that the API server keeps refusing or dropping.
 	ReasonWatchFailing = "WatchFailing"
+	// ReasonNotListed is a Node of a Static shard that has left the shard's file.
+	ReasonNotListed = "MachineNotListed"
 	// ReasonCacheBehind is a controller that waits for its cache to catch up.
 	ReasonCacheBehind = "CacheBehind"
 )

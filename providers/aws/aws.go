@@ -22,13 +22,14 @@ import (
 func Type() providers.Type {
 	tags := tagging.NewFlags()
 	return providers.Type{
-		Name:         "aws",
-		Schemes:      []string{providerid.Scheme},
-		ParseID:      parseID,
-		InScope:      inScope,
-		Declines:     model.Declines,
-		AddFlags:     tags.AddTo,
-		CheckTagging: tags.Check,
+		Name:            "aws",
+		Schemes:         []string{providerid.Scheme},
+		ParseID:         parseID,
+		InScope:         inScope,
+		Declines:        model.Declines,
+		ReportsPowerOff: true,
+		AddFlags:        tags.AddTo,
+		CheckTagging:    tags.Check,
 		New: func(ctx context.Context, opts providers.Options) (providers.Backend, error) {
 			return newBackend(ctx, opts, tags)
 		},

@@ -174,7 +174,25 @@ func (l *lookup) describeInstance(instance *types.Instance, scope string) provid
 		InstanceType: string(instance.InstanceType),
 		Zone:         zone,
 		Region:       l.session.Region,
+		PoweredOff:   poweredOff(instance),
 	}}
+}
+
+// poweredOff reports whether a stopped instance is known to have lost its memory. EC2
+// shows a hibernated one as stopped too, and only sometimes says so in the reason.
+func poweredOff(instance *types.Instance) bool {
+	var reason string
+	if instance.StateReason != nil {
+		reason = aws.ToString(instance.StateReason.Code)
+	}
+	switch {
+	case stateOf(instance) != types.InstanceStateNameStopped:
+		return false
+	case instance.HibernationOptions != nil && aws.ToBool(instance.HibernationOptions.Configured):
+		return reason == "Client.UserInitiatedShutdown"
+	}
+	// What a Spot interruption does is in the request, and not in the instance.
+	return reason != "Client.UserInitiatedHibernate" && reason != "Server.SpotInstanceShutdown"
 }
 
 func stateOf(instance *types.Instance) types.InstanceStateName {

@@ -190,3 +190,24 @@ func TestShowsAnyMachine(t *testing.T) {
 	f.expectCalls(map[string]int{describeInstances: 2})
 	expectEqual(t, "in another account", false, shows(f.server.Account(otherAccount).Scope()))
 }
+
+// The codes are those that the SDK documents for StateReason.
+func TestAnInstanceThatMayResumeIsNotPoweredOff(t *testing.T) {
+	f := newFixture(t)
+	for _, c := range []struct {
+		reason                   string
+		canHibernate, poweredOff bool
+	}{
+		{"Client.UserInitiatedShutdown", false, true},
+		{"Client.InstanceInitiatedShutdown", false, true},
+		{"Client.UserInitiatedShutdown", true, true},
+		{"Client.UserInitiatedHibernate", true, false},
+		{"Client.InstanceInitiatedShutdown", true, false},
+		{"Server.SpotInstanceShutdown", false, false},
+	} {
+		instance := f.Launch(ec2double.Instance{State: ec2double.Stopped, StateReason: c.reason, CanHibernate: c.canHibernate})
+		if got := f.expectOne(known(instance)[0], providers.Stopped); got.Machine.PoweredOff != c.poweredOff {
+			t.Errorf("%+v: PoweredOff is %t", c, got.Machine.PoweredOff)
+		}
+	}
+}

@@ -43,6 +43,7 @@ func (s *session) describe(instance *core.Instance) providers.Result {
 		Zone:         domain[strings.Index(domain, ":")+1:], // The prefix is the tenancy's.
 		Region:       ptr.Deref(instance.Region, ""),
 		Labels:       map[string]string{},
+		PoweredOff:   instance.LifecycleState == core.InstanceLifecycleStateStopped,
 	}
 	if instance.FaultDomain != nil {
 		machine.Labels[faultDomainLabel] = *instance.FaultDomain

@@ -20,11 +20,12 @@ type Fixture struct {
 	Prepare func(*Shard)
 
 	// Create starts a new machine that has an address. It returns the Node that
-	// its kubelet would register with a providerID, and the one without.
+	// its kubelet would register with a providerID, and the one without. For a Static
+	// Type, it hands out the next of the machines that the file lists, of which Run needs 40.
 	Create func(t testing.TB) (withID, withoutID *v1.Node)
 
 	// Stop powers off a running machine, and Destroy deletes one. Both take the Node
-	// that Create returned as withID.
+	// that Create returned as withID. A Static Type needs no Destroy.
 	Stop, Destroy func(t testing.TB, withID *v1.Node)
 
 	// AbsentID is a well-formed providerID that no machine has.
@@ -42,7 +43,7 @@ type Fixture struct {
 // subtests that run one after another, each with a new backend on the same cloud.
 func Run(t *testing.T, fixture Fixture) {
 	t.Helper()
-	if fixture.Create == nil || fixture.Stop == nil || fixture.Destroy == nil || fixture.CutOff == nil || fixture.AbsentID == "" {
+	if fixture.Create == nil || fixture.Stop == nil || fixture.Destroy == nil && !fixture.Type.Static || fixture.CutOff == nil || fixture.AbsentID == "" {
 		t.Fatal("the Fixture needs Create, Stop, Destroy, CutOff and AbsentID")
 	}
 	for _, c := range checks() {
@@ -74,5 +75,6 @@ func checks() []check {
 		{"outage", checkOutage},
 		{"change feed", checkChangeFeed},
 		{"scope checker", checkScopeChecker},
+		{"machine list", checkMachineList},
 	}
 }

@@ -60,6 +60,8 @@ func checkResult(query providers.Query, result providers.Result) string {
 		return "has an error"
 	case alive(state) && (machine.ProviderID == "" || machine.Scope == ""):
 		return "lacks a providerID or a scope"
+	case machine.PoweredOff && state != providers.Stopped:
+		return "is powered off"
 	case alive(state):
 		return ""
 	case state != providers.NotFound && query.ID == "":

@@ -17,12 +17,15 @@ func (ck *checker) everyKind(known providers.Query) []providers.Query {
 
 // expectUnknown checks that a backend that cannot reach its cloud answers Unknown.
 // The last query may also be NotFound, as a backend may rule out a Node by its name
-// without a call.
+// without a call. A Static backend needs a call only for the first: its list answers the rest.
 func (ck *checker) expectUnknown(ctx context.Context, when string, known providers.Query) {
 	ck.t.Helper()
 	queries := ck.everyKind(known)
+	if ck.Type.Static {
+		queries = queries[:1]
+	}
 	for i, result := range ck.lookup(ctx, queries...) {
-		ruledOut := i == len(queries)-1 && result.State == providers.NotFound
+		ruledOut := queries[i].ID == "" && result.State == providers.NotFound
 		if result.State != providers.Unknown && !ruledOut {
 			ck.t.Errorf("%s, query %d is %v, want unknown", when, i, result.State)
 		}
@@ -38,7 +41,7 @@ func (ck *checker) expectDown(when string, known providers.Query) []providers.En
 	ck.expectUnknown(ck.t.Context(), when, known)
 	endpoints := ck.probe(ck.t.Context())
 	for _, endpoint := range endpoints {
-		if endpoint.Err == nil || errors.Is(endpoint.Err, providers.ErrRejected) {
+		if endpoint.Err == nil && !ck.Type.Static || errors.Is(endpoint.Err, providers.ErrRejected) {
 			ck.t.Errorf("%s, Probe reported %+v, want an error other than ErrRejected", when, endpoint)
 		}
 	}

@@ -52,9 +52,15 @@ func checkStopped(ck *checker) {
 	if got.Scope != known.Scope {
 		ck.t.Errorf("stopping changed the scope from %q to %q", known.Scope, got.Scope)
 	}
+	if got.PoweredOff != ck.Type.ReportsPowerOff {
+		ck.t.Errorf("PoweredOff is %t for a machine that was powered off, and ReportsPowerOff is %t", got.PoweredOff, ck.Type.ReportsPowerOff)
+	}
 }
 
 func checkDestroyed(ck *checker) {
+	if ck.Type.Static {
+		ck.t.Skip("a list cannot tell that a machine is gone")
+	}
 	known, _ := ck.createKnown()
 	ck.Destroy(ck.t, known.Node)
 	result := ck.expect("a destroyed machine", known, providers.Terminated, providers.Vanished, providers.NotFound)
@@ -73,11 +79,15 @@ func checkDestroyed(ck *checker) {
 }
 
 func checkAbsent(ck *checker) {
-	// The providerID decides, even if the Node's name or UUID matches another machine.
-	_, lookalike := ck.Create(ck.t)
-	lookalike = lookalike.DeepCopy()
-	lookalike.Spec.ProviderID = ck.AbsentID
-	for _, node := range []*v1.Node{unknownNode(ck.AbsentID), lookalike} {
+	absent := []*v1.Node{unknownNode(ck.AbsentID)}
+	if !ck.Type.Static {
+		// In a cloud the providerID decides, even if the Node's name or UUID matches another machine.
+		_, lookalike := ck.Create(ck.t)
+		lookalike = lookalike.DeepCopy()
+		lookalike.Spec.ProviderID = ck.AbsentID
+		absent = append(absent, lookalike)
+	}
+	for _, node := range absent {
 		result := ck.expect("a machine that never existed", ck.query(node), providers.NotFound)
 		if scopes := ck.scopes(); !sameSet(result.Searched, scopes) {
 			ck.t.Errorf("Searched = %q, want every scope: %q", result.Searched, scopes)
@@ -136,8 +146,30 @@ func checkClaims(ck *checker) {
 	for _, node := range []*v1.Node{unknownNode(""), unidentified} {
 		ck.expect("a Node that resembles no machine", ck.query(node), providers.NotFound)
 	}
-	ck.Destroy(ck.t, known.Node)
-	ck.expect("a claim on a destroyed machine", claim, providers.NotFound)
+	if !ck.Type.Static {
+		ck.Destroy(ck.t, known.Node)
+		ck.expect("a claim on a destroyed machine", claim, providers.NotFound)
+	}
+}
+
+func checkMachineList(ck *checker) {
+	if !ck.Type.Static {
+		ck.t.Skip("the Type is not Static")
+	}
+	list, ok := ck.backend.(providers.MachineList)
+	if !ok {
+		ck.t.Fatal("the Type is Static, but its backend is no MachineList")
+	}
+	withID, withoutID := ck.Create(ck.t)
+	if list.Match(withID) == providers.NoMatch || list.Match(withoutID) == providers.NoMatch {
+		ck.t.Error("a listed machine's Node is NoMatch")
+	}
+	if match := list.Match(unknownNode("")); match != providers.NoMatch {
+		ck.t.Errorf("Match = %v for a Node that resembles no machine", match)
+	}
+	if calls := ck.shard.Calls(); len(calls) > 0 {
+		ck.t.Errorf("Match made calls: %+v", calls)
+	}
 }
 
 func checkChangeFeed(ck *checker) {

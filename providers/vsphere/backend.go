@@ -10,6 +10,7 @@ import (
 	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/internal/cloudapi"
+	"github.com/multiccm/multiccm/providers/internal/smbios"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/config"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/nsx"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/vcenter"
@@ -104,7 +105,7 @@ func (b *backend) Probe(ctx context.Context, report func(providers.Endpoint)) {
 
 func (b *backend) WatchMachines(ctx context.Context, changed func(id string)) {
 	_ = b.eachVCenter(func(client *vcenter.Client) error {
-		client.Watch(ctx, func(id vcenter.UUID) { changed(id.String()) })
+		client.Watch(ctx, func(id smbios.UUID) { changed(id.String()) })
 		return nil
 	})
 }

@@ -28,7 +28,10 @@ func decide(q *vmQuery, results []vcenterResult) providers.Result {
 	case best[0].vm.Running:
 		return providers.Result{State: providers.Running, Machine: best[0].machine}
 	}
-	return providers.Result{State: providers.Stopped, Machine: best[0].machine}
+	machine := best[0].machine
+	// Any other VM than the recorded one may be a replica, while the Node's own runs unseen.
+	machine.PoweredOff = best[0].vm.PoweredOff && best[0].rank != rankStopped
+	return providers.Result{State: providers.Stopped, Machine: machine}
 }
 
 // needsAllVCenters reports whether a match counts only once no vCenter can have a

@@ -4,14 +4,14 @@ import (
 	"fmt"
 
 	"github.com/multiccm/multiccm/providers"
-	"github.com/multiccm/multiccm/providers/vsphere/internal/vcenter"
+	"github.com/multiccm/multiccm/providers/internal/smbios"
 )
 
 // parseProviderID takes vsphere://BIOS-UUID and, like the stock CPI, a bare UUID. The
 // key is the same for both byte orders of the UUID.
 func parseProviderID(providerID string) (string, error) {
 	idScheme, rest := providers.SplitID(providerID)
-	id := vcenter.ParseUUID(rest)
+	id := smbios.ParseUUID(rest)
 	isBareUUID := rest == providerID && !id.IsZero()
 	if idScheme != scheme && !isBareUUID {
 		return "", providers.ErrForeignID

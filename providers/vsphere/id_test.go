@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/multiccm/multiccm/providers"
-	"github.com/multiccm/multiccm/providers/vsphere/internal/vcenter"
+	"github.com/multiccm/multiccm/providers/internal/smbios"
 )
 
 const sampleUUID, sampleSwapped = "00112233-4455-6677-8899-aabbccddeeff", "33221100-5544-7766-8899-aabbccddeeff"
@@ -52,7 +52,7 @@ func FuzzParseID(f *testing.F) {
 		if err != nil {
 			return
 		}
-		for _, spelling := range []string{key, vcenter.ParseUUID(key).Swapped().String()} {
+		for _, spelling := range []string{key, smbios.ParseUUID(key).Swapped().String()} {
 			if again, err := parseProviderID("vsphere://" + spelling); again != key {
 				t.Errorf("%q has the key %q, but %q has %q, %v", id, key, spelling, again, err)
 			}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/internal/nodeip"
+	"github.com/multiccm/multiccm/providers/internal/smbios"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/vcenter"
 )
 
@@ -22,7 +23,7 @@ type vmQuery struct {
 func newVMQuery(position int, query providers.Query) *vmQuery {
 	q := &vmQuery{Query: query, position: position}
 	if !q.isClaim() {
-		q.key.UUID = vcenter.ParseUUID(query.ID).Canonical()
+		q.key.UUID = smbios.ParseUUID(query.ID).Canonical()
 		return q
 	}
 	// A claim starts afresh, whatever is recorded on the Node.
@@ -31,7 +32,7 @@ func newVMQuery(position int, query providers.Query) *vmQuery {
 	// The name alone counts only for a Node that has no systemUUID, or one of zeros.
 	// Otherwise a VM that has the name but not the UUID may be another machine.
 	systemUUID := query.Node.Status.NodeInfo.SystemUUID
-	q.key.UUID = vcenter.ParseUUID(systemUUID).Canonical()
+	q.key.UUID = smbios.ParseUUID(systemUUID).Canonical()
 	if strings.Trim(systemUUID, "0- \n") == "" {
 		q.key.HostName = strings.ToLower(query.Node.Name)
 	}
@@ -58,7 +59,7 @@ func (q *vmQuery) isClaim() bool { return q.ID == "" }
 // mayBeForeign reports whether the providerID is a bare UUID whose VM was never seen.
 // Other clouds use that form too, so such a Node must not be reported as missing.
 func (q *vmQuery) mayBeForeign() bool {
-	return q.Scope == "" && !vcenter.ParseUUID(q.Node.Spec.ProviderID).IsZero()
+	return q.Scope == "" && !smbios.ParseUUID(q.Node.Spec.ProviderID).IsZero()
 }
 
 // handleIn returns the handle recorded on the Node, if it was recorded in scope. Each

@@ -14,6 +14,7 @@ import (
 
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/internal/cloudapi"
+	"github.com/multiccm/multiccm/providers/internal/smbios"
 	"github.com/multiccm/multiccm/providers/providertest"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/config"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/vcenter"
@@ -122,7 +123,7 @@ func expectText(t *testing.T, err error, texts ...string) {
 	}
 }
 
-func keyOf(vm sim.VM) string { return vcenter.ParseUUID(vm.UUID).Canonical().String() }
+func keyOf(vm sim.VM) string { return smbios.ParseUUID(vm.UUID).Canonical().String() }
 
 // byID is the query for a new Node that has a providerID.
 func byID(vm sim.VM) providers.Query {

@@ -28,9 +28,10 @@ func Type() providers.Type {
 	var labels map[string]string
 	var logins cloudapi.LoginBackoffs
 	return providers.Type{
-		Name:    "vsphere",
-		Schemes: []string{scheme},
-		ParseID: parseProviderID,
+		Name:            "vsphere",
+		Schemes:         []string{scheme},
+		ParseID:         parseProviderID,
+		ReportsPowerOff: true,
 		AddFlags: func(flags *pflag.FlagSet) {
 			flags.Var(cliflag.NewMapStringString(&labels), "node-labels",
 				"Labels for every vSphere node, set when it is initialised, as key=value,key2=.")

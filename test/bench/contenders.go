@@ -1,14 +1,17 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/multiccm/multiccm/test/harness/ccm"
 	"github.com/multiccm/multiccm/test/harness/cluster"
 	"github.com/multiccm/multiccm/test/harness/ec2double"
 	"github.com/multiccm/multiccm/test/harness/faultproxy"
+	"github.com/multiccm/multiccm/test/harness/redfishdouble"
 	"github.com/multiccm/multiccm/test/harness/vcenter"
 )
 
@@ -23,12 +26,20 @@ const (
 	tuned     contender = "tuned AWS"
 	onAWS     contender = "multiccm, AWS"
 	onVSphere contender = "multiccm, vSphere"
+	onStatic  contender = "multiccm, static"
 )
 
-func (c contender) isMulticcm() bool { return c == onAWS || c == onVSphere }
+func (c contender) isMulticcm() bool { return strings.HasPrefix(string(c), "multiccm") }
 
 func (c contender) lease() string {
-	return map[contender]string{onAWS: "multiccm-aws", onVSphere: "multiccm-vsphere", stock: "cloud-controller-manager", tuned: "cloud-controller-manager"}[c]
+	if c.isMulticcm() {
+		return "multiccm-" + c.shard()
+	}
+	return "cloud-controller-manager"
+}
+
+func (c contender) shard() string {
+	return map[contender]string{onAWS: "aws", onVSphere: "vsphere", onStatic: "static"}[c]
 }
 
 // options gives multiccm nothing but its file.
@@ -36,10 +47,8 @@ func (c contender) options(f *fleet, dir string) (ccm.Options, error) {
 	path := filepath.Join(dir, "cloud.conf")
 	options := ccm.Options{StockAWS: !c.isMulticcm(), Env: f.env}
 	switch c {
-	case onAWS:
-		options.Args = []string{"--enabled-providers=aws", "--provider-config=aws=" + path}
-	case onVSphere:
-		options.Args = []string{"--enabled-providers=vsphere", "--provider-config=vsphere=" + path}
+	case onAWS, onVSphere, onStatic:
+		options.Args = []string{"--enabled-providers=" + c.shard(), "--provider-config=" + c.shard() + "=" + path}
 	case tuned:
 		options.Args = []string{"--concurrent-node-syncs=64", "--concurrent-node-lifecycle-syncs=64", "--kube-api-qps=2000", "--kube-api-burst=2000"}
 	}
@@ -60,10 +69,40 @@ type fleet struct {
 }
 
 func (c contender) newFleet(machines int) (*fleet, error) {
-	if c == onVSphere {
+	switch c {
+	case onVSphere:
 		return newVMs(machines)
+	case onStatic:
+		return newServers(machines)
 	}
 	return newInstances(machines)
+}
+
+// newServers lists machines by name, each with a BMC. Their Nodes are never deleted, so terminate is nil.
+func newServers(count int) (*fleet, error) {
+	dir, err := os.MkdirTemp("", "multiccm-bench-")
+	if err != nil {
+		return nil, err
+	}
+	bmc, err := redfishdouble.New(dir)
+	if err != nil {
+		return nil, err
+	}
+	bmc.Proxy.Add(faultproxy.Rule{Fault: faultproxy.Delay(cloudLatency)})
+	f := &fleet{calls: func() int { return bmc.Proxy.Count() }}
+	f.close = func() {
+		bmc.Close()
+		_ = os.RemoveAll(dir)
+	}
+	entries := []string{"machines:\n"}
+	for i := range count {
+		name, system := fmt.Sprint("server-", i), bmc.AddSystem()
+		entries = append(entries, fmt.Sprintf("- {name: %s, addresses: [10.0.%d.%d], region: dc1, zone: rack-%d, instanceType: r650, bmc: %s}\n",
+			name, i/250, i%250+1, i%3, system.BMC()))
+		f.nodes = append(f.nodes, cluster.NodeSpec{Name: name, SystemUUID: system.UUID, Uninitialized: true, RealSize: true})
+	}
+	f.config = strings.Join(entries, "")
+	return f, nil
 }
 
 func newInstances(count int) (*fleet, error) {

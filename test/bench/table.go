@@ -72,7 +72,7 @@ func (r *results) values(row row, who contender) ([]float64, string) {
 	return ratios(own, r.samples[row.base][row.baseOf], 1), "×"
 }
 
-func columns() []contender { return []contender{floor, stock, tuned, onAWS, onVSphere} }
+func columns() []contender { return []contender{floor, stock, tuned, onAWS, onVSphere, onStatic} }
 
 func (r *results) table() string {
 	head := []string{""}
@@ -98,10 +98,21 @@ func (r *results) cell(row row, who contender) string {
 		return ""
 	}
 	text := spread(values, unit)
-	if i := slices.Index([]contender{onAWS, onVSphere}, who); i >= 0 && row.limits != nil && median(values) > row.limits[i] {
+	if limit, has := row.limitOf(who); has && median(values) > limit {
 		text += " **missed**"
 	}
 	return text
+}
+
+// limitOf returns a contender's target. One that the clouds share holds for all of multiccm.
+func (r row) limitOf(who contender) (limit float64, has bool) {
+	switch {
+	case r.limits == nil || !who.isMulticcm():
+		return 0, false
+	case who == onVSphere:
+		return r.limits[1], true
+	}
+	return r.limits[0], who == onAWS || r.limits[0] == r.limits[1]
 }
 
 func (r row) target() string {

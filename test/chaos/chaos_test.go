@@ -61,6 +61,7 @@ func TestChaos(t *testing.T) {
 	keepCloudWrites(t, end)
 	t.Logf("Steps: %v", w.done)
 	t.Logf("%d Nodes, %d writes to them, deletions %v", len(end.machines), r.nodeWrites, r.deletions)
+	t.Logf("%d writes with the out-of-service taint, %d podCIDRs given out", r.outOfService, r.podCIDRsGiven)
 	t.Logf("%d periods of Services, %d writes to the clouds, objects made and deleted %v", len(end.periods), r.cloudWrites, r.removed)
 	t.Logf("%d terms, %d handovers, %d writes in flight at a term's end", r.terms, r.handovers, r.inFlight)
 	t.Logf("%d cloud writes took effect late; tolerated until mended: %d leftover objects, %d lost routes", r.lateCloudWrites, r.excusedObjects, r.excusedRemovals)
@@ -88,7 +89,7 @@ func (w *world) requireActivity(r result) {
 		}
 	}
 	for _, shard := range busyShards {
-		if r.deletions[shard] == 0 {
+		if r.deletions[shard] == 0 && shard != static {
 			w.t.Errorf("Shard %s deleted no Node", shard)
 		}
 	}
@@ -102,6 +103,9 @@ func (w *world) requireActivity(r result) {
 	}
 	if r.handovers == 0 || r.terms < 2*len(w.shards) {
 		w.t.Errorf("The run had only %d terms and %d handovers", r.terms, r.handovers)
+	}
+	if r.outOfService == 0 || r.podCIDRsGiven == 0 {
+		w.t.Errorf("Only %d writes had the out-of-service taint, and %d podCIDRs were given out", r.outOfService, r.podCIDRsGiven)
 	}
 	if r.lateCloudWrites == 0 {
 		w.t.Error("No write to a cloud took effect late")

@@ -13,6 +13,9 @@ const (
 	notOwner    offence = "one owner: a write to a Node or Service that is not the shard's"
 	liveDeleted offence = "no live deletion: a request to delete a live machine's Node"
 
+	outOfServiceOnAGuess offence = "never on a guess: the out-of-service taint for a machine that was never off"
+	podCIDRGivenTwice    offence = "one podCIDR, one Node: a podCIDR was given out while another Node had it"
+
 	overlap       offence = "one writer: a term began while another lasted"
 	noTerm        offence = "one writer: a write from a replica that has had no term"
 	decidedLate   offence = "one writer: a write that was decided after its term"
@@ -52,6 +55,7 @@ type result struct {
 	violations []violation
 
 	terms, handovers, nodeWrites, cloudWrites int
+	outOfService, podCIDRsGiven               int
 	// inFlight counts the writes that arrived after their term and were excused.
 	inFlight int
 	// lateCloudWrites counts those that took effect after their caller or its term had gone.
@@ -83,6 +87,7 @@ func check(h history) (result, error) {
 			r.checkServiceWrite(w, h.periods)
 		}
 	}
+	r.checkPodCIDRs(h.audit, writes)
 	terms := termsByShard{}
 	for _, shard := range shardsOf(h) {
 		terms[shard] = r.checkOneWriter(h, shard, writes)

@@ -1,34 +1,69 @@
 package chaos
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	cloudapi "k8s.io/cloud-provider/api"
 
 	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/sharding"
+	"github.com/multiccm/multiccm/test/harness/cluster"
 )
 
 // checkNodeWrite counts attempts too: that the API server refused one is luck.
 func (r *result) checkNodeWrite(w write, m machine) {
 	r.nodeWrites++
-	if m.owner == "" || w.shard != m.owner {
+	// The static shard's selector fits every Node, so it may take one that no cloud has a machine for.
+	leftOver := w.shard == static && m.joinedWithoutID && !m.died.IsZero() && w.Received.After(m.died)
+	if m.owner == "" || w.shard != m.owner && !leftOver {
 		r.report(notOwner, "%s, by shard %q, but the owner is %q", w, w.shard, m.owner)
 	}
 	if w.succeeded() && w.version == 0 {
 		r.report(unconditional, "%s", w)
 	}
+	if slices.ContainsFunc(w.taints, func(t v1.Taint) bool { return t.Key == v1.TaintNodeOutOfService }) {
+		r.outOfService++
+		if m.firstStopped.IsZero() && m.died.IsZero() || w.Received.Before(cmp.Or(m.firstStopped, m.died)) {
+			r.report(outOfServiceOnAGuess, "%s", w)
+		}
+	}
 	if w.Verb != "delete" {
 		return
 	}
-	if m.died.IsZero() || w.Received.Before(m.died) {
+	if m.died.IsZero() || w.Received.Before(m.died) || w.shard == static {
 		r.report(liveDeleted, "%s", w)
 	}
 	if w.succeeded() {
 		r.deletions[w.shard]++
+	}
+}
+
+// checkPodCIDRs follows each podCIDR that a shard has given out. All are of one size.
+func (r *result) checkPodCIDRs(audit []cluster.AuditEntry, writes []write) {
+	deleted := map[string]time.Time{}
+	for _, entry := range audit {
+		if entry.Resource == "nodes" && entry.Verb == "delete" && entry.Code/100 == 2 {
+			deleted[entry.Name] = entry.Received
+		}
+	}
+	holders := map[string]string{}
+	for _, w := range writes {
+		if !w.succeeded() {
+			continue
+		}
+		for _, podCIDR := range w.podCIDRs {
+			r.podCIDRsGiven++
+			holder, held := holders[podCIDR]
+			if gone, isGone := deleted[holder]; held && (!isGone || gone.After(w.Received)) {
+				r.report(podCIDRGivenTwice, "%s, though %s has %s", w, holder, podCIDR)
+			}
+			holders[podCIDR] = w.Name
+		}
 	}
 }
 
@@ -52,8 +87,9 @@ func flawOfNode(node *v1.Node, m machine) string {
 	}
 	owner := node.Labels[sharding.ShardKey]
 	initialized := !nodeinfo.HasTaint(node, cloudapi.TaintExternalCloudProvider)
-	shutDown := nodeinfo.HasTaint(node, cloudapi.TaintNodeShutdown)
 	switch {
+	case dead && owner == static:
+		return "" // Only an operator deletes it.
 	case dead && node.Spec.ProviderID != "" && (owner != "" || m.state == terminated):
 		return "still exists"
 	case dead:
@@ -70,10 +106,22 @@ func flawOfNode(node *v1.Node, m machine) string {
 		return "is marked missing"
 	case m.state == running && len(node.Status.Addresses) == 0:
 		return "has no addresses"
+	case owner == static && len(node.Spec.PodCIDRs) == 0:
+		return "has no podCIDR"
+	}
+	return flawOfTaints(node, m)
+}
+
+func flawOfTaints(node *v1.Node, m machine) string {
+	shutDown := nodeinfo.HasTaint(node, cloudapi.TaintNodeShutdown)
+	outOfService := nodeinfo.HasTaint(node, v1.TaintNodeOutOfService)
+	switch {
 	case m.state == stopped && !shutDown:
 		return "lacks the shutdown taint"
 	case shutDown && nodeinfo.ReadinessOf(node).Ready:
 		return "is Ready and has the shutdown taint"
+	case outOfService != (m.state == stopped && slices.Contains(outOfServiceShards, m.owner)):
+		return fmt.Sprintf("has the out-of-service taint: %t", outOfService)
 	}
 	return ""
 }

@@ -25,6 +25,7 @@ const (
 	westBlue  = "aws-west-blue"
 	westGreen = "aws-west-green"
 	vsphere   = "vsphere"
+	static    = "static"
 
 	teamLabel = "example.com/team"
 )

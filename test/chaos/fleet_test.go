@@ -14,7 +14,10 @@ import (
 )
 
 // busyShards have the Nodes that come and go quickly. moto is too slow for that.
-var busyShards = []string{eastBlue, eastGreen, vsphere}
+var busyShards = []string{eastBlue, eastGreen, vsphere, static}
+
+// outOfServiceShards run with --out-of-service-taint.
+var outOfServiceShards = []string{eastGreen, vsphere, static}
 
 // mostLiveHosts is for each of busyShards, and keeps a long run from slowing down.
 const mostLiveHosts = 20
@@ -45,13 +48,13 @@ func (f *fleet) populate(ctx context.Context, served, unserved *ec2double.Accoun
 		{Name: "other-provider", ProviderID: "gce://project/zone/vm", Uninitialized: true},
 		{Name: "other-region", ProviderID: "aws:///eu-west-1a/i-0123456789abcdef0", Uninitialized: true},
 		{Name: "other-vcenter", ProviderID: "vsphere://4237aaaa-bbbb-cccc-dddd-eeeeffff0000", Uninitialized: true},
-		{Name: "unclaimed", Uninitialized: true},
+		{Name: "unclaimed", Uninitialized: true, Labels: map[string]string{unlistedLabel: "true"}},
 		{Name: "bare-metal"},
 	} {
 		hosts = append(hosts, &host{machine: machine{state: running}, spec: spec})
 	}
 	// A live machine whose Node is never Ready also keeps its shard calling the cloud.
-	for _, name := range []string{eastBlue, eastGreen, vsphere, westBlue, westGreen} {
+	for _, name := range []string{eastBlue, eastGreen, vsphere, static, westBlue, westGreen} {
 		h, err := f.shards[name].launch(ctx)
 		if err != nil {
 			return err
@@ -89,6 +92,7 @@ func (f *fleet) join(ctx context.Context, shard string, withID bool) error {
 	}
 	if !withID {
 		h.spec.ProviderID = ""
+		h.joinedWithoutID = true
 	}
 	return f.register(ctx, h)
 }
@@ -163,7 +167,7 @@ func (h *host) suits(k kind) bool {
 	case k == flap:
 		return h.ready
 	case k == stop:
-		return h.state == running
+		return h.state == running && h.can[stop] != nil
 	case k == revive:
 		return !h.ready
 	}
@@ -175,6 +179,9 @@ func (f *fleet) change(ctx context.Context, h *host, k kind) error {
 	next := map[kind]state{flap: running, revive: running, stop: stopped, terminate: terminated, purge: vanished, destroy: vanished}[k]
 	if next == terminated || next == vanished {
 		h.died = time.Now()
+	}
+	if next == stopped && h.firstStopped.IsZero() {
+		h.firstStopped = time.Now()
 	}
 	if next != h.state {
 		if err := h.can[k](); err != nil {

@@ -61,6 +61,9 @@ type machine struct {
 	state      state
 	// died is taken before the cloud is told, and is zero for a live machine.
 	died time.Time
+	// firstStopped is taken likewise, and is zero for a machine that has always run.
+	firstStopped    time.Time
+	joinedWithoutID bool
 
 	// hop is how a route or a pool names the machine: by instance ID or by address.
 	hop string
@@ -94,6 +97,9 @@ type write struct {
 	decidedAfter time.Time
 	// networkUnavailable is what the write sets that condition of a Node to, if anything.
 	networkUnavailable v1.ConditionStatus
+	// taints and podCIDRs are what the write gives a Node, if it names them.
+	taints   []v1.Taint
+	podCIDRs []string
 }
 
 func (w write) class() writeClass {
@@ -144,12 +150,18 @@ func parseWrite(entry cluster.AuditEntry) (write, error) {
 	}
 	var body struct {
 		Metadata, Preconditions struct{ ResourceVersion string }
-		Spec                    struct{ HolderIdentity string }
-		Status                  struct{ Conditions []v1.NodeCondition }
+		Spec                    struct {
+			HolderIdentity string
+			Taints         []v1.Taint
+			PodCIDRs       []string
+		}
+		Status struct{ Conditions []v1.NodeCondition }
 	}
 	err := json.Unmarshal(entry.Body, &body)
 	if err == nil {
 		w.holder = body.Spec.HolderIdentity
+		w.taints = body.Spec.Taints
+		w.podCIDRs = body.Spec.PodCIDRs
 		w.networkUnavailable = networkUnavailable(body.Status.Conditions)
 		w.version, err = strconv.ParseInt(cmp.Or(body.Metadata.ResourceVersion, body.Preconditions.ResourceVersion, "0"), 10, 64)
 	}

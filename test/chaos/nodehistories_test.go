@@ -198,3 +198,47 @@ func TestCheckerOnTheFinalNodes(t *testing.T) {
 		})
 	}
 }
+
+// The static shard's machine "off" stops at second 5, and "on" never does. The AWS machine
+// "unseen" joined without a providerID, and dies at second 5.
+func TestCheckerOnTheStaticShard(t *testing.T) {
+	write := func(second int, node, spec string) request {
+		return newRequest(second, "a", "patch", "nodes", node, `{"metadata":{"resourceVersion":"1"},"spec":{`+spec+`}}`).agent("multiccm shard/static")
+	}
+	const outOfService, podCIDR = `"taints":[{"key":"node.kubernetes.io/out-of-service"}]`, `"podCIDRs":["10.0.0.0/24"]`
+	retire := newRequest(2, cluster.AdminUser, "delete", "nodes", "on", "")
+	for name, test := range map[string]struct {
+		requests []request
+		want     []offence
+	}{
+		"a machine that is off is tainted":     {[]request{write(6, "off", outOfService)}, nil},
+		"too soon":                             {[]request{write(4, "off", outOfService)}, []offence{outOfServiceOnAGuess}},
+		"one that runs":                        {[]request{write(6, "on", outOfService)}, []offence{outOfServiceOnAGuess}},
+		"a podCIDR is reused":                  {[]request{write(1, "on", podCIDR), retire, write(3, "off", podCIDR)}, nil},
+		"while its Node exists":                {[]request{write(1, "on", podCIDR), write(3, "off", podCIDR)}, []offence{podCIDRGivenTwice}},
+		"a live cloud machine's Node is taken": {[]request{write(4, "unseen", "")}, []offence{notOwner}},
+		"a dead one's":                         {[]request{write(6, "unseen", "")}, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			machines := map[string]machine{
+				"on":     {owner: static},
+				"off":    {owner: static, firstStopped: at(5)},
+				"unseen": {owner: "aws", joinedWithoutID: true, died: at(5)},
+			}
+			var audit []cluster.AuditEntry
+			for _, r := range test.requests {
+				audit = append(audit, cluster.AuditEntry(r))
+			}
+			writes, err := writesOf(audit)
+			must(t, err)
+			var r result
+			for _, w := range writes {
+				r.checkNodeWrite(w, machines[w.Name])
+			}
+			r.checkPodCIDRs(audit, writes)
+			if !slices.EqualFunc(r.violations, test.want, func(v violation, o offence) bool { return v.offence == o }) {
+				t.Errorf("got %v, want %q", r.violations, test.want)
+			}
+		})
+	}
+}

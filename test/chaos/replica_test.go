@@ -31,7 +31,7 @@ const (
 )
 
 var workersPerTerm = map[writeClass]int{
-	nodeOrEventWrite: 2*workersPerController + 1, // Two controllers, and the sender of Events.
+	nodeOrEventWrite: 3*workersPerController + 1, // Three controllers, and the sender of Events.
 	conditionWrite:   routeWorkers,
 	routeWrite:       routeWorkers,
 	serviceWrite:     workersPerController,

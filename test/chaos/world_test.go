@@ -61,13 +61,16 @@ func newWorld(t *testing.T) *world {
 	w.endpoints = []*endpoint{blueEndpoint, greenEndpoint, w.aws.endpoint, w.onPremises.vCenterEndpoint, w.onPremises.nsxEndpoint}
 
 	c := cluster.StartForTest(t, cluster.Options{})
+	servers, bmcEndpoint := newStaticShard(t, c)
+	w.endpoints = append(w.endpoints, bmcEndpoint)
 	w.fleet = &fleet{cluster: c, shards: map[string]*shard{
 		eastBlue: blue, eastGreen: green, westBlue: w.aws.newShard(t, westBlue), westGreen: w.aws.newShard(t, westGreen), vsphere: w.onPremises.newShard(t),
+		static: servers,
 	}}
 	must(t, w.populate(t.Context(), blueAccount, unservedAccount))
-	w.addReplica("blue-1", eastBlue, westBlue, vsphere)
-	w.addReplica("blue-2", eastBlue, westBlue, vsphere)
-	w.addReplica("green-1", eastGreen, westGreen, vsphere)
+	w.addReplica("blue-1", eastBlue, westBlue, vsphere, static)
+	w.addReplica("blue-2", eastBlue, westBlue, vsphere, static)
+	w.addReplica("green-1", eastGreen, westGreen, vsphere, static)
 	w.startServices()
 	return w
 }
@@ -80,6 +83,9 @@ func (w *world) addReplica(name string, shards ...string) {
 	var args []string
 	for _, shard := range shards {
 		args = append(args, w.shards[shard].args(name)...)
+		if slices.Contains(outOfServiceShards, shard) {
+			args = append(args, "--out-of-service-taint="+shard)
+		}
 	}
 	w.replicas[name] = newReplica(w.t, w.cluster, name, args)
 }

@@ -57,12 +57,14 @@ func initialised(m machine, node *corev1.Node) error {
 	return nil
 }
 
-func shutDown(_ machine, node *corev1.Node) error {
+func shutDown(m machine, node *corev1.Node) error {
 	switch {
 	case node == nil:
 		return errGone
 	case !nodeinfo.HasTaint(node, cloudapi.TaintNodeShutdown):
 		return errors.New("it has no shutdown taint")
+	case m.shard == "static" && !nodeinfo.HasTaint(node, corev1.TaintNodeOutOfService):
+		return errors.New("it has no out-of-service taint")
 	}
 	return nil
 }

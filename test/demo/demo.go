@@ -14,6 +14,7 @@ import (
 	"github.com/multiccm/multiccm/test/harness/cluster"
 	"github.com/multiccm/multiccm/test/harness/moto"
 	"github.com/multiccm/multiccm/test/harness/process"
+	"github.com/multiccm/multiccm/test/harness/redfishdouble"
 	"github.com/multiccm/multiccm/test/harness/vcenter"
 )
 
@@ -25,10 +26,13 @@ type demo struct {
 	cluster  *cluster.Cluster
 	vcenter  *vcenter.Server
 	aws      *moto.Account
+	bmc      *redfishdouble.Server
 	multiccm *ccm.CCM
 
-	vms, instances []machine
-	cleanups       []func() error
+	vms, instances, servers []machine
+	// serverList has the entries of the static shard's file.
+	serverList string
+	cleanups   []func() error
 }
 
 // start starts the cluster and the clouds. Call close even if it fails.
@@ -44,6 +48,10 @@ func (d *demo) start(ctx context.Context) (err error) {
 		return err
 	}
 	d.onClose(infallible(d.vcenter.Close))
+	if d.bmc, err = redfishdouble.New(d.dir); err != nil {
+		return err
+	}
+	d.onClose(infallible(d.bmc.Close))
 
 	var server *moto.Server
 	slow, slowCtx := errgroup.WithContext(ctx)
@@ -68,10 +76,14 @@ func (d *demo) start(ctx context.Context) (err error) {
 	return err
 }
 
-// startMulticcm runs one process with a shard for each cloud.
+// startMulticcm runs one process with a shard for each cloud, and one for the servers.
 func (d *demo) startMulticcm(ctx context.Context) (err error) {
-	args := []string{"--enabled-providers=vsphere,aws"}
-	for shard, config := range map[string]string{"vsphere": vcenter.ConfigWithZones(d.vcenter), "aws": d.aws.Config()} {
+	args := []string{"--enabled-providers=vsphere,aws,static", "--out-of-service-taint=static"}
+	for shard, config := range map[string]string{
+		"vsphere": vcenter.ConfigWithZones(d.vcenter),
+		"aws":     d.aws.Config(),
+		"static":  "machines:\n" + d.serverList,
+	} {
 		path := filepath.Join(d.dir, shard+".conf")
 		if err := os.WriteFile(path, []byte(config), 0o600); err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 
 	"github.com/multiccm/multiccm/test/harness/cluster"
 	"github.com/multiccm/multiccm/test/harness/moto"
+	"github.com/multiccm/multiccm/test/harness/redfishdouble"
 	"github.com/multiccm/multiccm/test/harness/vcenter"
 )
 
@@ -20,7 +21,7 @@ const (
 // hollowNode belongs to no cloud. It is what the stock vSphere CPI deletes.
 const hollowNode = "hollow-node-6bnrf"
 
-// machine is a VM or an instance, with what its Node should come to say.
+// machine is a VM, an instance or a bare-metal server, with what its Node should come to say.
 type machine struct {
 	node, shard, providerID, systemUUID string
 	stop, destroy                       func(context.Context) error
@@ -52,8 +53,25 @@ func (d *demo) addInstance(ctx context.Context) error {
 	return nil
 }
 
-// withFate returns one machine of each cloud.
-func (d *demo) withFate(fate int) []machine { return []machine{d.vms[fate], d.instances[fate]} }
+func (d *demo) addServer(i int) {
+	name, system := fmt.Sprintf("metal-%d", i+1), d.bmc.AddSystem()
+	d.serverList += fmt.Sprintf("- {name: %s, addresses: [192.0.2.%d], zone: rack-2, bmc: %s}\n", name, i+11, system.BMC())
+	d.servers = append(d.servers, machine{
+		node: name, shard: "static", providerID: "static://" + name, systemUUID: system.UUID,
+		stop: func(context.Context) error {
+			system.SetPower(redfishdouble.Off)
+			return nil
+		},
+	})
+}
+
+// withFate returns one machine of each shard. No server gets destroyed.
+func (d *demo) withFate(fate int) []machine {
+	if fate == getsDestroyed {
+		return []machine{d.vms[fate], d.instances[fate]}
+	}
+	return []machine{d.vms[fate], d.instances[fate], d.servers[fate]}
+}
 
 // register does what the machine's kubelet would, with or without --provider-id.
 func (d *demo) register(ctx context.Context, m machine, withID bool) error {

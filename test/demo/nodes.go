@@ -68,7 +68,7 @@ func (d *demo) showNodes(ctx context.Context, columns ...column) error {
 // nodeNames lists every Node that ever joined, in the order of the tables.
 func (d *demo) nodeNames() []string {
 	var names []string
-	for _, m := range slices.Concat(d.vms, d.instances) {
+	for _, m := range slices.Concat(d.vms, d.instances, d.servers) {
 		names = append(names, m.node)
 	}
 	return append(names, hollowNode)

@@ -19,9 +19,9 @@ func (d *demo) tour(ctx context.Context) error {
 		title string
 		run   func(context.Context) error
 	}{
-		{"Nodes join from vSphere, AWS and kubemark, some without a providerID.", d.join},
-		{"One multiccm starts, with a shard for each cloud. Each initialises its own nodes.", d.initialise},
-		{"A VM is powered off and an instance is stopped. Their nodes are tainted.", d.stopMachines},
+		{"Nodes join from vSphere, AWS, bare metal and kubemark, some without a providerID.", d.join},
+		{"One multiccm starts, with three shards. Each initialises its own nodes.", d.initialise},
+		{"A VM, an instance and a server are powered off. Their nodes are tainted.", d.stopMachines},
 		{"A VM is destroyed and an instance is terminated. Their nodes are deleted.", d.destroyMachines},
 		{"The kubemark node was NotReady throughout. The audit log shows no write to it.", d.countWrites},
 		{"multiccm status shows who owns what.", d.showStatus},
@@ -40,6 +40,9 @@ func (d *demo) join(ctx context.Context) error {
 		if err := errors.Join(d.addVM(fate), d.addInstance(ctx)); err != nil {
 			return err
 		}
+		if fate != getsDestroyed {
+			d.addServer(fate)
+		}
 		for _, m := range d.withFate(fate) {
 			if err := d.register(ctx, m, fate != keepsRunning); err != nil {
 				return err
@@ -57,7 +60,7 @@ func (d *demo) initialise(ctx context.Context) error {
 	if err := d.startMulticcm(ctx); err != nil {
 		return err
 	}
-	if err := d.await(ctx, slices.Concat(d.vms, d.instances), initialised); err != nil {
+	if err := d.await(ctx, slices.Concat(d.vms, d.instances, d.servers), initialised); err != nil {
 		return err
 	}
 	return d.showNodes(ctx, shardColumn, addressColumn, zoneColumn, providerIDColumn)

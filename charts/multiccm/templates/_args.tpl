@@ -12,6 +12,8 @@
   {{- with $shard.values.nodeSelector }}{{ $args = append $args (printf "--node-selector=%s=%s" $name .) }}{{ end -}}
   {{- with $shard.values.replaceLease }}{{ $args = append $args (printf "--replace-lease=%s=%s" $name .) }}{{ end -}}
   {{- if $shard.values.soleOwner }}{{ $args = append $args (print "--sole-owner=" $name) }}{{ end -}}
+  {{- if $shard.values.outOfServiceTaint }}{{ $args = append $args (print "--out-of-service-taint=" $name) }}{{ end -}}
+  {{- with $shard.values.podCIDRs }}{{ $args = append $args (printf "--pod-cidr=%s=%s" $name (join "," .)) }}{{ end -}}
 {{- end -}}
 {{- if and .Values.openshift.enabled (not .Values.apiServer.host) -}}
   {{- $args = append $args "--apiserver-env-file=/host/etc/kubernetes/apiserver-url.env" -}}
@@ -69,13 +71,17 @@ writes, leases, deletesNodes and services.
   {{- end -}}
 {{- end -}}
 {{- $loadBalancers := false -}}
-{{- range include "multiccm.shards" . | fromJson }}{{ $loadBalancers = or $loadBalancers .loadBalancers }}{{ end -}}
+{{- $deletesNodes := false -}}
+{{- range include "multiccm.shards" . | fromJson -}}
+  {{- $loadBalancers = or $loadBalancers .loadBalancers -}}
+  {{- $deletesNodes = or $deletesNodes .deletesNodes -}}
+{{- end -}}
 {{- $lifecycle := include "multiccm.controllerRuns" (list . "cloud-node-lifecycle" "cloud-node-lifecycle-controller") -}}
 {{- $service := include "multiccm.controllerRuns" (list . "service" "service-lb-controller") -}}
 {{- dict
   "writes" (not (get $on "dry-run"))
   "leases" (get $on "leader-elect")
-  "deletesNodes" (and (get $on "node-deletion") (eq $lifecycle "true"))
+  "deletesNodes" (and $deletesNodes (get $on "node-deletion") (eq $lifecycle "true"))
   "services" (and $loadBalancers (eq $service "true"))
   | toJson -}}
 {{- end -}}

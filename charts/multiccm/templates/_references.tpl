@@ -8,6 +8,9 @@
   {{- $at := printf "%s.credentials.secretName: the Secret %s/%s" $shard.path $namespace $name -}}
   {{- $secret := lookup "v1" "Secret" $namespace $name -}}
   {{- if not $secret }}{{ fail (printf "%s does not exist. %s" $at $hint) }}{{ end -}}
+  {{- range $shard.secretKeys -}}
+    {{- if not (hasKey (default dict $secret.data) .) }}{{ fail (printf "%s has no key %q" $at .) }}{{ end -}}
+  {{- end -}}
   {{- with $shard.secretKey -}}
     {{- if not (default dict $secret.data | keys | join "\n" | regexMatch (print "(?m)" .pattern)) -}}
       {{- fail (printf "%s needs a key %s" $at .description) -}}

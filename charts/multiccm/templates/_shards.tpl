@@ -11,7 +11,9 @@ The enabled shards as a JSON object, by name. Each has:
   env            variables that it needs
   hasCredentials whether its values say where they come from
   secretKey      {pattern, description} of a key that credentials.secretName must have
+  secretKeys     keys that it must have by these very names
   loadBalancers  whether it may serve Services
+  deletesNodes   whether it may delete Nodes
 
 The template "multiccm.type.TYPE", in _type-TYPE.tpl, amends the shard that it is given.
 Any other type gets what is set here.
@@ -34,6 +36,7 @@ Any other type gets what is set here.
     "env" dict
     "hasCredentials" (or $credentials.secretName $credentials.namedSecrets $credentials.ambient | empty | not)
     "loadBalancers" true
+    "deletesNodes" true
   -}}
   {{- range without $names $name -}}
     {{- if eq $type (splitList "-" . | first) }}{{ $_ := set $shard "alone" false }}{{ end -}}

@@ -33,6 +33,7 @@
   "provider-config" "providers.SHARD.config" "cloud-config" "providers.SHARD.config"
   "node-selector" "providers.SHARD.nodeSelector" "replace-lease" "providers.SHARD.replaceLease"
   "sole-owner" "providers.SHARD.soleOwner" "secure-port" "port" "master" "apiServer"
+  "pod-cidr" "providers.SHARD.podCIDRs" "out-of-service-taint" "providers.SHARD.outOfServiceTaint"
   "leader-elect-resource-namespace" "leaseNamespace"
 -}}
   {{- if include "multiccm.flagValues" (list $ $flag) | fromJsonArray -}}

@@ -4,10 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/netip"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -103,21 +101,6 @@ func (o *options) validateDefaultLoadBalancer() error {
 	return fmt.Errorf("--default-load-balancer: %q is neither none nor a shard of the types %s", o.defaultLoadBalancer, o.typeNames())
 }
 
-func parseClusterCIDRs(text string) ([]netip.Prefix, error) {
-	var cidrs []netip.Prefix
-	for _, field := range strings.Fields(strings.ReplaceAll(text, ",", " ")) {
-		cidr, err := netip.ParsePrefix(field)
-		if err != nil {
-			return nil, fmt.Errorf("--cluster-cidr: %q is no CIDR", field)
-		}
-		if slices.ContainsFunc(cidrs, func(other netip.Prefix) bool { return other.Addr().Is4() == cidr.Addr().Is4() }) {
-			return nil, errors.New("--cluster-cidr: give at most one range for each IP family")
-		}
-		cidrs = append(cidrs, cidr.Masked())
-	}
-	return cidrs, nil
-}
-
 func (o *options) shardConfigs() ([]manager.ShardConfig, error) {
 	provider := o.stock.KubeCloudShared.CloudProvider
 	flags, err := o.withStockShard(stockShard{provider: provider.Name, config: provider.CloudConfigFile, lease: o.stock.Generic.LeaderElection.ResourceName})
@@ -127,7 +110,10 @@ func (o *options) shardConfigs() ([]manager.ShardConfig, error) {
 	shards, shardsErr := flags.shards()
 	var generic controllerconfig.GenericControllerManagerConfiguration
 	controllersErr := o.stock.Generic.ApplyTo(&generic, controllerNames(), offByDefault(), names.CCMControllerAliases())
-	clusterCIDRs, cidrErr := parseClusterCIDRs(o.stock.KubeCloudShared.ClusterCIDR)
+	clusterCIDRs, cidrErr := parseCIDRs(o.stock.KubeCloudShared.ClusterCIDR)
+	if cidrErr != nil {
+		cidrErr = fmt.Errorf("--cluster-cidr: %w", cidrErr)
+	}
 	enabled := func(name string) bool {
 		return controllerapp.IsControllerEnabled(name, sets.NewString(offByDefault()...), generic.Controllers)
 	}
@@ -138,27 +124,35 @@ func (o *options) shardConfigs() ([]manager.ShardConfig, error) {
 	for i := range shards {
 		own := shards[i].Controllers
 		shards[i].Controllers = controllers.Settings{
-			Node:             enabled(names.CloudNodeController),
-			Lifecycle:        enabled(names.CloudNodeLifecycleController),
-			Route:            enabled(names.NodeRouteController) && o.stock.KubeCloudShared.ConfigureCloudRoutes,
-			Service:          enabled(names.ServiceLBController),
-			Tagging:          enabled(taggingController),
-			NodeWorkers:      int(o.stock.NodeController.ConcurrentNodeSyncs),
-			LifecycleWorkers: int(o.stock.NodeLifecycleController.ConcurrentNodeLifecycleSyncs),
-			ServiceWorkers:   int(o.stock.ServiceController.ConcurrentServiceSyncs),
-			PollPeriod:       o.stock.NodeLifecycleController.NodeMonitorPeriod.Duration,
-			RefreshPeriod:    o.stock.NodeStatusUpdateFrequency.Duration,
-			RouteResync:      o.stock.KubeCloudShared.RouteReconciliationPeriod.Duration,
-			ServiceResync:    o.serviceResync,
-			ClusterCIDRs:     clusterCIDRs,
-			NodeDeletion:     o.deletion.Delete,
-			NotFoundGrace:    o.deletion.Grace,
-			NotFoundLimit:    o.deletion.Limit.String(),
-			SoleOwner:        own.SoleOwner,
-			LocalSibling:     own.LocalSibling,
+			Node:              enabled(names.CloudNodeController),
+			Lifecycle:         enabled(names.CloudNodeLifecycleController),
+			Route:             enabled(names.NodeRouteController) && o.stock.KubeCloudShared.ConfigureCloudRoutes,
+			Service:           enabled(names.ServiceLBController),
+			Tagging:           enabled(taggingController),
+			NodeWorkers:       int(o.stock.NodeController.ConcurrentNodeSyncs),
+			LifecycleWorkers:  int(o.stock.NodeLifecycleController.ConcurrentNodeLifecycleSyncs),
+			ServiceWorkers:    int(o.stock.ServiceController.ConcurrentServiceSyncs),
+			PollPeriod:        o.stock.NodeLifecycleController.NodeMonitorPeriod.Duration,
+			RefreshPeriod:     o.stock.NodeStatusUpdateFrequency.Duration,
+			RouteResync:       o.stock.KubeCloudShared.RouteReconciliationPeriod.Duration,
+			ServiceResync:     o.serviceResync,
+			ClusterCIDRs:      clusterCIDRs,
+			NodeDeletion:      o.deletion.Delete && !shards[i].Type.Static,
+			NotFoundGrace:     o.deletion.Grace,
+			NotFoundLimit:     o.deletion.Limit.String(),
+			SoleOwner:         own.SoleOwner,
+			OutOfServiceTaint: own.OutOfServiceTaint,
+			LocalSibling:      own.LocalSibling,
 		}
 	}
-	return shards, errors.Join(shardsErr, controllersErr, cidrErr, taggingErr)
+	var taintErr, poolsErr error
+	if len(o.outOfService) > 0 && !enabled(names.CloudNodeLifecycleController) {
+		taintErr = errors.New("--out-of-service-taint needs the lifecycle controller, which --controllers turns off")
+	}
+	if len(shards) > 0 {
+		poolsErr = o.assignPools(shards, clusterCIDRs)
+	}
+	return shards, errors.Join(shardsErr, controllersErr, cidrErr, taggingErr, taintErr, poolsErr)
 }
 
 // checkTagging asks each type once, as its flags serve all of its shards.

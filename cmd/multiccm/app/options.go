@@ -28,6 +28,7 @@ const defaultSecurePort = 10268
 // options holds the flags of the manager.
 type options struct {
 	shardFlags
+	podCIDRFlags
 	deletion deletion.Policy
 
 	dryRun              bool
@@ -81,6 +82,7 @@ func newOptions(types []providers.Type) (*options, error) {
 	o.sections.FlagSet("shards").BoolVar(&o.dryRun, "dry-run", false,
 		"Take no Lease and change nothing, but print each change that would be made to Nodes, routes and load balancers.")
 	o.addDeletionFlags(o.sections.FlagSet("deletion"))
+	o.addPodCIDRFlags(o.sections.FlagSet("podCIDR"))
 	o.addLoadBalancerFlags(o.sections.FlagSet("load balancer"))
 	for _, t := range types {
 		if t.AddFlags != nil {
@@ -185,6 +187,11 @@ func (o *options) flagsWithoutEffect() []string {
 	})
 	if o.changed("leader-elect-resource-name") && o.stock.KubeCloudShared.CloudProvider.Name == "" {
 		given = append(given, "--leader-elect-resource-name")
+	}
+	for _, name := range []string{"node-cidr-mask-size", "node-cidr-mask-size-ipv4", "node-cidr-mask-size-ipv6"} {
+		if o.changed(name) && (len(o.pools) == 0 || o.maskSize != 0 && name != "node-cidr-mask-size") {
+			given = append(given, "--"+name)
+		}
 	}
 	return given
 }

@@ -34,7 +34,7 @@ func preview(ctx context.Context, config manager.Config, reader *inspect.Reader,
 	config.Kube = reader.Kube
 	var tried validator
 	shard := config.Shards[0]
-	tried.note(shard.Name, manager.Preflight(ctx, config, shard, reader.Client.CoreV1(), sharding.PeersOf(snapshot.Leases), snapshot.Nodes))
+	tried.note(shard, manager.Preflight(ctx, config, shard, reader.Client.CoreV1(), sharding.PeersOf(snapshot.Leases), snapshot.Nodes))
 	if len(tried.faults) > 0 {
 		return fmt.Errorf("the changes cannot be shown from this machine. Give it the cloud's credentials, or set --preview=false:\n%s", strings.Join(tried.faults, "\n"))
 	}

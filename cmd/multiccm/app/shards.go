@@ -20,8 +20,8 @@ import (
 type shardFlags struct {
 	types map[string]providers.Type
 
-	enabled, soleOwners, besideStock   []string
-	configs, selectors, replacedLeases []string
+	enabled, soleOwners, besideStock, outOfService []string
+	configs, selectors, replacedLeases             []string
 }
 
 func indexTypes(types []providers.Type) (map[string]providers.Type, error) {
@@ -50,7 +50,7 @@ func (f *shardFlags) addShardFlags(fs *pflag.FlagSet) {
 	fs.StringSliceVar(&f.enabled, "enabled-providers", nil,
 		"The shards that this process may run, each named TYPE or TYPE-SUFFIX. The types are: "+f.typeNames()+".")
 	fs.StringArrayVar(&f.configs, "provider-config", nil,
-		"`SHARD=PATH` gives a shard its configuration file, in its stock CCM's format. Repeat it for each shard.")
+		"`SHARD=PATH` gives a shard its configuration file, in its stock CCM's format if it has one. Repeat it for each shard.")
 	fs.StringArrayVar(&f.selectors, "node-selector", nil,
 		"`SHARD=SELECTOR` narrows a shard to the Nodes whose labels match. Repeat it for each shard.")
 	fs.StringArrayVar(&f.replacedLeases, "replace-lease", nil,
@@ -59,6 +59,8 @@ func (f *shardFlags) addShardFlags(fs *pflag.FlagSet) {
 		"Shards that act even while a stock CCM of their type does, because that serves other Nodes or controllers.")
 	fs.StringSliceVar(&f.soleOwners, "sole-owner", nil,
 		"Shards that declare all Nodes of their scheme to be theirs, and so may delete Nodes that died before they saw them.")
+	fs.StringSliceVar(&f.outOfService, "out-of-service-taint", nil,
+		"Shards that set node.kubernetes.io/out-of-service on a Node that is not Ready and whose machine is powered off, so that its stateful pods move.")
 }
 
 // stockShard is one shard as a stock CCM's flags describe it: --cloud-provider,
@@ -112,8 +114,18 @@ func (f *shardFlags) shards() ([]manager.ShardConfig, error) {
 		}),
 		assign(shards, "sole-owner", asPairs(f.soleOwners), func(s *manager.ShardConfig, _ string) error {
 			s.Controllers.SoleOwner = true
-			if s.Controllers.LocalSibling {
+			switch {
+			case s.Type.Static:
+				return fmt.Errorf("a shard of type %s deletes no Node", s.Type.Name)
+			case s.Controllers.LocalSibling:
 				return fmt.Errorf("another shard of type %s is enabled", s.Type.Name)
+			}
+			return nil
+		}),
+		assign(shards, "out-of-service-taint", asPairs(f.outOfService), func(s *manager.ShardConfig, _ string) error {
+			s.Controllers.OutOfServiceTaint = true
+			if !s.Type.ReportsPowerOff {
+				return fmt.Errorf("the type %s cannot tell a machine that is powered off from a suspended one", s.Type.Name)
 			}
 			return nil
 		}),

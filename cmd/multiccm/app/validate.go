@@ -98,7 +98,7 @@ func (v *validator) parse(flags *pflag.FlagSet, args []string) {
 func (v *validator) checkOffline(ctx context.Context, config manager.Config) {
 	for _, shard := range config.Shards {
 		result := manager.CheckOffline(ctx, config, shard)
-		v.note(shard.Name, result)
+		v.note(shard, result)
 		for _, secret := range result.Secrets {
 			v.warnings = append(v.warnings, fmt.Sprintf("shard %s: the Secret %s is checked only with --connect", shard.Name, secret))
 		}
@@ -120,16 +120,14 @@ func (v *validator) checkOnline(ctx context.Context, config manager.Config) erro
 	}
 	config.Kube = reader.Kube
 	for _, shard := range config.Shards {
-		v.note(shard.Name, manager.Preflight(ctx, config, shard, reader.Client.CoreV1(), sharding.PeersOf(snapshot.Leases), snapshot.Nodes))
+		v.note(shard, manager.Preflight(ctx, config, shard, reader.Client.CoreV1(), sharding.PeersOf(snapshot.Leases), snapshot.Nodes))
 	}
 	return nil
 }
 
-func (v *validator) note(shard sharding.Name, result manager.PreflightResult) {
+func (v *validator) note(shard manager.ShardConfig, result manager.PreflightResult) {
 	add := func(list *[]string, subject, text string) {
-		for line := range strings.Lines(text) {
-			*list = append(*list, fmt.Sprintf("shard %s: %s%s", shard, subject, strings.TrimSpace(line)))
-		}
+		*list = append(*list, linesOf(fmt.Sprintf("shard %s: %s", shard.Name, subject), text)...)
 	}
 	health := result.Health
 	add(&v.faults, "", health.ConfigError)
@@ -137,8 +135,13 @@ func (v *validator) note(shard sharding.Name, result manager.PreflightResult) {
 		add(&v.faults, feature+" would be turned off: ", health.Disabled[feature])
 	}
 	for _, name := range slices.Sorted(maps.Keys(health.Endpoints)) {
-		if endpoint := health.Endpoints[name]; endpoint.State != shardstatus.EndpointHealthy {
-			add(&v.faults, "", fmt.Sprintf("endpoint %s is %s: %s", name, endpoint.State, endpoint.Message))
+		endpoint := health.Endpoints[name]
+		list := &v.faults
+		if shard.Type.Static && endpoint.State == shardstatus.EndpointFailing {
+			list = &v.warnings // One machine that is unplugged must not hold up an upgrade.
+		}
+		if endpoint.State != shardstatus.EndpointHealthy {
+			add(list, "", fmt.Sprintf("endpoint %s is %s: %s", name, endpoint.State, endpoint.Message))
 		}
 	}
 	for _, what := range slices.Sorted(maps.Keys(result.FailedReads)) {
@@ -152,12 +155,18 @@ func (v *validator) note(shard sharding.Name, result manager.PreflightResult) {
 }
 
 func (v *validator) fault(err error) {
-	if err == nil {
-		return
+	if err != nil {
+		v.faults = append(v.faults, linesOf("", err.Error())...)
 	}
-	for line := range strings.Lines(err.Error()) {
-		v.faults = append(v.faults, strings.TrimSpace(line))
+}
+
+// linesOf returns each line of text with a prefix.
+func linesOf(prefix, text string) []string {
+	var lines []string
+	for line := range strings.Lines(text) {
+		lines = append(lines, prefix+strings.TrimSpace(line))
 	}
+	return lines
 }
 
 func (v *validator) print(out io.Writer) error {

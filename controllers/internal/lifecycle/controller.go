@@ -30,6 +30,8 @@ const (
 	reasonDeleteFailed = "DeletingNodeFailed"
 	reasonMissing      = "MachineMissing"
 	reasonUnconfirmed  = "DeletionUnconfirmed"
+	reasonOutOfService = "OutOfService"
+	reasonInService    = "BackInService"
 )
 
 // Config is what a Controller needs.
@@ -102,6 +104,8 @@ func (c *Controller) execute(ctx context.Context, view sharding.View, node *v1.N
 		})
 	case deletion.Untaint:
 		return c.edit(ctx, node, "Lifted the shutdown taint", func(n *v1.Node) { nodeinfo.RemoveTaint(n, cloudapi.TaintNodeShutdown) })
+	case deletion.TakeOutOfService, deletion.ReturnToService:
+		return c.setOutOfService(ctx, view.Name, node, decision.Action == deletion.TakeOutOfService)
 	case deletion.MarkMissing:
 		return c.edit(ctx, node, "Marked the Node's machine as missing", func(n *v1.Node) { deletion.SetMissingSince(n, view.Now) })
 	case deletion.Wait:
@@ -122,6 +126,26 @@ func (c *Controller) execute(ctx context.Context, view sharding.View, node *v1.N
 	case deletion.Delete:
 		return c.delete(ctx, view.Name, node, decision)
 	}
+	return nil
+}
+
+// setOutOfService sets or lifts that taint. It records an Event, because the taint evicts pods.
+func (c *Controller) setOutOfService(ctx context.Context, shard sharding.Name, node *v1.Node, out bool) error {
+	desired := node.DeepCopy()
+	nodeinfo.RemoveOwnOutOfServiceTaint(desired)
+	reason := reasonInService
+	message := fmt.Sprintf("Shard %s has lifted the out-of-service taint, because the machine is back", shard)
+	if out {
+		desired.Spec.Taints = append(desired.Spec.Taints, nodeinfo.OutOfServiceTaint())
+		reason = reasonOutOfService
+		message = fmt.Sprintf("Shard %s has set the out-of-service taint, because the machine is powered off", shard)
+	}
+	if _, err := c.Nodes.Update(ctx, node, desired); err != nil {
+		return c.Reporter.WriteFailed(ctx, node, err)
+	}
+	c.Reporter.Clear(node.Name)
+	klog.FromContext(ctx).Info(message)
+	c.Reporter.Note(node, reason, message)
 	return nil
 }
 

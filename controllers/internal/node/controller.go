@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"golang.org/x/time/rate"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
@@ -40,6 +41,9 @@ type Config struct {
 	Clock    clock.Clock
 	Workers  int
 
+	// ShardLeases returns the Leases from which a Static shard learns what the clouds have found.
+	ShardLeases func() []*coordinationv1.Lease
+
 	// OwnerRecordOnly is set if --controllers disables the node controller. The
 	// other controllers still need to know which Nodes are the shard's.
 	OwnerRecordOnly bool
@@ -51,6 +55,7 @@ type Controller struct {
 	shard  sharding.Shard
 	queue  *queue.Queue[string]
 	claims *claims
+	clouds *cloudCache
 
 	// syncedEvents limits the Synced Events. In a burst, each would add a third
 	// write to the two that a Node needs.
@@ -65,6 +70,7 @@ func New(config Config) *Controller {
 		shard:        shard,
 		queue:        queue.New[string]("node_"+string(shard.Name), "node", queue.DefaultBackoff()),
 		claims:       newClaims(config.Nodes),
+		clouds:       &cloudCache{leases: config.ShardLeases},
 		syncedEvents: rate.NewLimiter(2, 25),
 	}
 	config.Observer.Subscribe(c.queue.Add)
@@ -103,6 +109,8 @@ func (c *Controller) syncWithoutMachine(ctx context.Context, status nodestate.St
 	err := status.Observation.Err
 	switch {
 	case c.OwnerRecordOnly:
+	case c.shard.Type.Static:
+		c.reportUnread(ctx, status)
 	case !nodeinfo.Uninitialized(node):
 		if status.Relation == sharding.Owned {
 			desired := node.DeepCopy()
@@ -126,6 +134,9 @@ func (c *Controller) syncFound(ctx context.Context, status nodestate.Status) err
 	node := status.Node
 	machine := status.Observation.Machine
 	if status.Relation == sharding.Claimable {
+		if c.shard.Type.Static && c.holdsBackClaim(ctx, status) {
+			return nil
+		}
 		if err := c.claims.reserve(c.shard.Type, node, machine.ProviderID); err != nil {
 			c.refuseClaim(ctx, node, err)
 			return nil
@@ -135,7 +146,7 @@ func (c *Controller) syncFound(ctx context.Context, status nodestate.Status) err
 	if c.OwnerRecordOnly {
 		decide = planOwnerRecord
 	}
-	p := decide(node, c.shard.Name, machine)
+	p := decide(node, c.shard, machine)
 	if err := c.apply(ctx, node, p); err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/multiccm/multiccm/internal/deletion"
 	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/internal/nodestate"
+	"github.com/multiccm/multiccm/internal/shardstatus"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/sharding"
 )
@@ -35,6 +36,8 @@ func mistakeOf(shard sharding.Shard, status nodestate.Status) (reason, message s
 	switch {
 	case status.Reason == sharding.MalformedID:
 		return reasonMalformedID, fmt.Sprintf("Shard %s leaves the Node alone, because its providerID is malformed: %v", shard.Name, parse())
+	case shard.Type.Static && status.Reason == sharding.OtherProvider && sharding.OwnerOf(node).Shard == shard.Name:
+		return shardstatus.ReasonNotListed, fmt.Sprintf("Shard %s leaves the Node as it is, because it no longer keeps the scheme of its providerID", shard.Name)
 	case unclear(sharding.IgnoreLabel) && (node.Spec.ProviderID == "" || !errors.Is(parse(), providers.ErrForeignID)):
 		return reasonUnclearLabel, takenAsTrue(sharding.IgnoreLabel)
 	case unclear(deletion.NeverDeleteLabel) && status.Relation != sharding.Foreign:

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,9 +33,9 @@ type plan struct {
 }
 
 // planOwnerRecord writes the owner record and a missing providerID, and nothing more.
-func planOwnerRecord(node *v1.Node, shard sharding.Name, machine providers.Machine) plan {
+func planOwnerRecord(node *v1.Node, shard sharding.Shard, machine providers.Machine) plan {
 	desired := node.DeepCopy()
-	sharding.SetOwner(desired, sharding.NodeOwner{Shard: shard, Scope: machine.Scope, Handle: machine.Handle})
+	sharding.SetOwner(desired, sharding.NodeOwner{Shard: shard.Name, Scope: machine.Scope, Handle: machine.Handle})
 	if desired.Spec.ProviderID == "" {
 		desired.Spec.ProviderID = machine.ProviderID
 	}
@@ -45,7 +44,7 @@ func planOwnerRecord(node *v1.Node, shard sharding.Name, machine providers.Machi
 
 // planSync initialises a Node or brings it up to date. A Node that cannot be
 // initialised still gets its owner record, so that it is deleted with its machine.
-func planSync(node *v1.Node, shard sharding.Name, machine providers.Machine) plan {
+func planSync(node *v1.Node, shard sharding.Shard, machine providers.Machine) plan {
 	p := planOwnerRecord(node, shard, machine)
 	for key, value := range machine.Annotations {
 		if _, set := p.desired.Annotations[key]; !set {
@@ -53,6 +52,9 @@ func planSync(node *v1.Node, shard sharding.Name, machine providers.Machine) pla
 		}
 	}
 	if !nodeinfo.Uninitialized(node) {
+		if shard.Type.Static {
+			maps.Copy(p.desired.Labels, machineLabels(node, shard, machine))
+		}
 		copyBetaLabels(p.desired)
 		if len(machine.Addresses) > 0 {
 			p.addresses, p.obstacle = changedAddresses(node, machine.Addresses)
@@ -64,7 +66,7 @@ func planSync(node *v1.Node, shard sharding.Name, machine providers.Machine) pla
 		p.obstacle = machine.Incomplete
 		return p
 	}
-	labels := initialLabels(node, machine)
+	labels := machineLabels(node, shard, machine)
 	addresses, err := changedAddresses(node, machine.Addresses)
 	p.obstacle = errors.Join(err, validateLabels(labels))
 	if p.obstacle != nil {
@@ -75,6 +77,11 @@ func planSync(node *v1.Node, shard sharding.Name, machine providers.Machine) pla
 	maps.Copy(p.desired.Labels, labels)
 	copyBetaLabels(p.desired)
 	nodeinfo.RemoveTaint(p.desired, cloudapi.TaintExternalCloudProvider)
+	for _, taint := range machine.Taints {
+		// The API server allows one taint for each key and effect.
+		p.desired.Spec.Taints = slices.DeleteFunc(p.desired.Spec.Taints, func(t v1.Taint) bool { return t.MatchTaint(&taint) })
+		p.desired.Spec.Taints = append(p.desired.Spec.Taints, taint)
+	}
 	return p
 }
 
@@ -112,12 +119,13 @@ func labelPairs(machine providers.Machine) [3]labelPair {
 	}
 }
 
-// initialLabels returns the labels to set on a new Node. The backend's extra
-// ones never overwrite, and stay out of the namespaces that Kubernetes reserves.
-func initialLabels(node *v1.Node, machine providers.Machine) map[string]string {
+// machineLabels returns the labels to set on a Node. A cloud's extra ones never overwrite,
+// and stay out of the namespaces that Kubernetes reserves. Those that an operator has listed do both.
+func machineLabels(node *v1.Node, shard sharding.Shard, machine providers.Machine) map[string]string {
 	labels := map[string]string{}
 	for key, value := range machine.Labels {
-		if _, taken := node.Labels[key]; !taken && !reserved(key) && key != sharding.ShardKey {
+		_, taken := node.Labels[key]
+		if key != sharding.ShardKey && (shard.Type.Static || !taken && !nodeinfo.ReservedLabel(key)) {
 			labels[key] = value
 		}
 	}
@@ -127,12 +135,6 @@ func initialLabels(node *v1.Node, machine providers.Machine) map[string]string {
 		}
 	}
 	return labels
-}
-
-func reserved(key string) bool {
-	namespace, _, qualified := strings.Cut(key, "/")
-	namespace = "." + namespace
-	return qualified && (strings.HasSuffix(namespace, ".kubernetes.io") || strings.HasSuffix(namespace, ".k8s.io"))
 }
 
 // validateLabels returns an error for the first label that the API server would refuse.

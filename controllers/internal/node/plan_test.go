@@ -75,7 +75,7 @@ func TestInitialisation(t *testing.T) {
 	node.Spec.Taints = append(node.Spec.Taints, other)
 	before := node.DeepCopy()
 
-	p := planSync(node, "sky", machine())
+	p := planSync(node, sharding.Shard{Name: "sky"}, machine())
 	if !p.initializes || p.obstacle != nil || len(p.addresses) != 1 {
 		t.Errorf("got %+v", p)
 	}
@@ -106,7 +106,7 @@ func TestAnObstacleKeepsTheTaintButTheNodeIsOwned(t *testing.T) {
 	} {
 		node, m := cluster.NodeSpec{Uninitialized: true}.Node(), machine()
 		spoil(node, &m)
-		p := planSync(node, "sky", m)
+		p := planSync(node, sharding.Shard{Name: "sky"}, m)
 		if p.obstacle == nil || !strings.Contains(p.obstacle.Error(), cause) {
 			t.Errorf("got obstacle %v, want one about %s", p.obstacle, cause)
 		}
@@ -119,7 +119,7 @@ func TestAnObstacleKeepsTheTaintButTheNodeIsOwned(t *testing.T) {
 func TestAnInitialisedNodeKeepsItsIDAndGetsNoNewLabels(t *testing.T) {
 	node := cluster.NodeSpec{ProviderID: "SKY://1"}.Node()
 	node.Labels = map[string]string{v1.LabelFailureDomainBetaZone: "beta", v1.LabelTopologyZone: "stable"}
-	p := planSync(node, "sky", machine())
+	p := planSync(node, sharding.Shard{Name: "sky"}, machine())
 	want := map[string]string{sharding.ShardKey: "sky", v1.LabelFailureDomainBetaZone: "beta", v1.LabelTopologyZone: "beta"}
 	if diff := cmp.Diff(want, p.desired.Labels); diff != "" || p.initializes || p.desired.Spec.ProviderID != "SKY://1" {
 		t.Errorf("got %+v: %s", p, diff)

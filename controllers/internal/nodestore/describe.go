@@ -19,6 +19,9 @@ func (p mergePatch) describe(node *v1.Node) string {
 	if p.Spec.ProviderID != "" {
 		parts = append(parts, "set providerID "+p.Spec.ProviderID)
 	}
+	if p.Spec.PodCIDRs != nil {
+		parts = append(parts, "set podCIDRs "+strings.Join(*p.Spec.PodCIDRs, ","))
+	}
 	parts = append(parts, describeMap("label", p.Metadata.Labels)...)
 	parts = append(parts, describeMap("annotation", p.Metadata.Annotations)...)
 	if p.Spec.Taints != nil {

@@ -27,6 +27,8 @@ type metadataPatch struct {
 type specPatch struct {
 	ProviderID string      `json:"providerID,omitempty"`
 	Taints     *[]v1.Taint `json:"taints,omitempty"`
+	PodCIDR    string      `json:"podCIDR,omitempty"`
+	PodCIDRs   *[]string   `json:"podCIDRs,omitempty"`
 }
 
 type statusPatch struct {
@@ -75,6 +77,10 @@ func diff(from, to *v1.Node) mergePatch {
 	if !equality.Semantic.DeepEqual(from.Spec.Taints, to.Spec.Taints) {
 		patch.Spec.Taints = &to.Spec.Taints
 	}
+	if !slices.Equal(from.Spec.PodCIDRs, to.Spec.PodCIDRs) {
+		patch.Spec.PodCIDR = to.Spec.PodCIDR
+		patch.Spec.PodCIDRs = &to.Spec.PodCIDRs
+	}
 	return patch
 }
 
@@ -102,6 +108,10 @@ func (p mergePatch) applyTo(node *v1.Node) *v1.Node {
 	node.Spec.ProviderID = cmp.Or(p.Spec.ProviderID, node.Spec.ProviderID)
 	if p.Spec.Taints != nil {
 		node.Spec.Taints = *p.Spec.Taints
+	}
+	if p.Spec.PodCIDRs != nil {
+		node.Spec.PodCIDR = p.Spec.PodCIDR
+		node.Spec.PodCIDRs = *p.Spec.PodCIDRs
 	}
 	if p.Status == nil {
 		return node

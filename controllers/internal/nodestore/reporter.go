@@ -58,6 +58,11 @@ func (r *Reporter) Fail(ctx context.Context, node *v1.Node, reason, message stri
 	r.warn(ctx, node, reason, message)
 }
 
+// Wait shows in the shard's status what a Node waits for, while that is still normal.
+func (r *Reporter) Wait(node *v1.Node, message string) {
+	r.Problems.Set(r.Controller, "node/"+node.Name, shardstatus.ReasonWaiting, message)
+}
+
 func (r *Reporter) warn(ctx context.Context, node *v1.Node, reason, message string) {
 	r.mu.Lock()
 	last := r.lastWarning[node.Name]

@@ -38,7 +38,7 @@ func (s *Store) Watch(ctx context.Context, changed func(old, current *v1.Node)) 
 	return s.Cache.Watch(ctx, changed)
 }
 
-// Update gives node the labels, annotations, providerID and taints of desired,
+// Update gives node the labels, annotations, providerID, podCIDRs and taints of desired,
 // and returns the result. It sends nothing if they are the same.
 func (s *Store) Update(ctx context.Context, node, desired *v1.Node) (*v1.Node, error) {
 	change := diff(node, desired)

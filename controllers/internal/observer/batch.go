@@ -117,7 +117,8 @@ func (o *Observer) takePending(ctx context.Context) *batch {
 // record stores the result of a lookup, and tells the controllers.
 func (o *Observer) record(name string, e *entry, observation nodestate.Observation) {
 	o.mu.Lock()
-	if e.observation.State != observation.State {
+	before, now := e.observation.Snapshot, observation.Snapshot
+	if e.observation.State != observation.State || before.UID != now.UID || before.SystemUUID != now.SystemUUID {
 		e.stateSince = observation.Started
 	}
 	if e.uid != observation.Snapshot.UID {

@@ -95,7 +95,8 @@ func validateMachine(t providers.Type, query providers.Query, machine providers.
 	if machine.Scope == "" {
 		return errors.New("the backend named no scope for the machine")
 	}
-	if query.ID == "" {
+	awaitsProviderID := t.Static && machine.ProviderID == "" && machine.Incomplete != nil
+	if query.ID == "" && !awaitsProviderID {
 		if _, err := t.ParseID(machine.ProviderID); err != nil {
 			return fmt.Errorf("the backend offered providerID %q: %w", machine.ProviderID, err)
 		}

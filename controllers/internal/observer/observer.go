@@ -8,12 +8,14 @@ package observer
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	cloudapi "k8s.io/cloud-provider/api"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
@@ -146,6 +148,7 @@ func (o *Observer) statusLocked(view sharding.View, name string) nodestate.Statu
 		}
 		if e.observation.AppliesTo(status.Node, view.Name) {
 			status.Observation = e.observation
+			status.StateSince = e.stateSince
 		}
 	}
 	return status
@@ -158,6 +161,12 @@ func (o *Observer) Reread(name string) { o.review(name, always) }
 type dueFunc func(nodestate.Status, *entry) bool
 
 func always(nodestate.Status, *entry) bool { return true }
+
+// afterChange also repeats a lookup in flight, which may have been answered before the change.
+func afterChange(_ nodestate.Status, e *entry) bool {
+	e.repeat = e.inFlight
+	return true
+}
 
 func onlyIfOutdated(nodestate.Status, *entry) bool { return false }
 
@@ -179,8 +188,8 @@ func (o *Observer) review(name string, due dueFunc) bool {
 		o.entries[name] = e
 	}
 	e.settled = status.Relation == sharding.Owned && pollInterval(status, 0) == onRefresh
-	if e.settled {
-		// The labels are needed only to initialise a Node, and are most of an entry's size.
+	if e.settled && !view.Type.Static {
+		// A cloud's labels are needed only to initialise a Node, and are most of an entry's size.
 		e.observation.Machine.Labels = nil
 	}
 	if (due(status, e) || outdated(status)) && !e.inFlight {
@@ -234,13 +243,25 @@ func (o *Observer) nodeChanged(logger klog.Logger, old, current *v1.Node) {
 	if !differs {
 		return
 	}
-	if o.review(name, onlyIfOutdated) {
+	view := o.View()
+	due := onlyIfOutdated
+	if view.Type.Static && old != nil && current != nil && listsDifferently(old, current) {
+		due = afterChange
+	}
+	if o.review(name, due) {
 		o.publish(name)
 		return
 	}
-	reason := o.View().Ownership(cmp.Or(current, old)).Reason
+	reason := view.Ownership(cmp.Or(current, old)).Reason
 	logger.V(4).Info("Leaving a foreign Node alone", "node", name, "reason", reason)
-	if reason == sharding.MalformedID || reason == sharding.OptedOut {
+	if reason == sharding.MalformedID || reason == sharding.OptedOut || view.Type.Static && sharding.OwnerOf(cmp.Or(current, old)).Shard == view.Name {
 		o.publish(name) // Its user may have to be told about a mistake.
 	}
+}
+
+// listsDifferently reports whether a change may alter what a Static backend answers,
+// which depends on the Node's labels and on its kubelet's --node-ip.
+func listsDifferently(old, current *v1.Node) bool {
+	const nodeIP = cloudapi.AnnotationAlphaProvidedIPAddr
+	return old.Annotations[nodeIP] != current.Annotations[nodeIP] || !maps.Equal(old.Labels, current.Labels)
 }

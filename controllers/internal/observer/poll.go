@@ -112,9 +112,6 @@ func (o *Observer) followChanges(ctx context.Context, feed providers.ChangeFeed)
 
 func (o *Observer) machineChanged(id string) {
 	for _, node := range o.config.Nodes.WithMachine(o.View().Type, id) {
-		o.review(node.Name, func(_ nodestate.Status, e *entry) bool {
-			e.repeat = e.inFlight // A lookup in flight may have been answered before the change.
-			return true
-		})
+		o.review(node.Name, afterChange)
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/internal/nodestate"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/sharding"
@@ -29,16 +30,6 @@ type world struct {
 
 	// former reports whether a route led to one of the shard's Nodes earlier in this term.
 	former func(providers.Route) bool
-}
-
-func podCIDRs(node *v1.Node) []netip.Prefix {
-	var prefixes []netip.Prefix
-	for _, text := range node.Spec.PodCIDRs {
-		if prefix, err := netip.ParsePrefix(text); err == nil {
-			prefixes = append(prefixes, prefix.Masked())
-		}
-	}
-	return prefixes
 }
 
 func newWorld(t providers.Type, clusterCIDRs []netip.Prefix, statuses []nodestate.Status) *world {
@@ -65,7 +56,7 @@ func newWorld(t providers.Type, clusterCIDRs []netip.Prefix, statuses []nodestat
 		} else {
 			w.otherNodes = append(w.otherNodes, status.Node)
 		}
-		for _, prefix := range podCIDRs(status.Node) {
+		for _, prefix := range nodeinfo.PodCIDRs(status.Node) {
 			byPrefix[prefix] = append(byPrefix[prefix], status)
 			if family := prefix.Addr().BitLen(); !slices.Contains(w.sizes[family], prefix.Bits()) {
 				w.sizes[family] = append(w.sizes[family], prefix.Bits())

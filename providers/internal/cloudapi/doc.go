@@ -3,6 +3,7 @@
 //   - NewClient returns the HTTP client. Its requests are counted in the shard's
 //     metrics and pass its write fence. It keeps to the backend's Budget, and
 //     honours Retry-After.
+//   - TrustThumbprint verifies a server that has a self-signed certificate.
 //   - Read, Login and Write declare what a request does. An undeclared request
 //     is a write.
 //   - Retry repeats a call that failed.

@@ -12,6 +12,9 @@
 // message repeats a value or an unknown key. Messages give line numbers, the
 // names that the program knows, and the names of subsections.
 //
+// A format that is multiccm's own holds no password, and has no stock reader to agree
+// with. It is read strictly (strict.go).
+//
 // The caller's struct may hold strings, booleans, numbers, the lists and Ignored,
 // pointers to those, structs, and maps with string keys. Embedded structs are
 // flattened. A key that the file leaves out keeps the value that the struct had.

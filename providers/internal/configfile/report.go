@@ -18,18 +18,20 @@ type Report struct {
 	path             string
 	faults, warnings findings
 	parts            map[string]*Report // by section, in lower case
+	lines            map[string]int     // by key; only DecodeStrictYAML knows them
 	unknown          int                // counts unknown keys and sections
 }
 
 // NewReport returns an empty report whose messages name the file at path.
 func NewReport(path string) *Report {
-	return &Report{path: path, parts: map[string]*Report{}}
+	return &Report{path: path, parts: map[string]*Report{}, lines: map[string]int{}}
 }
 
 // Part returns a report that takes the faults of the given top-level sections
 // from now on, so that they need not make the whole file unusable.
 func (r *Report) Part(sections ...string) *Report {
 	part := NewReport(r.path)
+	part.lines = r.lines
 	for _, section := range sections {
 		r.parts[strings.ToLower(section)] = part
 	}
@@ -72,8 +74,19 @@ func (r *Report) Warnings() []string {
 	return messages
 }
 
+// Where returns a key as messages give it: with its line, or else that of the
+// nearest key above it, if the decoder has recorded one.
+func (r *Report) Where(key string) string {
+	for above := key; above != ""; above = above[:max(0, strings.LastIndexAny(above, ".["))] {
+		if line := r.lines[above]; line > 0 {
+			return fmt.Sprintf("%s (line %d)", key, line)
+		}
+	}
+	return key
+}
+
 func (r *Report) locate(key string, err error) error {
-	for _, prefix := range []string{key, r.path} {
+	for _, prefix := range []string{r.Where(key), r.path} {
 		if prefix != "" {
 			err = fmt.Errorf("%s: %w", prefix, err)
 		}

@@ -25,15 +25,17 @@ const (
 
 // Text returns a file's content as the decoders take it. After a fault it
 // returns "", which decodes to nothing.
-func Text(r *Report, raw []byte) string {
+func Text(r *Report, raw []byte) string { return textOfAtMost(r, raw, maxLines) }
+
+func textOfAtMost(r *Report, raw []byte, mostLines int) string {
 	text, err := inputs.Text(raw)
 	if err != nil {
 		r.Faultf("", "%w", err)
 		return ""
 	}
 	text = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(text)
-	if strings.Count(strings.TrimSuffix(text, "\n"), "\n") >= maxLines {
-		r.Faultf("", "%w", inputs.LimitError(maxLines, "lines"))
+	if strings.Count(strings.TrimSuffix(text, "\n"), "\n") >= mostLines {
+		r.Faultf("", "%w", inputs.LimitError(mostLines, "lines"))
 		return ""
 	}
 	lines := strings.Split(text, "\n")

@@ -21,6 +21,7 @@ type Schema struct {
 	Maximum      *int64              `json:"maximum,omitempty"`
 	Required     []string            `json:"required,omitempty"`
 	Dependencies map[string][]string `json:"dependencies,omitempty"`
+	Items        *Schema             `json:"items,omitempty"`
 	// AdditionalProperties is false for a struct, and the *Schema of the values for a map.
 	AdditionalProperties any                `json:"additionalProperties,omitempty"`
 	Properties           map[string]*Schema `json:"properties,omitempty"`
@@ -59,8 +60,11 @@ func schemaOf(t reflect.Type) *Schema {
 		return &Schema{Type: "integer", Minimum: new(int64(0)), Maximum: new(int64(1)<<t.Bits() - 1)}
 	case reflect.Float64:
 		return &Schema{Type: "number"}
-	case reflect.Slice: // configfile.List
-		return Ref("textOrList")
+	case reflect.Slice:
+		if t.Elem().Kind() == reflect.Struct {
+			return &Schema{Type: "array", Items: schemaOf(t.Elem())}
+		}
+		return Ref("textOrList") // configfile.List
 	case reflect.Map:
 		return &Schema{Type: "object", AdditionalProperties: schemaOf(t.Elem())}
 	case reflect.Struct:

@@ -37,6 +37,10 @@ type Instance struct {
 	Type, State, VPC        string
 	PublicIP, PublicDNSName string
 
+	// StateReason is the code of the last change of state, such as Client.UserInitiatedHibernate.
+	StateReason  string
+	CanHibernate bool
+
 	// Tags is the cluster's tag if nil.
 	Tags map[string]string
 

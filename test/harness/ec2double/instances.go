@@ -110,6 +110,10 @@ func (a *Account) writeInstance(doc *document, in *Instance) {
 	doc.text("instanceId", in.ID, "instanceType", in.Type, "vpcId", in.VPC, "subnetId", a.Subnet,
 		"privateIpAddress", in.PrivateIP, "privateDnsName", in.PrivateDNSName, "ipAddress", in.PublicIP, "dnsName", in.PublicDNSName)
 	doc.group("instanceState", "name", in.State)
+	if in.StateReason != "" {
+		doc.group("stateReason", "code", in.StateReason, "message", in.StateReason)
+	}
+	doc.group("hibernationOptions", "configured", strconv.FormatBool(in.CanHibernate))
 	doc.group("placement", "availabilityZone", in.Zone)
 	writeList(doc, "tagSet", slices.Sorted(maps.Keys(in.Tags)), func(key string) { doc.text("key", key, "value", in.Tags[key]) })
 	writeList(doc, "networkInterfaceSet", in.Interfaces, func(eni Interface) {

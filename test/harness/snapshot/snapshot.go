@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	cloudapi "k8s.io/cloud-provider/api"
 
+	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/internal/serviceowner"
 	"github.com/multiccm/multiccm/internal/shardstatus"
 	"github.com/multiccm/multiccm/providers"
@@ -39,6 +40,9 @@ type Shard struct {
 	// Scope defaults to one of the shard's own.
 	Scope    string
 	Selector labels.Set
+	Static   bool
+	// PodCIDRs is the shard's --pod-cidr.
+	PodCIDRs []string
 	// ExpiredFor is how long ago the Lease ran out, if it has.
 	ExpiredFor time.Duration
 	// Health defaults to one healthy endpoint, and to the default flags.
@@ -55,6 +59,8 @@ func (s Shard) Lease() *coordinationv1.Lease {
 		Schemes:  []string{s.Name.Type()},
 		Scopes:   sharding.Scopes{"api": cmp.Or(s.Scope, scopeOf(s.Name))},
 		Selector: s.Selector.AsSelector(),
+		Static:   s.Static,
+		PodCIDRs: nodeinfo.ParseCIDRs(s.PodCIDRs),
 	}.Write(lease.Annotations)
 
 	health := s.Health
@@ -75,12 +81,13 @@ func (s Shard) Lease() *coordinationv1.Lease {
 
 func scopeOf(shard sharding.Name) string { return "account/" + string(shard) }
 
-// HeldLease returns a Lease of any program, renewed 2 s ago.
+// HeldLease returns a Lease of any program, taken 30 minutes ago and renewed 2 s ago.
 func HeldLease(namespace, name, holder string) *coordinationv1.Lease {
 	return &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, Annotations: map[string]string{}},
 		Spec: coordinationv1.LeaseSpec{
 			HolderIdentity:       &holder,
+			AcquireTime:          &metav1.MicroTime{Time: Now().Add(-30 * time.Minute)},
 			RenewTime:            &metav1.MicroTime{Time: Now().Add(-2 * time.Second)},
 			LeaseDurationSeconds: new(int32(leaseDuration.Seconds())),
 		},

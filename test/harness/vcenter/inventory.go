@@ -102,6 +102,18 @@ func (s *Server) MakeInaccessible(vm VM) error {
 	})
 }
 
+// SetRuntime changes the VM's power state and that of its host's connection, and nothing else.
+func (s *Server) SetRuntime(vm VM, power types.VirtualMachinePowerState, connection types.VirtualMachineConnectionState) error {
+	return s.change(vm, func(object *mo.VirtualMachine) error {
+		s.publish(object, func(object *mo.VirtualMachine) {
+			object.Runtime.PowerState = power
+			object.Runtime.ConnectionState = connection
+			object.Summary.Runtime = object.Runtime
+		})
+		return nil
+	})
+}
+
 // Destroy removes a VM for good.
 func (s *Server) Destroy(vm VM) error {
 	_, err := s.Unregister(vm)

@@ -6,10 +6,11 @@ import (
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/aws"
 	"github.com/multiccm/multiccm/providers/oci"
+	"github.com/multiccm/multiccm/providers/static"
 	"github.com/multiccm/multiccm/providers/vsphere"
 )
 
 // Types returns the type of each built-in backend.
 func Types() []providers.Type {
-	return []providers.Type{aws.Type(), oci.Type(), vsphere.Type()}
+	return []providers.Type{aws.Type(), oci.Type(), static.Type(), vsphere.Type()}
 }

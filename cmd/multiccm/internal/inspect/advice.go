@@ -11,13 +11,22 @@ import (
 type Advice struct{ Cause, Fix string }
 
 // InNoCloud is the way out for a Node that no CCM will ever initialise.
-const InNoCloud = "If the machine is in no cloud, start its kubelet without --cloud-provider=external, and delete the Node so that it registers again."
+const InNoCloud = "If the machine is in no cloud, list it in the file of a static shard."
 
 // ForeignRouteAdvice explains Shard.HasForeignRouteCondition.
 func ForeignRouteAdvice() Advice {
 	return Advice{
 		"Another CCM's route controller has set NetworkUnavailable on the Node, which keeps pods off it. Its own shard makes no routes.",
 		`Stop or guard that CCM, and then run: kubectl patch node NAME --subresource=status -p '{"status":{"conditions":[{"type":"NetworkUnavailable","$patch":"delete"}]}}'`,
+	}
+}
+
+// NotListedAdvice replaces NodeAdvice for a Node that only Static shards could take. Their
+// files are not in the cluster, so a reader cannot tell whether they list it.
+func NotListedAdvice() Advice {
+	return Advice{
+		"No cloud is asked about the Node, and no static shard has taken it.",
+		"List the Node in a static shard's file. If it is listed, its Events say what it waits for.",
 	}
 }
 
@@ -28,11 +37,13 @@ func NodeAdvice(reason sharding.Reason) Advice {
 		sharding.OptedOut: {"A label keeps cloud controllers off the Node.", "Remove the label. " + InNoCloud},
 		sharding.NotExternal: {"The Node has neither a providerID nor the uninitialized taint.",
 			"Start the kubelet with --cloud-provider=external, and delete the Node so that it registers again."},
-		sharding.OtherProvider: {"The providerID is another provider's.", "Enable a shard for the providerID's scheme, or run that provider's own CCM. " + InNoCloud},
+		sharding.OtherProvider: {"The providerID is another provider's.",
+			"Enable a shard for the providerID's scheme, or run that provider's own CCM. If the machine is in no cloud, list it and its scheme in the file of a static shard."},
 		sharding.MalformedID: {"The providerID is malformed.",
 			"Correct the kubelet's --provider-id, and delete the Node so that it registers again: a providerID cannot be edited."},
 		sharding.OutOfScope:       {"The providerID names a place that the shard does not reach.", "Add a shard for that region."},
 		sharding.SelectorMismatch: {"The Node's labels do not match the shard's selector.", "Label the Node, or widen --node-selector."},
+		sharding.NotListed:        {"The shard's file does not list the Node.", "Add an entry for it."},
 		sharding.OtherShard:       {"The Node has another shard's owner record.", "Run that shard, or delete its Lease so that another may take the Node."},
 		sharding.NoProviderID: {"The Node has no providerID, and no shard has matched it to a machine.",
 			"Start the kubelet with --provider-id, and delete the Node so that it registers again. " + InNoCloud},

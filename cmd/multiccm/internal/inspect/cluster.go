@@ -11,8 +11,10 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/utils/ptr"
 
 	"github.com/multiccm/multiccm/internal/deletion"
 	"github.com/multiccm/multiccm/internal/serviceowner"
@@ -52,6 +54,9 @@ type Shard struct {
 	sharding.Peer
 	Health shardstatus.Health
 
+	// Acquired is when the last holder took the Lease.
+	Acquired time.Time
+
 	// HasLease is false for a shard that only owner records name.
 	HasLease bool
 	Policy   deletion.Policy
@@ -85,6 +90,7 @@ func (c *Cluster) newShard(name sharding.Name, peer sharding.Peer) *Shard {
 	t, known := c.types[name.Type()]
 	if !known {
 		t = typeOfSchemes(name.Type(), peer.Schemes)
+		t.Static = peer.Static
 	}
 	s := &Shard{
 		View: sharding.View{
@@ -93,12 +99,17 @@ func (c *Cluster) newShard(name sharding.Name, peer sharding.Peer) *Shard {
 		},
 		Peer: peer,
 	}
+	if t.Static {
+		s.View.KeptSchemes = slices.DeleteFunc(slices.Clone(peer.Schemes), func(scheme string) bool { return slices.Contains(t.Schemes, scheme) })
+	}
 	for _, lease := range c.Leases {
 		if lease.Name == name.Lease() {
+			s.Acquired = ptr.Deref(lease.Spec.AcquireTime, metav1.MicroTime{}).Time
 			s.Health = shardstatus.ReadHealth(lease.Annotations)
 		}
 	}
 	s.Policy = deletion.PolicyOf(s.Health.ControllerConfig)
+	s.Policy.Static = t.Static
 	_, s.HasLease = c.Peers[name]
 	s.ScopeCounts = sync.OnceValue(func() deletion.ScopeCounts { return s.Policy.CountByScope(s.Statuses(c.Nodes), deletion.Evidence{}) })
 	return s

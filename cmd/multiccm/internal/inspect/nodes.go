@@ -49,6 +49,15 @@ func nearness(reason sharding.Reason) int {
 	return slices.Index([]sharding.Reason{sharding.MalformedID, sharding.OutOfScope, sharding.OtherShard, sharding.SelectorMismatch, sharding.OptedOut}, reason)
 }
 
+// Advice explains the Placement.
+func (p Placement) Advice() Advice {
+	unclaimed := p.Relation == sharding.Claimable || p.Relation == sharding.Candidate
+	if unclaimed && !slices.ContainsFunc(p.Shards, func(s *Shard) bool { return !s.View.Type.Static }) {
+		return NotListedAdvice()
+	}
+	return NodeAdvice(p.Reason)
+}
+
 // Names returns those of the Placement's shards.
 func (p Placement) Names() []string {
 	names := make([]string, len(p.Shards))

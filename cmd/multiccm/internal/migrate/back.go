@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
+	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/internal/printable"
 	"github.com/multiccm/multiccm/internal/serviceowner"
 	"github.com/multiccm/multiccm/sharding"
@@ -132,6 +133,7 @@ func (m Migration) releaseNodes(ctx context.Context, all []*v1.Node) error {
 				return err
 			}
 			sharding.RemoveOwner(node)
+			nodeinfo.RemoveOwnOutOfServiceTaint(node) // Nobody would lift it later.
 			_, err = nodes.Update(ctx, node, metav1.UpdateOptions{})
 			return err
 		})

@@ -46,8 +46,8 @@ func Choose(all []workload.StockCCM, name string, types map[string]providers.Typ
 		found = append(found, fmt.Sprintf("%s (%s)", ccm, ccm.Provider()))
 	}
 	fitting := slices.DeleteFunc(slices.Clone(all), func(ccm workload.StockCCM) bool {
-		_, known := types[ccm.Provider()]
-		return !known || name != "" && name != ccm.String()
+		t, known := types[ccm.Provider()]
+		return !known || t.Static || name != "" && name != ccm.String()
 	})
 	switch {
 	case len(fitting) == 1:

@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/multiccm/multiccm/internal/panics"
+	"github.com/multiccm/multiccm/providers/internal/smbios"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 )
 
 // Watch keeps the index current and reports changes to followed VMs, until ctx ends.
-func (c *Client) Watch(ctx context.Context, changed func(UUID)) {
+func (c *Client) Watch(ctx context.Context, changed func(smbios.UUID)) {
 	for delay := firstFeedRetry; ; delay = min(2*delay, lastFeedRetry) {
 		began := time.Now()
 		// Watch has a goroutine to itself, and must go on after a panic.
@@ -50,7 +51,7 @@ func (c *Client) Watch(ctx context.Context, changed func(UUID)) {
 }
 
 // watch sets up a collector of its own, as each can have only one waiter.
-func (s *Session) watch(ctx context.Context, view moref, changed func(UUID)) error {
+func (s *Session) watch(ctx context.Context, view moref, changed func(smbios.UUID)) error {
 	created, err := methods.CreatePropertyCollector(ctx, s.soap, &types.CreatePropertyCollector{This: s.content.PropertyCollector})
 	if err != nil {
 		return err
@@ -76,7 +77,7 @@ type feed struct {
 	version   string
 }
 
-func (f *feed) run(ctx context.Context, changed func(UUID)) error {
+func (f *feed) run(ctx context.Context, changed func(smbios.UUID)) error {
 	index := f.client.Index
 	finish := index.beginListing()
 	for more := true; more; {
@@ -114,7 +115,7 @@ func (f *feed) run(ctx context.Context, changed func(UUID)) error {
 
 // next waits for updates and applies them. It reports whether vCenter has more
 // waiting. Until the feed has caught up, every VM enters, so that is not reported.
-func (f *feed) next(ctx context.Context, changed func(UUID), caughtUp bool) (more bool, err error) {
+func (f *feed) next(ctx context.Context, changed func(smbios.UUID), caughtUp bool) (more bool, err error) {
 	answer, err := methods.WaitForUpdatesEx(ctx, f.soap, &types.WaitForUpdatesEx{
 		This:    f.collector,
 		Version: f.version,
@@ -140,14 +141,14 @@ func (f *feed) next(ctx context.Context, changed func(UUID), caughtUp bool) (mor
 }
 
 // apply updates the index. It returns the UUID to report the change under, and whether to.
-func (f *feed) apply(update types.ObjectUpdate) (UUID, bool) {
+func (f *feed) apply(update types.ObjectUpdate) (smbios.UUID, bool) {
 	if update.Kind == types.ObjectUpdateKindLeave {
 		return f.client.Index.remove(update.Obj.Value)
 	}
-	var id UUID
+	var id smbios.UUID
 	for _, change := range update.ChangeSet {
 		if text, ok := change.Val.(string); ok && change.Name == pathUUID {
-			id = ParseUUID(text)
+			id = smbios.ParseUUID(text)
 		}
 	}
 	return f.client.Index.announce(update.Obj.Value, id)

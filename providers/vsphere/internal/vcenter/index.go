@@ -7,6 +7,8 @@ import (
 
 	"k8s.io/utils/clock"
 	"k8s.io/utils/lru"
+
+	"github.com/multiccm/multiccm/providers/internal/smbios"
 )
 
 // listingTTL is how long after a listing the index counts as complete.
@@ -21,7 +23,7 @@ type Index struct {
 
 	mu       sync.Mutex
 	byHandle map[string]indexEntry
-	byID     map[UUID][]string
+	byID     map[smbios.UUID][]string
 	// round numbers the complete listings of the inventory.
 	round    uint32
 	listedAt time.Time
@@ -32,7 +34,7 @@ type Index struct {
 }
 
 type indexEntry struct {
-	id    UUID
+	id    smbios.UUID
 	round uint32
 	// followed marks a VM that a lookup has asked about.
 	followed bool
@@ -41,7 +43,7 @@ type indexEntry struct {
 }
 
 func newIndex(clock clock.PassiveClock) *Index {
-	return &Index{clock: clock, followedUUIDs: lru.New(10000), byHandle: map[string]indexEntry{}, byID: map[UUID][]string{}, unannounced: map[string]bool{}}
+	return &Index{clock: clock, followedUUIDs: lru.New(10000), byHandle: map[string]indexEntry{}, byID: map[smbios.UUID][]string{}, unannounced: map[string]bool{}}
 }
 
 // Current reports whether the index can be expected to hold every VM.
@@ -69,7 +71,7 @@ func (x *Index) Len() int {
 }
 
 // Handles returns the VMs that had a canonical UUID.
-func (x *Index) Handles(id UUID) []string {
+func (x *Index) Handles(id smbios.UUID) []string {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	return slices.Clone(x.byID[id])
@@ -78,7 +80,7 @@ func (x *Index) Handles(id UUID) []string {
 // put records a VM's UUID. A VM that shows none keeps the one that it had, so
 // that a lookup still comes across it. It returns the UUID that it had, and
 // whether it is followed.
-func (x *Index) put(handle string, id UUID) (before UUID, followed bool) {
+func (x *Index) put(handle string, id smbios.UUID) (before smbios.UUID, followed bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	entry := x.byHandle[handle]
@@ -93,7 +95,7 @@ func (x *Index) put(handle string, id UUID) (before UUID, followed bool) {
 
 // announce is put for a VM that the watch has shown. A VM that has a followed UUID is
 // followed from now on. It returns the UUID that lookups know the VM by.
-func (x *Index) announce(handle string, id UUID) (known UUID, followed bool) {
+func (x *Index) announce(handle string, id smbios.UUID) (known smbios.UUID, followed bool) {
 	known, followed = x.put(handle, id)
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -113,15 +115,15 @@ func (x *Index) announce(handle string, id UUID) (known UUID, followed bool) {
 
 // FollowUUID makes Watch report any VM that appears with a canonical UUID, such as one
 // that is registered again or started from a replica.
-func (x *Index) FollowUUID(id UUID) { x.followedUUIDs.Add(id, nil) }
+func (x *Index) FollowUUID(id smbios.UUID) { x.followedUUIDs.Add(id, nil) }
 
 // overdue returns, once each, the followed VMs that were unannounced at the
 // last call and still are. vCenter says nothing of a VM that comes and goes
 // between two waits.
-func (x *Index) overdue() []UUID {
+func (x *Index) overdue() []smbios.UUID {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	var ids []UUID
+	var ids []smbios.UUID
 	for handle, waited := range x.unannounced {
 		x.unannounced[handle] = true
 		if id := x.byHandle[handle].id; waited && !id.IsZero() {
@@ -134,7 +136,7 @@ func (x *Index) overdue() []UUID {
 
 // Follow makes Watch report changes of a VM. A lookup calls it before it
 // reads the VM, so that no change falls between the two.
-func (x *Index) Follow(handle string, id UUID) {
+func (x *Index) Follow(handle string, id smbios.UUID) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	entry := x.byHandle[handle]
@@ -149,10 +151,10 @@ func (x *Index) Follow(handle string, id UUID) {
 }
 
 // followed returns the UUIDs of the followed VMs.
-func (x *Index) followed() []UUID {
+func (x *Index) followed() []smbios.UUID {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	var ids []UUID
+	var ids []smbios.UUID
 	for _, entry := range x.byHandle {
 		if entry.followed && !entry.id.IsZero() {
 			ids = append(ids, entry.id)
@@ -162,7 +164,7 @@ func (x *Index) followed() []UUID {
 }
 
 // remove forgets a VM, and returns what put does.
-func (x *Index) remove(handle string) (before UUID, followed bool) {
+func (x *Index) remove(handle string) (before smbios.UUID, followed bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	entry := x.byHandle[handle]

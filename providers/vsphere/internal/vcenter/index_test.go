@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"k8s.io/utils/clock"
+
+	"github.com/multiccm/multiccm/providers/internal/smbios"
 )
 
 // BenchmarkIndex reports the memory that the index keeps for 20,000 VMs.
@@ -19,7 +21,7 @@ func BenchmarkIndex(b *testing.B) {
 	for b.Loop() {
 		before, x := heap(), newIndex(clock.RealClock{})
 		for i := range 20000 {
-			x.put(fmt.Sprint("vm-", i), UUID{8: 1, 14: byte(i >> 8), 15: byte(i)})
+			x.put(fmt.Sprint("vm-", i), smbios.UUID{8: 1, 14: byte(i >> 8), 15: byte(i)})
 		}
 		b.ReportMetric(heap()-before, "MiB")
 		runtime.KeepAlive(x)

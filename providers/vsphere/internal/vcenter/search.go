@@ -9,12 +9,14 @@ import (
 
 	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/multiccm/multiccm/providers/internal/smbios"
 )
 
 // SearchKey is what a VM is searched by: a canonical UUID, or else a guest host
 // name in lower case. The zero key finds no VM.
 type SearchKey struct {
-	UUID     UUID
+	UUID     smbios.UUID
 	HostName string
 }
 
@@ -52,7 +54,7 @@ func (s *Session) Search(ctx context.Context, keys []SearchKey) (found Candidate
 func (s *Session) findEach(ctx context.Context, keys []SearchKey) (Candidates, error) {
 	type search struct {
 		key      SearchKey
-		spelling UUID
+		spelling smbios.UUID
 	}
 	var searches []search
 	for _, key := range keys {
@@ -77,7 +79,7 @@ func (s *Session) findEach(ctx context.Context, keys []SearchKey) (Candidates, e
 }
 
 // find searches by host name if one is given, and otherwise for one byte order of a UUID.
-func (s *Session) find(ctx context.Context, id UUID, hostName string) ([]moref, error) {
+func (s *Session) find(ctx context.Context, id smbios.UUID, hostName string) ([]moref, error) {
 	if hostName != "" {
 		answer, err := methods.FindAllByDnsName(ctx, s.soap, &types.FindAllByDnsName{This: *s.content.SearchIndex, DnsName: hostName, VmSearch: true})
 		if err != nil {
@@ -105,7 +107,7 @@ func (s *Session) listAll(ctx context.Context, view moref, keys []SearchKey) (Ca
 	}
 	finish := index.beginListing()
 	err := s.retrieve(ctx, viewSpec(view, paths...), func(object types.ObjectContent) {
-		id := ParseUUID(property[string](object, pathUUID))
+		id := smbios.ParseUUID(property[string](object, pathUUID))
 		index.put(object.Obj.Value, id)
 		for _, key := range []SearchKey{{UUID: id.Canonical()}, {HostName: strings.ToLower(property[string](object, pathHostName))}} {
 			if handles, wanted := found[key]; wanted && key != (SearchKey{}) {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/multiccm/multiccm/providers/internal/smbios"
 )
 
 const (
@@ -41,8 +43,11 @@ type VM struct {
 	// Handle is the value of its managed object reference, such as "vm-42".
 	Handle  string
 	name    string
-	UUID    UUID
+	UUID    smbios.UUID
 	Running bool
+	// PoweredOff is false for a suspended VM. It is also false while vCenter has lost
+	// touch with the host, as the power state is then only the last one that it knew.
+	PoweredOff bool
 	// Placeholder marks a template or a Site Recovery Manager placeholder. It can
 	// have the UUID of a Node's VM, but cannot run.
 	Placeholder bool
@@ -71,11 +76,14 @@ func newVM(object types.ObjectContent) *VM {
 	}
 	manager := property[types.ManagedByInfo](object, pathManagedBy)
 	placeholder := strings.HasPrefix(manager.ExtensionKey, "com.vmware.vcDr") && manager.Type == "placeholderVm"
+	power := property[types.VirtualMachinePowerState](object, pathPower)
+	connected := property[types.VirtualMachineConnectionState](object, pathConnection) == types.VirtualMachineConnectionStateConnected
 	return &VM{
 		Handle:      object.Obj.Value,
 		name:        property[string](object, "name"),
-		UUID:        ParseUUID(property[string](object, pathUUID)),
-		Running:     property[types.VirtualMachinePowerState](object, pathPower) == types.VirtualMachinePowerStatePoweredOn,
+		UUID:        smbios.ParseUUID(property[string](object, pathUUID)),
+		Running:     power == types.VirtualMachinePowerStatePoweredOn,
+		PoweredOff:  power == types.VirtualMachinePowerStatePoweredOff && connected,
 		Placeholder: placeholder || property[bool](object, pathTemplate),
 		Unreadable:  whyUnreadable(object),
 		parent:      cmp.Or(property[moref](object, "parent"), property[moref](object, pathVApp)),
@@ -103,7 +111,7 @@ func whyUnreadable(object types.ObjectContent) error {
 	if state == types.VirtualMachineConnectionStateInaccessible || state == types.VirtualMachineConnectionStateInvalid {
 		return fmt.Errorf("it is %s", state)
 	}
-	if ParseUUID(property[string](object, pathUUID)).IsZero() || property[types.VirtualMachinePowerState](object, pathPower) == "" {
+	if smbios.ParseUUID(property[string](object, pathUUID)).IsZero() || property[types.VirtualMachinePowerState](object, pathPower) == "" {
 		return fmt.Errorf("it shows no configuration (connection state %q)", state)
 	}
 	return nil

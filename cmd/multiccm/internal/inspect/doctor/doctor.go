@@ -25,6 +25,9 @@ type Input struct {
 	// StockCCMs are the workloads that run one.
 	StockCCMs []workload.StockCCM
 
+	// Allocators are the pods and workloads that give out podCIDRs.
+	Allocators []string
+
 	// Guards are unknown if GuardsUnread is true.
 	Guards       []inspect.Guard
 	GuardsUnread bool
@@ -48,6 +51,7 @@ func Diagnose(c Input) Report {
 	for _, check := range []func(Input, *Report){
 		checkPreflights, checkShardsExist, checkHolders, checkLeaseWarnings, checkHealth, checkProblems, checkOverlaps, checkStockCCMs,
 		checkTaintedNodes, checkDuplicates, checkKubelets, checkStaleRouteConditions,
+		checkOtherAllocators, checkPools, checkNodePodCIDRs,
 		checkInfrastructure, checkMachineConfigs, checkOCITagging, checkServices,
 	} {
 		check(c, r)

@@ -40,6 +40,10 @@ func Gather(ctx context.Context, reader *inspect.Reader, cluster *inspect.Cluste
 	if len(c.stockLeases()) > 0 || !apierrors.IsForbidden(err) {
 		note(err)
 	}
+	c.Allocators, err = findAllocators(ctx, reader, workloads)
+	if len(c.pools()) > 0 || !apierrors.IsForbidden(err) {
+		note(err)
+	}
 	if len(c.stockLeases())+len(c.StockCCMs) > 0 {
 		c.Guards, err = reader.Guards(ctx)
 		c.GuardsUnread = err != nil
@@ -50,6 +54,23 @@ func Gather(ctx context.Context, reader *inspect.Reader, cluster *inspect.Cluste
 		note(err)
 	}
 	return c, errors.Join(faults...)
+}
+
+// findAllocators looks at the workloads, and at the static pods of kube-controller-manager.
+func findAllocators(ctx context.Context, reader *inspect.Reader, workloads []workload.Workload) ([]string, error) {
+	var found []string
+	for _, w := range workloads {
+		if w.Wanted > 0 && workload.AllocatesPodCIDRs(w.Pod) {
+			found = append(found, w.String())
+		}
+	}
+	pods, err := inspect.List[*v1.Pod](ctx, "Pods", reader.Client.CoreV1().Pods(metav1.NamespaceSystem).List, "")
+	for _, pod := range pods {
+		if metav1.HasAnnotation(pod.ObjectMeta, v1.MirrorPodAnnotationKey) && workload.AllocatesPodCIDRs(pod.Spec) {
+			found = append(found, "pod/"+pod.Namespace+"/"+pod.Name)
+		}
+	}
+	return found, err
 }
 
 // readInfrastructure asks for the API group first. Anyone may, whereas a request

@@ -19,7 +19,7 @@ func checkTaintedNodes(c Input, r *Report) {
 			continue
 		}
 		placement, overdue := c.Place(node), c.overdue(node.CreationTimestamp.Time)
-		advice := inspect.NodeAdvice(placement.Reason)
+		advice := placement.Advice()
 		switch {
 		case placement.Relation == sharding.Foreign && (overdue || !anotherCCMRuns):
 			r.add(Error, "UnclaimedNode", "The Node has the uninitialized taint, and no shard will claim it. "+advice.Cause, advice.Fix, nodeRef(node))
@@ -65,7 +65,7 @@ func checkKubelets(c Input, r *Report) {
 		}
 		if external, sign := inspect.KubeletIsExternal(node); external == inspect.ProbablyNot && c.OptOutLabel(node) == "" {
 			r.add(Warning, "KubeletNotExternal", "The kubelet probably lacks --cloud-provider=external: "+sign+".",
-				inspect.NodeAdvice(sharding.NotExternal).Fix+" If it is in no cloud, label it "+sharding.IgnoreLabel+"=true.", nodeRef(node))
+				inspect.NodeAdvice(sharding.NotExternal).Fix+" If it is in no cloud, list it in a static shard, or label it "+sharding.IgnoreLabel+"=true.", nodeRef(node))
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -18,6 +19,9 @@ import (
 type Preflight struct {
 	Shard sharding.Name
 	manager.PreflightResult
+
+	// Pools is the shard's --pod-cidr.
+	Pools []netip.Prefix
 
 	// Denied lists the Kubernetes rights that the shard needs and User lacks.
 	User   string
@@ -33,7 +37,7 @@ func (c *Input) CheckShards(ctx context.Context, reader *inspect.Reader, config 
 	var running sync.WaitGroup
 	for i, shard := range config.Shards {
 		running.Go(func() {
-			e := Preflight{Shard: shard.Name, User: cmp.Or(user, "This user")}
+			e := Preflight{Shard: shard.Name, Pools: shard.PodCIDRRanges(), User: cmp.Or(user, "This user")}
 			e.PreflightResult = manager.Preflight(ctx, config, shard, reader.Client.CoreV1(), c.Peers, c.Nodes)
 			e.Denied, faults[i] = denied(ctx, reader.Client.AuthorizationV1(), user, rightsOf(config, shard, e.PreflightResult))
 			c.Preflights[i] = e

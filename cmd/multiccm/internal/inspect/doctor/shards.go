@@ -103,7 +103,7 @@ func (r *Report) addHealth(name sharding.Name, health shardstatus.Health) {
 		cause := fmt.Sprintf("Endpoint %s: %s", endpoint, state.Message)
 		switch state.State {
 		case shardstatus.EndpointFailing:
-			r.add(Error, "EndpointFailing", cause, "Check the cloud, and the network, DNS and certificates on the way to it.", shardRef(name))
+			r.add(Error, "EndpointFailing", cause, "Check the endpoint, and the network, DNS and certificates on the way to it.", shardRef(name))
 		case shardstatus.EndpointRejected:
 			r.add(Error, "CredentialsRejected", cause, fixes["CredentialsRejected"], shardRef(name))
 		case shardstatus.EndpointWrongScope:

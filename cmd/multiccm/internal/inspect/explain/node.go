@@ -29,7 +29,7 @@ func Node(c *inspect.Cluster, node *v1.Node, events []*v1.Event) Report {
 	}
 
 	placement := c.Place(node)
-	advice := inspect.NodeAdvice(placement.Reason)
+	advice := placement.Advice()
 	r.Reason, r.Why, r.IfStuck = placement.Reason, advice.Cause, advice.Fix
 	if placement.Relation == sharding.Foreign {
 		r.Next = "No shard writes to the Node."
@@ -50,6 +50,7 @@ func Node(c *inspect.Cluster, node *v1.Node, events []*v1.Event) Report {
 		r.Next = strings.TrimSpace(r.Next + " " + fate)
 	}
 	if placement.Relation == sharding.Owned {
+		r.notePodCIDRs(s, node)
 		r.noteRoutes(s, node)
 	}
 	if at := slices.IndexFunc(r.Problems, func(p Problem) bool { return p.Reason == shardstatus.ReasonNodeUpdateFailed }); at >= 0 {
@@ -77,7 +78,7 @@ func (r *Report) noteNode(c *inspect.Cluster, node *v1.Node) {
 	if since, missing := sharding.MissingSince(node); missing {
 		r.note("missing", "for "+c.Age(since))
 	}
-	for _, taint := range []string{cloudapi.TaintExternalCloudProvider, cloudapi.TaintNodeShutdown} {
+	for _, taint := range []string{cloudapi.TaintExternalCloudProvider, cloudapi.TaintNodeShutdown, v1.TaintNodeOutOfService} {
 		if nodeinfo.HasTaint(node, taint) {
 			r.note("taint", taint)
 		}
@@ -88,6 +89,18 @@ func (r *Report) noteNode(c *inspect.Cluster, node *v1.Node) {
 	}
 	if external, sign := inspect.KubeletIsExternal(node); external != inspect.Unknown {
 		r.note("external kubelet", fmt.Sprintf("%s: %s", external, sign))
+	}
+}
+
+// notePodCIDRs says what an owned Node has got from its shard's pools.
+func (r *Report) notePodCIDRs(s *inspect.Shard, node *v1.Node) {
+	switch {
+	case len(s.PodCIDRs) == 0:
+	case len(node.Spec.PodCIDRs) > 0:
+		r.note("podCIDRs", strings.Join(node.Spec.PodCIDRs, ", "))
+	default:
+		r.Next += fmt.Sprintf(" It gets its podCIDRs from %s.", nodeinfo.JoinCIDRs(s.PodCIDRs))
+		r.IfStuck = cmp.Or(r.IfStuck, "A CIDRNotAvailable Event names the obstacle.")
 	}
 }
 
@@ -130,6 +143,8 @@ func forecastOwned(s *inspect.Shard, node *v1.Node) (next, ifStuck string) {
 			"An InitializationBlocked or MachineLookupFailed Event names the obstacle."
 	case s.Decision(status).Action == deletion.Untaint:
 		return fmt.Sprintf("Shard %s lifts the shutdown taint.", name), ""
+	case ready && s.View.Type.Static:
+		return fmt.Sprintf("Shard %s keeps the addresses and labels as its file lists them. It never deletes a Node.", name), ""
 	case ready:
 		return fmt.Sprintf("Shard %s keeps the addresses current. A Ready Node is never deleted.", name), ""
 	case !runs(s, shardstatus.LifecycleController):
@@ -139,11 +154,28 @@ func forecastOwned(s *inspect.Shard, node *v1.Node) (next, ifStuck string) {
 	if status.Observation.State == providers.Stopped {
 		next, ifStuck = "The machine is stopped, so the Node keeps the shutdown taint until it is Ready.", "Start the machine, or terminate it."
 	}
+	next += forecastOutOfService(s, node)
+	if s.View.Type.Static {
+		return next + fmt.Sprintf(" Shard %s never deletes a Node.", name), "Look at the machine and its kubelet. If it is retired, delete the Node."
+	}
 	status.Observation.State = providers.Terminated
 	if fate := s.Decision(status).Explain(name); fate != "" {
 		next += " Once the machine is gone: " + fate + "."
 	}
 	return next, ifStuck
+}
+
+// forecastOutOfService returns a further sentence about a Node that is not Ready, or "".
+func forecastOutOfService(s *inspect.Shard, node *v1.Node) string {
+	switch {
+	case nodeinfo.HasOwnOutOfServiceTaint(node):
+		return " Its out-of-service taint goes once the machine runs again."
+	case nodeinfo.HasTaint(node, v1.TaintNodeOutOfService):
+		return " Somebody else has set its out-of-service taint, and must lift it."
+	case s.Policy.OutOfServiceTaint:
+		return " It gets the out-of-service taint once a read shows the machine powered off."
+	}
+	return ""
 }
 
 // forecastMiss says what becomes of a Node whose machine is not found, if anything.

@@ -3,6 +3,7 @@ package status
 
 import (
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -32,6 +33,9 @@ type Shard struct {
 	Schemes  []string      `json:"schemes"`
 	Scopes   []string      `json:"scopes"`
 	Selector string        `json:"selector,omitempty"`
+
+	// PodCIDRPools is the shard's --pod-cidr.
+	PodCIDRPools []netip.Prefix `json:"podCIDRPools,omitempty"`
 
 	// Holder is empty once the Lease has been released or has run out.
 	Holder  string    `json:"holder,omitempty"`
@@ -138,20 +142,22 @@ func countRoutes(s *inspect.Shard, nodes []*v1.Node) *RouteCounts {
 
 func describe(s *inspect.Shard, counts Counts) Shard {
 	shard := Shard{
-		Name:     s.View.Name,
-		Schemes:  append([]string{}, s.View.Type.Schemes...),
-		Scopes:   append([]string{}, s.View.Scopes...),
-		Selector: s.Selector.String(),
-		Renewed:  s.Renewed.UTC(),
-		Acting:   s.Idle() == "",
-		Backend:  unknown,
-		Health:   s.Health,
-		Nodes:    counts,
-		Brake:    s.Brake() != "",
-		brake:    s.Brake(),
-		problems: s.Problems(),
-		idle:     s.Idle(),
+		Name:         s.View.Name,
+		Schemes:      append(append([]string{}, s.View.Type.Schemes...), s.View.KeptSchemes...),
+		PodCIDRPools: s.PodCIDRs,
+		Scopes:       append([]string{}, s.View.Scopes...),
+		Selector:     s.Selector.String(),
+		Renewed:      s.Renewed.UTC(),
+		Acting:       s.Idle() == "",
+		Backend:      unknown,
+		Health:       s.Health,
+		Nodes:        counts,
+		Brake:        s.Brake() != "",
+		brake:        s.Brake(),
+		problems:     s.Problems(),
+		idle:         s.Idle(),
 	}
+	shard.Health.NoMachine = nil // It means something only to Static shards.
 	if s.Held(s.View.Now) {
 		shard.Holder, shard.Backend = s.Holder, worst(s.Health.Endpoints)
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
+	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/internal/printable"
 )
 
@@ -25,6 +26,9 @@ func (r Report) Text(wide bool) string {
 	sections := []string{r.shardTable(wide)}
 	if slices.ContainsFunc(r.Shards, func(s Shard) bool { return s.Services != nil || s.Routes != nil }) {
 		sections = append(sections, r.networkTable())
+	}
+	if slices.ContainsFunc(r.Shards, func(s Shard) bool { return len(s.PodCIDRPools) > 0 }) {
+		sections = append(sections, r.poolTable())
 	}
 	var notes string
 	for _, s := range r.Shards {
@@ -56,6 +60,14 @@ func (r Report) networkTable() string {
 			routes = []string{strconv.Itoa(c.Routed), strconv.Itoa(c.Unrouted)}
 		}
 		rows = append(rows, slices.Concat([]string{string(s.Name)}, services, routes))
+	}
+	return printable.Table("", rows)
+}
+
+func (r Report) poolTable() string {
+	rows := [][]string{{"SHARD", "POD CIDRS FROM"}}
+	for _, s := range r.Shards {
+		rows = append(rows, []string{string(s.Name), cmp.Or(nodeinfo.JoinCIDRs(s.PodCIDRPools), none)})
 	}
 	return printable.Table("", rows)
 }

@@ -1,4 +1,6 @@
-package vcenter
+// Package smbios reads the UUID that a machine's firmware gives it. A kubelet
+// reports that as its Node's system UUID.
+package smbios
 
 import (
 	"bytes"
@@ -7,7 +9,7 @@ import (
 	"strings"
 )
 
-// UUID is a VM's BIOS UUID. The zero value means that there is none.
+// UUID is a machine's system UUID. The zero value means that there is none.
 type UUID [16]byte
 
 // ParseUUID returns the zero UUID for anything but the 8-4-4-4-12 form.
@@ -32,8 +34,8 @@ func (u UUID) String() string {
 // IsZero reports whether there is no UUID.
 func (u UUID) IsZero() bool { return u == UUID{} }
 
-// Swapped returns the other byte order. Which one a guest reports depends on
-// its hardware version and its kernel.
+// Swapped returns the other byte order. Which one a machine reports depends on
+// its SMBIOS version and its kernel.
 func (u UUID) Swapped() UUID {
 	slices.Reverse(u[:4])
 	slices.Reverse(u[4:6])
