@@ -6,6 +6,7 @@ forms:
 types:
   - aws
   - oci
+  - static
   - vsphere
 flags:
   allocate-node-cidrs: bool
@@ -64,6 +65,9 @@ flags:
   logging-format: string
   master: string
   min-resync-period: duration
+  node-cidr-mask-size: int
+  node-cidr-mask-size-ipv4: int
+  node-cidr-mask-size-ipv6: int
   node-deletion: bool
   node-labels: mapStringString
   node-monitor-period: duration
@@ -72,8 +76,10 @@ flags:
   node-sync-period: duration
   not-found-grace: duration
   not-found-limit: limit
+  out-of-service-taint: stringSlice
   permit-address-sharing: bool
   permit-port-sharing: bool
+  pod-cidr: stringArray
   profiling: bool
   provider-config: stringArray
   replace-lease: stringArray

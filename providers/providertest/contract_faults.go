@@ -103,6 +103,7 @@ func checkGuard(ck *checker) {
 	}
 	before := received()
 	known := ck.query(withID)
+	known.Initialize = !ck.Type.Static // Such a backend makes no call for a new Node.
 	ck.lookup(ck.t.Context(), append(ck.everyKind(known), ck.query(withoutID))...)
 	ck.scopes()
 	requests, guarded := received()-before, len(ck.shard.Calls())

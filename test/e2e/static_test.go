@@ -8,7 +8,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	cloudapi "k8s.io/cloud-provider/api"
 
 	"github.com/multiccm/multiccm/test/harness/cluster"
@@ -42,12 +41,6 @@ func withPodCIDRs(node *v1.Node) error {
 		return fmt.Errorf("%s has no podCIDRs", node.Name)
 	}
 	return nil
-}
-
-func (w *world) mergeIntoNode(name, patch string) {
-	w.t.Helper()
-	_, err := w.Client.CoreV1().Nodes().Patch(w.t.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-	w.must(err)
 }
 
 func TestAServerIsPoweredOffAndOn(t *testing.T) {

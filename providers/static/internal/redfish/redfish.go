@@ -21,6 +21,7 @@ import (
 	"github.com/stmcginnis/gofish/redfish"
 
 	"github.com/multiccm/multiccm/internal/inputs"
+	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 	"github.com/multiccm/multiccm/providers/internal/smbios"
@@ -84,7 +85,11 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 // Read asks the BMC. The error names it, and wraps providers.ErrRejected if it refuses the login.
 func (c *Client) Read(ctx context.Context) (System, error) {
-	system, err := c.read(ctx)
+	var system System
+	err := panics.Recover(func() (err error) {
+		system, err = c.read(ctx)
+		return err
+	})
 	if err != nil {
 		return System{}, fmt.Errorf("BMC %s: %w", c.bmc.URL, err)
 	}
@@ -111,7 +116,8 @@ func (c *Client) read(ctx context.Context) (System, error) {
 	if err != nil {
 		return System{}, fmt.Errorf("its service root cannot be read: %w", explain(err))
 	}
-	resource, err := common.GetObject[computerSystem](api, c.bmc.URL.EscapedPath())
+	var resource computerSystem
+	err = resource.Get(api, c.bmc.URL.EscapedPath(), &resource)
 	if status := statusOf(err); status == http.StatusUnauthorized || status == http.StatusForbidden {
 		return System{}, c.backoff.Reject(explain(err))
 	}
@@ -122,8 +128,8 @@ func (c *Client) read(ctx context.Context) (System, error) {
 	return systemOf(resource)
 }
 
-func systemOf(resource *computerSystem) (System, error) {
-	if resource == nil || !strings.HasPrefix(resource.Type, "#ComputerSystem.") {
+func systemOf(resource computerSystem) (System, error) {
+	if !strings.HasPrefix(resource.Type, "#ComputerSystem.") {
 		return System{}, errors.New("the answer is no ComputerSystem")
 	}
 	system := System{UUID: smbios.ParseUUID(resource.UUID)}
