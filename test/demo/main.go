@@ -36,7 +36,7 @@ func run(ctx context.Context, n narrator) (err error) {
 	d := &demo{narrator: n}
 	defer func() { err = errors.Join(err, d.close()) }()
 
-	n.say("Starting kube-apiserver, etcd, a simulated vCenter (vcsim) and a simulated AWS (moto).")
+	n.say("Starting kube-apiserver, etcd, a simulated vCenter (vcsim), AWS (moto) and BMC.")
 	stopProgress := n.showProgress()
 	err = d.start(ctx)
 	stopProgress()
