@@ -59,6 +59,7 @@ linters:
             - github.com/spf13/
             - go.yaml.in/yaml/
             - golang.org/x/
+            - gopkg.in/evanphx/json-patch.v4
             - gopkg.in/gcfg.v1
             - gopkg.in/warnings.v0
             - k8s.io/
@@ -82,6 +83,7 @@ linters:
             - github.com/multiccm/multiccm/controllers
             - github.com/multiccm/multiccm/internal/
             - github.com/multiccm/multiccm/providers$
+            - github.com/multiccm/multiccm/providers/stockccm$
             - github.com/multiccm/multiccm/sharding
         manager:
           list-mode: lax
@@ -120,7 +122,7 @@ linters:
         # A new backend falls under this rule until it has one of its own.
         providers:
           list-mode: lax
-          files: ["${config-path}/providers/**", "!${config-path}/providers/{aws,oci,static,vsphere}/**", "!$test"]
+          files: ["${config-path}/providers/**", "!${config-path}/providers/{aws,oci,static,stockccm,vsphere}/**", "!$test"]
           deny: *this-module
           allow:
             - github.com/multiccm/multiccm/internal/
@@ -153,6 +155,15 @@ linters:
             - github.com/multiccm/multiccm/providers$
             - github.com/multiccm/multiccm/providers/internal/
             - github.com/multiccm/multiccm/providers/static/
+        stockccm:
+          list-mode: lax
+          files: ["${config-path}/providers/stockccm/**", "!$test"]
+          deny: *this-module
+          allow:
+            - github.com/multiccm/multiccm/internal/
+            - github.com/multiccm/multiccm/providers$
+            - github.com/multiccm/multiccm/providers/internal/
+            - github.com/multiccm/multiccm/providers/stockccm/
         vsphere:
           list-mode: lax
           files: ["${config-path}/providers/vsphere/**", "!$test"]

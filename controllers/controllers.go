@@ -43,6 +43,9 @@ type Config struct {
 	// ServiceShards, if set, says who else serves Services at this moment. It must be cheap.
 	ServiceShards func() ServiceShards
 
+	// NewDelegate, if set, serves the Services in the place of the Backend's load balancers.
+	NewDelegate providers.NewDelegate
+
 	// ShardLeases, if set, returns the Leases of all shards. A Static shard claims a Node
 	// by a glob or a selector only once they show that no cloud has its machine.
 	ShardLeases func() []*coordinationv1.Lease

@@ -181,12 +181,20 @@ func (r *runner) startRoutes(ctx context.Context) {
 
 func (r *runner) startServices(ctx context.Context) {
 	loadBalancers, offered := r.LoadBalancers(r.Backend)
-	if !offered {
+	newDelegate := r.NewDelegate
+	switch {
+	case newDelegate == nil && !offered, !r.Service:
 		return
+	case newDelegate != nil && r.Writer.dryRun:
+		newDelegate = service.NewDryRunDelegate(ctx, r.Writer.applier)
+		loadBalancers = nil
+	case newDelegate != nil:
+		loadBalancers = nil
 	}
 	r.Caches.WatchServices()
 	controller := service.New(service.Config{
 		LoadBalancers: loadBalancers,
+		NewDelegate:   newDelegate,
 		Observer:      r.observer,
 		Services:      r.Caches.services,
 		Writer:        r.Writer.services,

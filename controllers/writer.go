@@ -25,6 +25,7 @@ import (
 // cloud, writes to Nodes and Services, Events and metrics. The choice of Writer
 // is the only difference between a real run and a dry run.
 type Writer struct {
+	dryRun       bool
 	applier      dryrun.Applier
 	newNodeStore func(*nodestore.Cache) *nodestore.Store
 	services     service.Writer
@@ -76,6 +77,7 @@ func NewWriter(shard sharding.Name, kube *rest.Config, registry prometheus.Regis
 func NewDryRunWriter(shard sharding.Name, plan io.Writer) *Writer {
 	applier := dryrun.Print(string(shard), plan)
 	return &Writer{
+		dryRun:       true,
 		applier:      applier,
 		newNodeStore: func(cache *nodestore.Cache) *nodestore.Store { return nodestore.NewDryRunStore(cache, applier) },
 		services:     service.NewDryRunWriter(applier),

@@ -3,6 +3,7 @@ package providers
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
@@ -57,6 +58,12 @@ type Options struct {
 	// Kube is the shard's client configuration for the API server. It allows writes
 	// only during a leadership term. It may change only the shard's own Nodes, and delete none.
 	Kube *rest.Config
+
+	// TermLeft returns how long the leadership term lasts unless the Lease is renewed. It is zero outside a term.
+	TermLeft func() time.Duration
+
+	// ReportChild takes what happens to a child process, for the shard's status and metrics.
+	ReportChild func(ChildEvent)
 
 	// Clock is the backend's source of time.
 	Clock clock.WithTicker

@@ -35,7 +35,9 @@ type backend struct {
 	// disabled maps each feature that bad configuration has turned off to the cause.
 	disabled map[string]string
 
-	offersLoadBalancers bool
+	// newDelegate is set if a stock CCM serves the Services. Otherwise loadBalancers may be.
+	newDelegate   providers.NewDelegate
+	loadBalancers providers.LoadBalancers
 
 	// keptSchemes and match are set for a Static shard.
 	keptSchemes []string
@@ -76,6 +78,10 @@ type backendEnv struct {
 
 	// peers returns nil with --leader-elect=false.
 	peers func() sharding.Peers
+
+	// These are nil where no term can begin.
+	termLeft    func() time.Duration
+	reportChild func(providers.ChildEvent)
 }
 
 // newBackend reads a shard's configuration. It makes no cloud call.
@@ -93,7 +99,7 @@ func newBackend(ctx context.Context, config Config, shard ShardConfig, env backe
 	if err != nil {
 		return nil, err
 	}
-	b.Backend, err = shard.Type.New(ctx, providers.Options{
+	opts := providers.Options{
 		Shard:       string(shard.Name),
 		ClusterName: config.ClusterName,
 		ClusterID:   clusterID,
@@ -105,27 +111,48 @@ func newBackend(ctx context.Context, config Config, shard ShardConfig, env backe
 		KeepPrevious: func(feature string, cause error) {
 			b.partialError = errors.Join(b.partialError, fmt.Errorf("%s keeps its previous settings: %w", feature, cause))
 		},
-		Guard:      env.guard,
-		AdmitScope: b.endpoints.admit,
-		Kube:       confined(env.kube, shard.Name, b.relationTo),
-		Clock:      config.Clock,
-	})
+		Guard:       env.guard,
+		AdmitScope:  b.endpoints.admit,
+		Kube:        confined(env.kube, shard.Name, b.relationTo),
+		TermLeft:    env.termLeft,
+		ReportChild: env.reportChild,
+		Clock:       config.Clock,
+	}
+	if opts.TermLeft == nil {
+		opts.TermLeft = func() time.Duration { return 0 }
+		opts.ReportChild = func(providers.ChildEvent) {}
+	}
+	b.Backend, err = shard.Type.New(ctx, opts)
 	if err != nil {
 		return nil, err
 	}
 	b.endpoints.names = b.Endpoints()
-	_, b.offersLoadBalancers = shard.Controllers.LoadBalancers(b.Backend)
 	b.lifetime, b.end = context.WithCancel(ctx)
 	if list, ok := b.Backend.(providers.MachineList); ok && shard.Type.Static {
 		b.keptSchemes = list.KeptSchemes()
 		b.match = list.Match
 	}
-	if err := checkKeptSchemes(shard, b.keptSchemes, config.Shards); err != nil {
+	if err := errors.Join(checkKeptSchemes(shard, b.keptSchemes, config.Shards), b.loadServices(opts)); err != nil {
 		b.retire(ctx)
 		return nil, err
 	}
 	return b, nil
 }
+
+// loadServices finds out what serves the shard's Services, if anything does.
+func (b *backend) loadServices(opts providers.Options) error {
+	if b.config.LoadDelegate == nil {
+		b.loadBalancers, _ = b.config.Controllers.LoadBalancers(b.Backend)
+		return nil
+	}
+	newDelegate, err := b.config.LoadDelegate(opts)
+	if b.config.Controllers.Service {
+		b.newDelegate = newDelegate
+	}
+	return err
+}
+
+func (b *backend) servesServices() bool { return b.loadBalancers != nil || b.newDelegate != nil }
 
 // checkKeptSchemes refuses a Static shard's claim to the scheme of a cloud in this process.
 // The other clouds are known from their Leases, and win without an error.
@@ -166,14 +193,13 @@ func (b *backend) health() shardstatus.Health {
 	return shardstatus.Health{
 		Endpoints:        b.endpoints.health(),
 		Disabled:         b.disabled,
-		ControllerConfig: controllerConfig(b.config.Controllers, b.Backend),
+		ControllerConfig: controllerConfig(b.config.Controllers, b.Backend, b.servesServices()),
 	}
 }
 
 // controllerConfig says which controllers would run on a backend, which may be nil.
-func controllerConfig(settings controllers.Settings, backend providers.Backend) shardstatus.ControllerConfig {
+func controllerConfig(settings controllers.Settings, backend providers.Backend, servesServices bool) shardstatus.ControllerConfig {
 	_, routes := settings.Routes(backend)
-	_, loadBalancers := settings.LoadBalancers(backend)
 	_, tagging := settings.Tagger(backend)
 	config := shardstatus.ControllerConfig{
 		NodeDeletion:      settings.NodeDeletion,
@@ -186,7 +212,7 @@ func controllerConfig(settings controllers.Settings, backend providers.Backend) 
 		shardstatus.NodeController:      settings.Node,
 		shardstatus.LifecycleController: settings.Lifecycle,
 		shardstatus.RouteController:     routes && len(settings.ClusterCIDRs) > 0,
-		shardstatus.ServiceController:   loadBalancers,
+		shardstatus.ServiceController:   servesServices,
 		shardstatus.TaggingController:   tagging,
 		shardstatus.IPAMController:      len(settings.PodCIDRs) > 0,
 	} {

@@ -36,12 +36,11 @@ func (s *shard) awaitProposal(ctx context.Context, b *backend) sharding.Name {
 	if s.manager.DefaultLoadBalancer != "" {
 		return s.manager.DefaultLoadBalancer
 	}
-	loadBalancers, offered := s.Controllers.LoadBalancers(b.Backend)
-	if !offered || len(s.manager.shards) > 1 && s.ReplacedLease == "" {
+	if !b.servesServices() || len(s.manager.shards) > 1 && s.ReplacedLease == "" {
 		return ""
 	}
 	for ctx.Err() == nil {
-		example, err := s.servedByAnother(ctx, loadBalancers)
+		example, err := s.servedByAnother(ctx, b.loadBalancers)
 		switch {
 		case err != nil:
 			klog.FromContext(ctx).Error(err, "Could not tell whether another controller serves Services without a class")
@@ -58,6 +57,7 @@ func (s *shard) awaitProposal(ctx context.Context, b *backend) sharding.Name {
 }
 
 // servedByAnother returns the name of a Service without a class whose address is not from this cloud, or "".
+// loadBalancers is nil for a shard that cannot look for any.
 func (s *shard) servedByAnother(ctx context.Context, loadBalancers providers.LoadBalancers) (string, error) {
 	services, err := s.manager.client.CoreV1().Services(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
 	if err != nil {
@@ -68,6 +68,9 @@ func (s *shard) servedByAnother(ctx context.Context, loadBalancers providers.Loa
 		service := &services.Items[i]
 		if !serviceowner.MayBeAnotherControllers(s.Type, service, stockCCM) {
 			continue
+		}
+		if loadBalancers == nil {
+			return service.Namespace + "/" + service.Name, nil
 		}
 		if exists, err := loadBalancers.Exists(ctx, service); !exists {
 			return service.Namespace + "/" + service.Name, err
@@ -99,7 +102,7 @@ func (s *shard) serviceShards(defaultShard sharding.Name) controllers.ServiceSha
 	var others []sharding.Name
 	for _, local := range s.manager.shards {
 		b := local.currentBackend()
-		if b == nil && local.Controllers.Service || b != nil && b.offersLoadBalancers {
+		if b == nil && local.Controllers.Service || b != nil && b.servesServices() {
 			others = append(others, local.Name) // Without a valid configuration, it may yet have load balancers.
 		}
 	}

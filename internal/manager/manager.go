@@ -42,6 +42,10 @@ type ShardConfig struct {
 	// ConfigPath may be empty.
 	ConfigPath string
 
+	// LoadDelegate is set if a stock CCM serves the shard's Services. It is called beside
+	// Type.New, and returns nil if that CCM has no load balancers.
+	LoadDelegate func(providers.Options) (providers.NewDelegate, error)
+
 	// ReplacedLease, if set, is a stock CCM's Lease that the shard must hold too.
 	ReplacedLease string
 

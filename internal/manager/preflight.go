@@ -66,7 +66,7 @@ func Preflight(ctx context.Context, config Config, shard ShardConfig, secrets co
 	})
 	result.Secrets = tracker.Secrets()
 	if err != nil {
-		result.Health = shardstatus.Health{ConfigError: err.Error(), ControllerConfig: controllerConfig(shard.Controllers, nil)}
+		result.Health = shardstatus.Health{ConfigError: err.Error(), ControllerConfig: controllerConfig(shard.Controllers, nil, false)}
 		return result
 	}
 	defer b.retire(ctx)
@@ -74,7 +74,7 @@ func Preflight(ctx context.Context, config Config, shard ShardConfig, secrets co
 	probe(ctx, b.Backend, b.endpoints.names, b.endpoints.record)
 	result.Health = b.health()
 	if b.endpoints.healthy() {
-		result.FailedReads = tryReads(ctx, shard, b.Backend, sample(b.view(), nodes))
+		result.FailedReads = tryReads(ctx, b, sample(b.view(), nodes))
 	}
 	return result
 }
@@ -102,17 +102,18 @@ func sample(view sharding.View, nodes []*v1.Node) []providers.Query {
 	return queries
 }
 
-func tryReads(ctx context.Context, shard ShardConfig, backend providers.Backend, queries []providers.Query) map[string]error {
-	reads := map[string]func() error{"machines": func() error { return tryLookup(ctx, backend, queries) }}
-	if routes, offered := shard.Controllers.Routes(backend); offered && len(shard.Controllers.ClusterCIDRs) > 0 {
+func tryReads(ctx context.Context, b *backend, queries []providers.Query) map[string]error {
+	settings := b.config.Controllers
+	reads := map[string]func() error{"machines": func() error { return tryLookup(ctx, b.Backend, queries) }}
+	if routes, offered := settings.Routes(b.Backend); offered && len(settings.ClusterCIDRs) > 0 {
 		reads["routes"] = func() error {
 			_, err := routes.Tables(ctx)
 			return err
 		}
 	}
-	if loadBalancers, offered := shard.Controllers.LoadBalancers(backend); offered {
+	if b.loadBalancers != nil {
 		reads[ReadLoadBalancers] = func() error {
-			_, err := loadBalancers.Exists(ctx, &v1.Service{
+			_, err := b.loadBalancers.Exists(ctx, &v1.Service{
 				ObjectMeta: metav1.ObjectMeta{Namespace: "multiccm", Name: "preflight", UID: "00000000-0000-0000-0000-000000000000"},
 				Spec:       v1.ServiceSpec{Type: v1.ServiceTypeLoadBalancer},
 			})
@@ -143,6 +144,9 @@ func tryLookup(ctx context.Context, backend providers.Backend, queries []provide
 			failure = result.Err
 		}
 	})
+	if errors.Is(failure, providers.ErrNoTerm) {
+		return nil
+	}
 	anyOwned := slices.ContainsFunc(queries, func(q providers.Query) bool { return q.Scope != "" })
 	if failure == nil && anyOwned && !found {
 		return errors.New("the credentials see none of the machines of the shard's Ready Nodes")

@@ -57,6 +57,9 @@ func (s *shard) build(ctx context.Context) (*backend, error) {
 		kube:   s.kube,
 		node:   s.manager.caches.Node,
 		peers:  s.manager.peers,
+
+		termLeft:    s.fence.OpenFor,
+		reportChild: func(event providers.ChildEvent) { s.reportChild(ctx, event) },
 	}
 	if current := s.currentBackend(); current != nil {
 		env.previous = current.Backend
@@ -109,7 +112,7 @@ func (s *shard) replaceBackend(ctx context.Context, b *backend) {
 	if b.partialError != nil {
 		s.warn(ctx, reasonConfigInvalid, fmt.Sprintf("A part of the configuration is invalid: %v", b.partialError))
 	}
-	if b.offersLoadBalancers {
+	if b.servesServices() {
 		s.manager.caches.WatchServices()
 	}
 	s.metrics.EndpointUp.Reset()

@@ -84,6 +84,12 @@ func (b safeBackend) BeginTerm(ctx context.Context) error {
 	return panics.Recover(func() error { return follower.BeginTerm(ctx) })
 }
 
+func (b safeBackend) Work(ctx context.Context) {
+	if worker, ok := b.backend.(providers.TermWorker); ok {
+		_ = recoverCall(func() { worker.Work(ctx) }) // Its lookups then fail, and say so.
+	}
+}
+
 func (b safeBackend) Routes() (safe providers.Routes, offered bool) {
 	if provider, ok := b.backend.(providers.RouteProvider); ok {
 		_ = recoverCall(func() {

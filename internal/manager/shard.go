@@ -63,6 +63,8 @@ type shard struct {
 	// waitsFor is the name of a stock CCM's Lease while the shard is idle because of it, and otherwise nil.
 	waitsFor atomic.Pointer[string]
 
+	children children
+
 	// inputs tracks what the last load read. candidate is usually nil. Only one goroutine loads.
 	inputs    *inputs.Tracker
 	candidate *candidate
@@ -150,6 +152,7 @@ func (s *shard) publish(annotations map[string]string) {
 	s.mu.Unlock()
 
 	health := b.health()
+	health.Children = s.children.health()
 	health.BesideStockCCM = s.BesideStockCCM
 	if configError != nil {
 		health.ConfigError = abridge(configError.Error())

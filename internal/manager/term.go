@@ -110,8 +110,8 @@ func (s *shard) keepRunning(ctx context.Context, run func(context.Context, *back
 }
 
 func (s *shard) runControllers(ctx context.Context, b *backend) error {
-	var recording sync.WaitGroup
-	defer recording.Wait()
+	var background sync.WaitGroup
+	defer background.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
@@ -120,10 +120,13 @@ func (s *shard) runControllers(ctx context.Context, b *backend) error {
 			return fmt.Errorf("preparing the backend: %w", err)
 		}
 	}
+	if worker, ok := b.Backend.(providers.TermWorker); ok {
+		background.Go(func() { worker.Work(ctx) })
+	}
 	if s.manager.elector == nil {
 		return s.runOnOwnProposal(ctx, b)
 	}
-	recording.Go(func() { s.keepDefaultRecorded(ctx, b) })
+	background.Go(func() { s.keepDefaultRecorded(ctx, b) })
 	return controllers.Run(ctx, s.controllersConfig(b, s.effectiveDefault))
 }
 
@@ -144,8 +147,11 @@ func (s *shard) runOnOwnProposal(ctx context.Context, b *backend) error {
 }
 
 func (s *shard) controllersConfig(b *backend, defaultShard func() sharding.Name) controllers.Config {
+	settings := s.Controllers
+	settings.Service = b.servesServices()
 	return controllers.Config{
-		Settings:          s.Controllers,
+		Settings:          settings,
+		NewDelegate:       b.newDelegate,
 		Backend:           b.Backend,
 		Caches:            s.manager.caches,
 		Writer:            s.writer,

@@ -18,6 +18,10 @@ type Shard struct {
 	EndpointUp      *prometheus.GaugeVec
 	Overlaps        prometheus.Gauge
 
+	ChildUp       *prometheus.GaugeVec
+	ChildRestarts *prometheus.CounterVec
+	ChildRefused  *prometheus.CounterVec
+
 	CloudRequests *prometheus.CounterVec
 	CloudDuration *prometheus.HistogramVec
 }
@@ -65,6 +69,13 @@ func declareShard(b *builder) *Shard {
 			"1 if the cloud endpoint passed its last probe.", "endpoint"),
 		Overlaps: b.gauge("multiccm_shard_overlaps",
 			"Other shards that share a scope with this one.").WithLabelValues(),
+
+		ChildUp: b.gauge("multiccm_stock_ccm_up",
+			"1 while a child process of --stock-ccm works, and 0 after it has exited. Only the leader has it.", "child"),
+		ChildRestarts: b.counter("multiccm_stock_ccm_restarts_total",
+			"Times that such a child has exited by itself.", "child"),
+		ChildRefused: b.counter("multiccm_stock_ccm_refused_requests_total",
+			"Requests of such a child that the gateway has refused.", "child"),
 
 		CloudRequests: b.counter("multiccm_cloud_requests_total",
 			"HTTP requests to the cloud. The result is the status class (2xx, 4xx, 5xx), error for no answer, or fenced for a refused write.",

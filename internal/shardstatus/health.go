@@ -51,7 +51,21 @@ type Health struct {
 	// release that gives no such answers.
 	NoMachine []string `json:"noMachine,omitzero"`
 
+	// Children are the processes of --stock-ccm: "services", and perhaps "nodes".
+	Children map[string]ChildHealth `json:"children,omitempty"`
+
 	ControllerConfig ControllerConfig `json:"duties,omitzero"`
+}
+
+// ChildHealth is the state of a child process. Its counts begin with the term, or with the last reload.
+type ChildHealth struct {
+	Running  bool   `json:"running"`
+	Restarts int    `json:"restarts,omitempty"`
+	LastExit string `json:"lastExit,omitempty"`
+
+	// Refused counts the requests that the gateway has refused.
+	Refused     int    `json:"refused,omitempty"`
+	LastRefused string `json:"lastRefused,omitempty"`
 }
 
 // NodeKey is how Health.NoMachine names a Node. It is short, as a Lease is written often.

@@ -6,11 +6,8 @@ package hosted
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,6 +17,7 @@ import (
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/providerid"
 )
 
 // Type returns a provider type whose shards each get a cloudprovider.Interface from
@@ -32,16 +30,7 @@ func Type(name string, factory cloudprovider.Factory, schemes ...string) provide
 		Name:           name,
 		Schemes:        schemes,
 		AccountUnknown: true,
-		ParseID: func(providerID string) (string, error) {
-			scheme, rest := providers.SplitID(providerID)
-			if !slices.Contains(schemes, scheme) {
-				return "", providers.ErrForeignID
-			}
-			if strings.Trim(rest, "/ ") == "" {
-				return "", errors.New("the providerID has nothing after its scheme")
-			}
-			return providerID, nil
-		},
+		ParseID:        providerid.Opaque(schemes),
 		New: func(ctx context.Context, opts providers.Options) (providers.Backend, error) {
 			return newBackend(ctx, name, factory, opts)
 		},

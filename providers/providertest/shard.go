@@ -55,9 +55,11 @@ func NewOptions(t testing.TB, configPath string) *Shard {
 		KeepPrevious: func(feature string, cause error) {
 			s.Options.Warn(feature + " keeps its previous settings: " + cause.Error())
 		},
-		Guard:      s.guard,
-		AdmitScope: s.admitScope,
-		Clock:      clock.RealClock{},
+		Guard:       s.guard,
+		AdmitScope:  s.admitScope,
+		TermLeft:    func() time.Duration { return time.Hour },
+		ReportChild: func(providers.ChildEvent) {},
+		Clock:       clock.RealClock{},
 		Kube: &rest.Config{Host: "http://providertest.invalid", Transport: transport(func(*http.Request) (*http.Response, error) {
 			return nil, errors.New("providertest: there is no API server")
 		})},

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"sync/atomic"
+	"time"
 )
 
 // ErrFenced is wrapped by the error of every write that a Fence refuses.
@@ -35,6 +36,19 @@ func (f *Fence) Check() error {
 		}
 	}
 	return nil
+}
+
+// OpenFor returns how long writes may start if no Lease is renewed, up to a minute.
+func (f *Fence) OpenFor() time.Duration {
+	terms := f.terms.Load()
+	if terms == nil {
+		return 0
+	}
+	left := time.Minute
+	for _, term := range *terms {
+		left = min(left, term.left())
+	}
+	return left
 }
 
 // Transport checks the fence before each request for which isWrite is true. The

@@ -65,6 +65,16 @@ func (t *Term) Check() error {
 	return t.checkLocked()
 }
 
+// left returns how long the term lasts unless it is renewed.
+func (t *Term) left() time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.checkLocked() != nil {
+		return 0
+	}
+	return t.validity - t.now().since(t.renewed)
+}
+
 func (t *Term) checkLocked() error {
 	if t.expiry != nil && t.now().since(t.renewed) >= t.validity {
 		t.endLocked(errExpired)

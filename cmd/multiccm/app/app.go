@@ -24,6 +24,7 @@ import (
 	"github.com/multiccm/multiccm/internal/printable"
 	"github.com/multiccm/multiccm/internal/version"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/stockccm"
 )
 
 const (
@@ -37,6 +38,9 @@ const (
 // Run runs the command line in os.Args with the given types of backend, and
 // returns the exit code. It stops cleanly on SIGTERM and SIGINT.
 func Run(types ...providers.Type) int {
+	if len(os.Args) > 1 && os.Args[1] == stockccm.SuperviseCommand {
+		return stockccm.Supervise(os.Args[2:])
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.

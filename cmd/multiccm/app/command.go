@@ -60,7 +60,7 @@ func newCommand(types []providers.Type) (*command, error) {
 
 	validateSections := &cliflag.NamedFlagSets{}
 	validate := validateCommand(opts, validateSections)
-	root.AddCommand(validate, stopDeploymentCommand(opts))
+	root.AddCommand(validate, stopDeploymentCommand(opts), copyProgramCommand())
 	root.sections[validate] = validateSections
 
 	plainHelp := root.HelpFunc()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/multiccm/multiccm/internal/manager"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/stockccm"
 	"github.com/multiccm/multiccm/sharding"
 )
 
@@ -21,7 +22,7 @@ type shardFlags struct {
 	types map[string]providers.Type
 
 	enabled, soleOwners, besideStock, outOfService []string
-	configs, selectors, replacedLeases             []string
+	configs, selectors, replacedLeases, stockCCMs  []string
 }
 
 func indexTypes(types []providers.Type) (map[string]providers.Type, error) {
@@ -51,6 +52,9 @@ func (f *shardFlags) addShardFlags(fs *pflag.FlagSet) {
 		"The shards that this process may run, each named TYPE or TYPE-SUFFIX. The types are: "+f.typeNames()+".")
 	fs.StringArrayVar(&f.configs, "provider-config", nil,
 		"`SHARD=PATH` gives a shard its configuration file, in its stock CCM's format if it has one. Repeat it for each shard.")
+	fs.StringArrayVar(&f.stockCCMs, "stock-ccm", nil,
+		"`SHARD=PATH` names a file that says how to run a vendor's own CCM for a shard. That serves the shard's Services and, "+
+			"if the shard is of none of the types above, answers for its Nodes. Repeat it for each shard.")
 	fs.StringArrayVar(&f.selectors, "node-selector", nil,
 		"`SHARD=SELECTOR` narrows a shard to the Nodes whose labels match. Repeat it for each shard.")
 	fs.StringArrayVar(&f.replacedLeases, "replace-lease", nil,
@@ -99,6 +103,11 @@ func (f *shardFlags) shards() ([]manager.ShardConfig, error) {
 			s.ConfigPath = path
 			return nil
 		}),
+		assign(shards, "stock-ccm", f.stockCCMs, func(s *manager.ShardConfig, path string) error {
+			s.LoadDelegate = stockccm.Services(s.Type, path)
+			s.Type.StockServesServices = false // A second one outside this process would serve the same Services.
+			return nil
+		}),
 		assign(shards, "node-selector", f.selectors, func(s *manager.ShardConfig, text string) (err error) {
 			s.Selector, err = labels.Parse(text)
 			return err
@@ -141,14 +150,14 @@ func (f *shardFlags) enabledShards() ([]manager.ShardConfig, error) {
 			continue
 		}
 		name, err := sharding.ParseName(text)
-		t, known := f.types[name.Type()]
+		t, known := f.typeOf(name)
 		switch {
 		case err != nil:
 			faults = append(faults, err)
 		case name == "vsphere-paravirtual":
 			faults = append(faults, errors.New("vsphere-paravirtual is not supported: guest clusters of a Supervisor need the stock vSphere CPI"))
 		case !known:
-			faults = append(faults, fmt.Errorf("unknown provider %q: the types are %s", text, f.typeNames()))
+			faults = append(faults, fmt.Errorf("unknown provider %q: the types are %s, and any other needs --stock-ccm", text, f.typeNames()))
 		case indexOf(shards, text) >= 0:
 			faults = append(faults, fmt.Errorf("shard %s is enabled twice", name))
 		default:
@@ -161,10 +170,24 @@ func (f *shardFlags) enabledShards() ([]manager.ShardConfig, error) {
 	for i := range shards {
 		s := &shards[i]
 		s.Controllers.LocalSibling = slices.ContainsFunc(shards, func(other manager.ShardConfig) bool {
-			return other.Name != s.Name && other.Type.Name == s.Type.Name
+			sharesScheme := slices.ContainsFunc(other.Type.Schemes, func(scheme string) bool { return slices.Contains(s.Type.Schemes, scheme) })
+			return other.Name != s.Name && sharesScheme
 		})
 	}
 	return shards, errors.Join(faults...)
+}
+
+// typeOf returns the built-in type that a shard is named for, or else the one that its --stock-ccm describes.
+func (f *shardFlags) typeOf(name sharding.Name) (_ providers.Type, known bool) {
+	if t, builtIn := f.types[name.Type()]; builtIn {
+		return t, true
+	}
+	for _, pair := range f.stockCCMs {
+		if shard, path, _ := strings.Cut(pair, "="); strings.TrimSpace(shard) == string(name) {
+			return stockccm.Type(name.Type(), path), true
+		}
+	}
+	return providers.Type{}, false
 }
 
 func indexOf(shards []manager.ShardConfig, name string) int {

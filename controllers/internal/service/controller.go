@@ -35,17 +35,23 @@ const (
 	viewPeriod = 500 * time.Millisecond
 )
 
+// nodeChanges batches the changes of Nodes.
+var nodeChanges = queue.Debounce{Quiet: time.Second, Longest: 10 * time.Second}
+
 // Config is what a Controller needs.
 type Config struct {
+	// One of these two is set.
 	LoadBalancers providers.LoadBalancers
-	Observer      *observer.Observer
-	Services      *Cache
-	Writer        Writer
-	Recorder      record.EventRecorder
-	Applier       dryrun.Applier
-	Metrics       *metrics.Controllers
-	Problems      *shardstatus.Problems
-	Clock         clock.Clock
+	NewDelegate   providers.NewDelegate
+
+	Observer *observer.Observer
+	Services *Cache
+	Writer   Writer
+	Recorder record.EventRecorder
+	Applier  dryrun.Applier
+	Metrics  *metrics.Controllers
+	Problems *shardstatus.Problems
+	Clock    clock.Clock
 
 	// View returns what the shard knows about the other shards at this moment.
 	View func() serviceowner.View
@@ -67,6 +73,9 @@ type Controller struct {
 	nodesChanged notify.Trigger
 	sweeper      *sweeper
 
+	// delegate is nil if LoadBalancers serves the Services.
+	delegate providers.Delegate
+
 	// round counts resyncs. What was learned in an earlier round is checked again.
 	round atomic.Int64
 
@@ -79,12 +88,17 @@ type Controller struct {
 func New(config Config) *Controller {
 	shard := config.Observer.View().Shard
 	c := &Controller{
-		Config:       config,
-		shard:        shard,
-		queue:        queue.New[string]("service_"+string(shard.Name), "service", queue.Backoff{First: 100 * time.Millisecond, Longest: time.Minute}),
-		nodesChanged: config.Observer.WatchDerived(targetFields),
-		memories:     map[string]*memory{},
+		Config:   config,
+		shard:    shard,
+		queue:    queue.New[string]("service_"+string(shard.Name), "service", queue.Backoff{First: 100 * time.Millisecond, Longest: time.Minute}),
+		memories: map[string]*memory{},
 	}
+	fields := targetFields
+	if config.NewDelegate != nil {
+		c.delegate = c.newDelegate()
+		fields = delegatedFields
+	}
+	c.nodesChanged = config.Observer.WatchDerived(fields)
 	c.sweeper = newSweeper(c)
 	return c
 }
@@ -96,10 +110,13 @@ func (c *Controller) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
+	if c.delegate != nil && ctx.Err() == nil {
+		c.introduceServices()
+		running.Go(func() { c.runDelegate(ctx) })
+	} else {
+		running.Go(func() { nodeChanges.Run(ctx, c.Clock, c.nodesChanged, c.followNodes) })
+	}
 	running.Go(func() { c.queue.Run(ctx, c.Workers, c.sync) })
-	running.Go(func() {
-		queue.Debounce{Quiet: time.Second, Longest: 10 * time.Second}.Run(ctx, c.Clock, c.nodesChanged, c.followNodes)
-	})
 	running.Go(func() {
 		queue.Resync{First: firstResync, Period: c.ResyncPeriod}.Run(ctx, c.Clock, nil, func() {
 			c.round.Add(1)

@@ -98,7 +98,9 @@ func (t *task) run(ctx context.Context) error {
 		}
 		*t.memory = memory{}
 	}
+	view := t.View()
 	if t.service == nil {
+		t.withdraw(view)
 		*t.memory = memory{}
 		return nil
 	}
@@ -106,13 +108,18 @@ func (t *task) run(ctx context.Context) error {
 		t.service = written // The cache has yet to see our own write.
 	}
 
-	view := t.View()
 	decision, err := t.decide(ctx, view)
+	if decision.Action != serviceowner.Serve && decision.Action != serviceowner.CleanUp {
+		t.withdraw(view)
+	}
 	if err != nil {
 		return err
 	}
 	switch decision.Action {
 	case serviceowner.Serve:
+		if t.delegate != nil {
+			return t.serveByDelegate(ctx)
+		}
 		return t.serve(ctx)
 	case serviceowner.CleanUp:
 		return t.cleanUp(ctx)
@@ -149,6 +156,13 @@ func (t *task) decide(ctx context.Context, view serviceowner.View) (serviceowner
 	}
 	if t.exists {
 		return view.Decide(service, accepted, serviceowner.Present), nil
+	}
+	if t.delegate != nil {
+		existence, err := view.Presume(service)
+		if err != nil {
+			return serviceowner.Decision{}, t.try(ctx, &t.search, reasonUnserved, func() error { return err })
+		}
+		return view.Decide(service, accepted, existence), nil
 	}
 	if t.searched != t.checkpoint() {
 		if err := t.try(ctx, &t.search, reasonSyncFailed, func() error { return t.searchCloud(ctx) }); err != nil {

@@ -105,6 +105,9 @@ func setText(target reflect.Value, text string) error {
 	case *string:
 		*value = text
 		return nil
+	case *Words:
+		*value = append(*value, text)
+		return nil
 	case *List:
 		*value = append(*value, SplitList(text)...)
 		if len(*value) > maxListItems {

@@ -3,6 +3,7 @@ package configfile
 import (
 	"net"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +16,9 @@ type List []string
 
 // UnsplitList is a List whose values keep their commas, for items that may contain one.
 type UnsplitList []string
+
+// Words is a list whose items stay exactly as they are written, such as a command line. Only DecodeStrictYAML reads it.
+type Words []string
 
 // Ignored takes any value of YAML, and keeps nothing of it.
 type Ignored struct{}
@@ -47,6 +51,22 @@ func Families(r *Report, key string, names []string) []v1.IPFamily {
 		return known[:1:1]
 	}
 	return families
+}
+
+var schemeForm = regexp.MustCompile(`^[a-z][a-z0-9+.-]{0,62}$`)
+
+// Schemes reads those of providerIDs, each with or without "://". Each one that is not valid is a fault.
+func Schemes(r *Report, key string, written []string) []string {
+	var schemes []string
+	for i, text := range written {
+		scheme := strings.TrimSuffix(text, "://")
+		if !schemeForm.MatchString(scheme) {
+			r.Faultf(key, "item %d must be the scheme of a providerID, which is the part before ://", i+1)
+		} else if !slices.Contains(schemes, scheme) {
+			schemes = append(schemes, scheme)
+		}
+	}
+	return schemes
 }
 
 // Prefixes parses CIDRs, in order, and clears their host bits. Each one that is

@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/internal/configfile"
@@ -16,8 +14,6 @@ import (
 
 // Scheme is that of the providerIDs that a static shard gives out.
 const Scheme = "static"
-
-var schemeForm = regexp.MustCompile(`^[a-z][a-z0-9+.-]{0,62}$`)
 
 // file is the YAML as it is written.
 type file struct {
@@ -94,7 +90,8 @@ func Load(opts providers.Options) (*List, error) {
 		report.Faultf("machines", `is missing or empty; write "machines: []" if there are none`)
 	}
 
-	list := newList(opts.ConfigPath, l.schemes(f.Schemes))
+	kept := slices.DeleteFunc(configfile.Schemes(report, "schemes", f.Schemes), func(scheme string) bool { return scheme == Scheme })
+	list := newList(opts.ConfigPath, kept)
 	for i, written := range f.Machines {
 		entry := l.entry(fmt.Sprintf("machines[%d]", i), written)
 		if entry.WaitForProviderID && len(list.Schemes) == 0 {
@@ -115,20 +112,6 @@ func Load(opts providers.Options) (*List, error) {
 		opts.Disable("bmc", errors.Join(errors.New("the power state of some machines is unknown"), err))
 	}
 	return list, nil
-}
-
-func (l *loader) schemes(written []string) []string {
-	var schemes []string
-	for i, text := range written {
-		scheme := strings.TrimSuffix(text, "://")
-		switch {
-		case !schemeForm.MatchString(scheme):
-			l.report.Faultf("schemes", "item %d must be the scheme of a providerID, such as metal3", i+1)
-		case scheme != Scheme && !slices.Contains(schemes, scheme):
-			schemes = append(schemes, scheme)
-		}
-	}
-	return schemes
 }
 
 // once records a fault if an earlier entry has the same value, such as a name.

@@ -98,6 +98,9 @@ func (r *Report) addHealth(name sharding.Name, health shardstatus.Health) {
 		r.add(Error, "FeatureDisabled", fmt.Sprintf("%s is turned off: %s", feature, health.Disabled[feature]),
 			"Correct the section, or remove it.", shardRef(name))
 	}
+	for _, child := range slices.Sorted(maps.Keys(health.Children)) {
+		r.addChild(name, child, health.Children[child])
+	}
 	for _, endpoint := range slices.Sorted(maps.Keys(health.Endpoints)) {
 		state := health.Endpoints[endpoint]
 		cause := fmt.Sprintf("Endpoint %s: %s", endpoint, state.Message)
@@ -109,6 +112,21 @@ func (r *Report) addHealth(name sharding.Name, health shardstatus.Health) {
 		case shardstatus.EndpointWrongScope:
 			r.add(Error, "ScopeMismatch", cause, fixes["ScopeMismatch"], shardRef(name))
 		}
+	}
+}
+
+func (r *Report) addChild(shard sharding.Name, name string, child shardstatus.ChildHealth) {
+	if child.Restarts > 0 {
+		severity := Error
+		if child.Running {
+			severity = Warning
+		}
+		r.add(severity, "StockCCMExited", fmt.Sprintf("The stock CCM for %s %s (restarts: %d).", name, child.LastExit, child.Restarts),
+			fmt.Sprintf("Its output is in the leader's log, in the lines with child=%q.", name), shardRef(shard))
+	}
+	if child.Refused > 0 {
+		r.add(Warning, "StockCCMRefused", fmt.Sprintf("The stock CCM for %s may not %s (refused requests: %d).", name, child.LastRefused, child.Refused),
+			"Turn off the feature that needs it. docs/backends/stock-ccm.md lists what each vendor's CCM may ask for.", shardRef(shard))
 	}
 }
 

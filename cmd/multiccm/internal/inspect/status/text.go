@@ -14,6 +14,7 @@ import (
 	"github.com/multiccm/multiccm/cmd/multiccm/internal/inspect"
 	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/internal/printable"
+	"github.com/multiccm/multiccm/internal/shardstatus"
 )
 
 const (
@@ -138,6 +139,9 @@ func (s Shard) notes(now time.Time, wide bool) []string {
 			notes = append(notes, fmt.Sprintf("cannot use endpoint %s: %s", name, endpoint.Message))
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(s.Health.Children)) {
+		notes = append(notes, fmt.Sprintf("has a stock CCM for %s, which %s", name, describeChild(s.Health.Children[name])))
+	}
 	if s.Health.ConfigError != "" {
 		notes = append(notes, "keeps its previous configuration: "+s.Health.ConfigError)
 	}
@@ -145,6 +149,20 @@ func (s Shard) notes(now time.Time, wide bool) []string {
 		notes = append(notes, fmt.Sprintf("runs without %s: %s", feature, s.Health.Disabled[feature]))
 	}
 	return notes
+}
+
+func describeChild(child shardstatus.ChildHealth) string {
+	text := "is down"
+	if child.Running {
+		text = "runs"
+	}
+	if child.Restarts > 0 {
+		text += fmt.Sprintf("; restarts: %d, the last after it %s", child.Restarts, child.LastExit)
+	}
+	if child.Refused > 0 {
+		text += fmt.Sprintf("; refused requests: %d, the last to %s", child.Refused, child.LastRefused)
+	}
+	return text
 }
 
 func (r Report) unownedTable(wide bool) string {
