@@ -40,6 +40,21 @@ providers: {}
 #    outOfServiceTaint: false
 #    # -- The range from which the shard's Nodes get their podCIDRs, or one of each IP family.
 #    podCIDRs: []
+#    stockCCM:
+#      # -- The image of a vendor's own CCM, to run for this shard. Init containers copy the program out of it.
+#      image: ""
+#      # -- The program's path in that image. It is known for `aws`, `azure`, `gce`, `hcloud`, `oci` and `openstack`.
+#      path: ""
+#      # -- Its flags. `--cloud-provider` is by default the shard's type, and `--cloud-config` the shard's file.
+#      args: []
+#      # -- Its environment variables. It gets none of the release's `env`.
+#      env: {}
+#      # -- More of them, each from a key of `credentials.secretName`.
+#      envFromSecret: {}
+#      # -- The schemes of its providerIDs, for a shard of no built-in type.
+#      schemes: []
+#      # -- Whether it has load balancers.
+#      loadBalancers: true
 
 # -- More flags, by name without dashes, such as `cluster-cidr: 10.244.0.0/16`. A list repeats
 # the flag, and `null` drops it. The rights follow `controllers`, `node-deletion`, `leader-elect` and `dry-run`.

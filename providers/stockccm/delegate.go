@@ -187,7 +187,7 @@ func (d *delegate) recordEvent(event *v1.Event) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	e := d.entries[name]
-	if e == nil || e.intent == spare || about.Kind != "Service" || about.UID != e.actual.UID {
+	if e == nil || e.intent == spare || e.intent == removed || about.Kind != "Service" || about.UID != e.actual.UID {
 		return
 	}
 	switch {

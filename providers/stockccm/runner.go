@@ -114,11 +114,13 @@ func (r *runner) runOnce(ctx context.Context) error {
 		return nil
 	}
 
+	logger := klog.FromContext(ctx).WithValues("child", r.name)
 	var working sync.Once
 	defer working.Do(func() {}) // A request that is still under way must not report a dead child as running.
 	api := r.api
 	api.Watching = func() {
 		working.Do(func() {
+			logger.Info("The stock CCM is running")
 			r.setState(nil)
 			r.report(providers.ChildRunning, "")
 		})
@@ -129,7 +131,6 @@ func (r *runner) runOnce(ctx context.Context) error {
 	}
 	defer server.Close()
 
-	logger := klog.FromContext(ctx).WithValues("child", r.name)
 	logger.Info("Starting the stock CCM", "program", r.Command[0])
 	exit := child.Run(ctx, child.Spec{
 		Command:  r.commandLine(),

@@ -12,7 +12,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
+	"net/http/httputil"
 	"slices"
 	"strings"
 
@@ -82,7 +82,7 @@ type program struct {
 	// vendor is its --cloud-provider, or else the shard's type.
 	vendor string
 
-	upstream http.Handler
+	upstream httputil.ReverseProxy
 	client   coreclient.ServicesGetter
 	masker   *strings.Replacer
 }

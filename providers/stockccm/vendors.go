@@ -11,7 +11,7 @@ import (
 )
 
 // allowance is a request that one vendor's CCM makes besides those for Nodes, Services
-// and Events. The chart grants the same, in _stock.tpl.
+// and Events. The chart's _stock.tpl grants the same, but for Azure's Secret.
 type allowance struct {
 	group, resource string
 	verbs           []string

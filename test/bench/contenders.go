@@ -7,10 +7,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/multiccm/multiccm/test/harness/awsaccess"
 	"github.com/multiccm/multiccm/test/harness/ccm"
 	"github.com/multiccm/multiccm/test/harness/cluster"
 	"github.com/multiccm/multiccm/test/harness/ec2double"
 	"github.com/multiccm/multiccm/test/harness/faultproxy"
+	"github.com/multiccm/multiccm/test/harness/process"
 	"github.com/multiccm/multiccm/test/harness/redfishdouble"
 	"github.com/multiccm/multiccm/test/harness/vcenter"
 )
@@ -27,30 +29,47 @@ const (
 	onAWS     contender = "multiccm, AWS"
 	onVSphere contender = "multiccm, vSphere"
 	onStatic  contender = "multiccm, static"
+
+	// asChild is the tuned stock CCM as a shard of no built-in type.
+	asChild contender = "tuned AWS as a child"
 )
 
 func (c contender) isMulticcm() bool { return strings.HasPrefix(string(c), "multiccm") }
 
 func (c contender) lease() string {
-	if c.isMulticcm() {
+	if c.shard() != "" {
 		return "multiccm-" + c.shard()
 	}
 	return "cloud-controller-manager"
 }
 
 func (c contender) shard() string {
-	return map[contender]string{onAWS: "aws", onVSphere: "vsphere", onStatic: "static"}[c]
+	return map[contender]string{onAWS: "aws", onVSphere: "vsphere", onStatic: "static", asChild: "amazon"}[c]
+}
+
+func tunedFlags() []string {
+	return []string{"--concurrent-node-syncs=64", "--concurrent-node-lifecycle-syncs=64", "--kube-api-qps=2000", "--kube-api-burst=2000"}
 }
 
 // options gives multiccm nothing but its file.
 func (c contender) options(f *fleet, dir string) (ccm.Options, error) {
 	path := filepath.Join(dir, "cloud.conf")
-	options := ccm.Options{StockAWS: !c.isMulticcm(), Env: f.env}
+	options := ccm.Options{StockAWS: c.shard() == "", Env: f.access.Env()}
 	switch c {
 	case onAWS, onVSphere, onStatic:
 		options.Args = []string{"--enabled-providers=" + c.shard(), "--provider-config=" + c.shard() + "=" + path}
 	case tuned:
-		options.Args = []string{"--concurrent-node-syncs=64", "--concurrent-node-lifecycle-syncs=64", "--kube-api-qps=2000", "--kube-api-burst=2000"}
+		options.Args = tunedFlags()
+	case asChild:
+		program, err := process.Find("aws-cloud-controller-manager")
+		if err != nil {
+			return options, err
+		}
+		file := filepath.Join(dir, "stock.yaml")
+		options.Args = []string{"--enabled-providers=amazon", "--provider-config=amazon=" + path, "--stock-ccm=amazon=" + file}
+		if err := os.WriteFile(file, []byte(f.access.StockCCMFile(program, tunedFlags(), "schemes: [aws]")), 0o600); err != nil {
+			return options, err
+		}
 	}
 	if options.StockAWS {
 		options.Args = append(options.Args, "--cloud-config="+path, "--configure-cloud-routes=false")
@@ -62,7 +81,7 @@ func (c contender) options(f *fleet, dir string) (ccm.Options, error) {
 type fleet struct {
 	nodes     []cluster.NodeSpec
 	config    string
-	env       []string
+	access    awsaccess.Access
 	terminate func(index int) error
 	calls     func() int
 	close     func()
@@ -113,7 +132,7 @@ func newInstances(count int) (*fleet, error) {
 	account := server.Account("111111111111")
 	instances := account.LaunchMany(count, ec2double.Instance{})
 	f := &fleet{
-		config: account.Config(), env: account.Env(), close: server.Close,
+		config: account.Config(), access: account.Access, close: server.Close,
 		terminate: func(i int) error {
 			account.SetState(instances[i].ID, ec2double.Terminated)
 			return nil

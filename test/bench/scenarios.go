@@ -45,7 +45,7 @@ func scenarios() []scenario {
 		return func(b *bench, ctx context.Context, t *trial) error { return b.burst(ctx, t, size) }
 	}
 	return []scenario{
-		{name: "1000", contenders: []contender{floor, stock, tuned, onAWS, onVSphere, onStatic}, machines: 1000 + singles, play: (*bench).thousand},
+		{name: "1000", contenders: []contender{floor, stock, tuned, asChild, onAWS, onVSphere, onStatic}, machines: 1000 + singles, play: (*bench).thousand},
 		{name: "5000", contenders: []contender{floor, tuned, onAWS, onVSphere}, machines: 5000, play: burst(5000)},
 		{name: "10000", contenders: []contender{floor, onAWS, onVSphere}, machines: 10000, play: burst(10000), long: true},
 		{name: "handover", contenders: []contender{stock, onAWS, onVSphere}, machines: 102, play: (*bench).handover, long: true},
@@ -135,7 +135,7 @@ func (b *bench) thousand(ctx context.Context, t *trial) error {
 		times = append(times, 1000*elapsed.Seconds())
 	}
 	b.results.add(t.who, measure{singleTime, 1000}, median(times))
-	if t.who == floor || t.fleet.terminate == nil {
+	if t.who == floor || t.who == asChild || t.fleet.terminate == nil { // A child's dead Nodes wait out the grace period.
 		return nil
 	}
 	elapsed, err := t.bury(ctx, dead)

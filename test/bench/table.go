@@ -19,6 +19,9 @@ type row struct {
 
 	// limits are multiccm's targets, on AWS and on vSphere.
 	limits []float64
+
+	// only, if set, is the one contender that the row is for.
+	only contender
 }
 
 func both(limit float64) []float64 { return []float64{limit, limit} }
@@ -35,6 +38,7 @@ func rows() []row {
 		{title: "1,000 Nodes join at once", measure: burst},
 		against(floor, burst, both(1.25)),
 		against(tuned, burst, both(1)),
+		{title: "… behind the gateway, against the same CCM alone", measure: burst, base: burst, baseOf: tuned, limits: both(1.1), only: asChild},
 		{title: "… share of the cores that the API server and etcd used", measure: measure{serverShare, 1000}},
 		{title: "… cloud calls, from the start", measure: measure{cloudCalls, 1000}, limits: []float64{20, 50}},
 		{title: "One Node joins", measure: measure{singleTime, 1000}},
@@ -62,6 +66,8 @@ func rows() []row {
 func (r *results) values(row row, who contender) ([]float64, string) {
 	own := r.samples[row.measure][who]
 	switch {
+	case row.only != "" && row.only != who:
+		return nil, ""
 	case row.base == measure{}:
 		return own, row.unit
 	case row.baseOf == "":
@@ -72,7 +78,9 @@ func (r *results) values(row row, who contender) ([]float64, string) {
 	return ratios(own, r.samples[row.base][row.baseOf], 1), "×"
 }
 
-func columns() []contender { return []contender{floor, stock, tuned, onAWS, onVSphere, onStatic} }
+func columns() []contender {
+	return []contender{floor, stock, tuned, asChild, onAWS, onVSphere, onStatic}
+}
 
 func (r *results) table() string {
 	head := []string{""}
@@ -107,7 +115,7 @@ func (r *results) cell(row row, who contender) string {
 // limitOf returns a contender's target. One that the clouds share holds for all of multiccm.
 func (r row) limitOf(who contender) (limit float64, has bool) {
 	switch {
-	case r.limits == nil || !who.isMulticcm():
+	case r.limits == nil || !who.isMulticcm() && who != r.only:
 		return 0, false
 	case who == onVSphere:
 		return r.limits[1], true

@@ -79,7 +79,12 @@ func (t *trial) start(ctx context.Context, machines int, audit bool) (err error)
 	if t.ccm, err = t.startReplica(ctx); err != nil {
 		return err
 	}
-	return errors.Join(t.awaitHolder(ctx), t.settle(ctx, t.ccm))
+	if t.who == asChild {
+		for _, child := range []string{"nodes", "services"} {
+			err = errors.Join(err, t.ccm.WaitForOutput(ctx, "The stock CCM is running", `child="`+child+`"`))
+		}
+	}
+	return errors.Join(err, t.awaitHolder(ctx), t.settle(ctx, t.ccm))
 }
 
 func (t *trial) close() {

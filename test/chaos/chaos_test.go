@@ -76,6 +76,7 @@ func TestChaos(t *testing.T) {
 	}
 	if converged {
 		w.requireActivity(r)
+		w.requireNoOrphans()
 	}
 }
 

@@ -26,6 +26,7 @@ const (
 	westGreen = "aws-west-green"
 	vsphere   = "vsphere"
 	static    = "static"
+	amazon    = "amazon"
 
 	teamLabel = "example.com/team"
 )

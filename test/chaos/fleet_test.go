@@ -14,7 +14,7 @@ import (
 )
 
 // busyShards have the Nodes that come and go quickly. moto is too slow for that.
-var busyShards = []string{eastBlue, eastGreen, vsphere, static}
+var busyShards = []string{eastBlue, eastGreen, vsphere, static, amazon}
 
 // outOfServiceShards run with --out-of-service-taint.
 var outOfServiceShards = []string{eastGreen, vsphere, static}
@@ -54,7 +54,7 @@ func (f *fleet) populate(ctx context.Context, served, unserved *ec2double.Accoun
 		hosts = append(hosts, &host{machine: machine{state: running}, spec: spec})
 	}
 	// A live machine whose Node is never Ready also keeps its shard calling the cloud.
-	for _, name := range []string{eastBlue, eastGreen, vsphere, static, westBlue, westGreen} {
+	for _, name := range []string{eastBlue, eastGreen, vsphere, static, amazon, westBlue, westGreen} {
 		h, err := f.shards[name].launch(ctx)
 		if err != nil {
 			return err

@@ -25,6 +25,7 @@ type world struct {
 	aws        *awsCloud
 	onPremises *vSphereCloud
 	endpoints  []*endpoint
+	children   *children
 
 	otherClusterID string
 	foreign        []object
@@ -58,18 +59,20 @@ func newWorld(t *testing.T) *world {
 	blueAccount, greenAccount, unservedAccount := east.Account("111111111111"), east.Account("222222222222"), east.Account("333333333333")
 	blue, blueEndpoint := newEC2Shard(t, eastBlue, east, blueAccount)
 	green, greenEndpoint := newEC2Shard(t, eastGreen, east, greenAccount)
-	w.endpoints = []*endpoint{blueEndpoint, greenEndpoint, w.aws.endpoint, w.onPremises.vCenterEndpoint, w.onPremises.nsxEndpoint}
+	stock, stockEndpoint, children := newStockShard(t, east, east.Account("444444444444"))
+	w.children = children
+	w.endpoints = []*endpoint{blueEndpoint, greenEndpoint, stockEndpoint, w.aws.endpoint, w.onPremises.vCenterEndpoint, w.onPremises.nsxEndpoint}
 
 	c := cluster.StartForTest(t, cluster.Options{})
 	servers, bmcEndpoint := newStaticShard(t, c)
 	w.endpoints = append(w.endpoints, bmcEndpoint)
 	w.fleet = &fleet{cluster: c, shards: map[string]*shard{
 		eastBlue: blue, eastGreen: green, westBlue: w.aws.newShard(t, westBlue), westGreen: w.aws.newShard(t, westGreen), vsphere: w.onPremises.newShard(t),
-		static: servers,
+		static: servers, amazon: stock,
 	}}
 	must(t, w.populate(t.Context(), blueAccount, unservedAccount))
-	w.addReplica("blue-1", eastBlue, westBlue, vsphere, static)
-	w.addReplica("blue-2", eastBlue, westBlue, vsphere, static)
+	w.addReplica("blue-1", eastBlue, westBlue, vsphere, static, amazon)
+	w.addReplica("blue-2", eastBlue, westBlue, vsphere, static, amazon)
 	w.addReplica("green-1", eastGreen, westGreen, vsphere, static)
 	w.startServices()
 	return w

@@ -88,6 +88,11 @@ func imageOf(t *testing.T, image, binary, inside string, config ...string) strin
 	})
 }
 
+func stockAWSImage(t *testing.T) string {
+	t.Helper()
+	return imageOf(t, stockImage+":stock", must(process.Find("aws-cloud-controller-manager")), "/bin/aws-cloud-controller-manager")
+}
+
 // todaysImage is made by make image. The builder is a shell with this machine's Go mounted
 // in, at the same paths, so that the dependencies need not be compiled again.
 func todaysImage(t *testing.T) string {

@@ -82,7 +82,7 @@ func TestMigrateFromTheStockAWSCCMAndBack(t *testing.T) {
 
 func newMigration(t *testing.T) *migration {
 	t.Helper()
-	stock := imageOf(t, stockImage+":stock", must(process.Find("aws-cloud-controller-manager")), "/bin/aws-cloud-controller-manager")
+	stock := stockAWSImage(t)
 	images := []string{pause(t), todaysImage(t), stock}
 
 	accounts := &moto.Shared{}

@@ -122,6 +122,11 @@ func scenarios() map[string]scenario {
 		"a Service has only just failed": {changes: series{of("a", "problems", aws, services, `reason="SyncLoadBalancerFailed"`): nowOn}},
 		"a load balancer is being made":  {changes: series{of("a", "problems", aws, services, `reason="Waiting"`): on}},
 
+		"a stock CCM keeps exiting": {
+			series{of("a", "stock_ccm_restarts_total", aws, `child="nodes"`): "0+1x20"}, "MulticcmStockCCMExiting", []string{aws, `child="nodes"`},
+		},
+		"it has exited once": {changes: series{of("a", "stock_ccm_restarts_total", aws, `child="nodes"`): nowOn}},
+
 		"a feature is off":      {series{of("a", "shard_feature_disabled", aws, routes): on}, "MulticcmFeatureDisabled", []string{aws, routes}},
 		"a feature is on again": {changes: series{of("a", "shard_feature_disabled", aws, routes): "1x15 stale"}},
 	}

@@ -62,6 +62,17 @@ groups:
             Endpoint {{ $labels.endpoint }} of shard {{ $labels.shard }} is unreachable, rejects a
             replica, or has changed its scope. Read the Events of the Lease multiccm-{{ $labels.shard }}.
 
+      - alert: MulticcmStockCCMExiting
+        expr: max by (namespace, job, shard, child) (increase(multiccm_stock_ccm_restarts_total{job="multiccm"}[10m])) >= 3
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: A vendor's CCM keeps exiting.
+          description: >-
+            The stock CCM that runs the {{ $labels.child }} of shard {{ $labels.shard }} is restarted
+            again and again. Its output is in the leader's log.
+
       - alert: MulticcmConfigInvalid
         expr: min by (namespace, job, shard) (multiccm_shard_config_valid{job="multiccm"}) == 0
         for: 5m

@@ -9,6 +9,7 @@
   {{- if or $shard.text $shard.values.configFrom -}}
     {{- $args = append $args (printf "--provider-config=%s=%s/config/cloud.conf" $name $shard.directory) -}}
   {{- end -}}
+  {{- if $shard.stock }}{{ $args = append $args (printf "--stock-ccm=%s=%s/stock/stock-ccm.yaml" $name $shard.directory) }}{{ end -}}
   {{- with $shard.values.nodeSelector }}{{ $args = append $args (printf "--node-selector=%s=%s" $name .) }}{{ end -}}
   {{- with $shard.values.replaceLease }}{{ $args = append $args (printf "--replace-lease=%s=%s" $name .) }}{{ end -}}
   {{- if $shard.values.soleOwner }}{{ $args = append $args (print "--sole-owner=" $name) }}{{ end -}}

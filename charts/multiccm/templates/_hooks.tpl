@@ -38,6 +38,10 @@ spec:
         nodeAffinity:
           {{- toYaml . | nindent 10 }}
       {{- end }}
+      {{- with .storage.initContainers }}
+      initContainers:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
       containers:
         - name: {{ .name }}
           {{- include "multiccm.containerSettings" $root | nindent 10 }}

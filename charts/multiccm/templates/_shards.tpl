@@ -14,6 +14,8 @@ The enabled shards as a JSON object, by name. Each has:
   secretKeys     keys that it must have by these very names
   loadBalancers  whether it may serve Services
   deletesNodes   whether it may delete Nodes
+  stockEnv       variables that its stock CCM needs
+  stock          its stock CCM, if it has one: see _stock.tpl
 
 The template "multiccm.type.TYPE", in _type-TYPE.tpl, amends the shard that it is given.
 Any other type gets what is set here.
@@ -34,6 +36,7 @@ Any other type gets what is set here.
     "text" (default "" $values.rawConfig)
     "namedSecrets" (default list $credentials.namedSecrets)
     "env" dict
+    "stockEnv" dict
     "hasCredentials" (or $credentials.secretName $credentials.namedSecrets $credentials.ambient | empty | not)
     "loadBalancers" true
     "deletesNodes" true
@@ -48,6 +51,7 @@ Any other type gets what is set here.
   {{- if and $values.config (not $shard.text) -}}
     {{- fail (printf "%s.config: the chart cannot write a file for the type %q, so give rawConfig or configFrom" $shard.path $type) -}}
   {{- end -}}
+  {{- if $values.stockCCM }}{{ $_ := include "multiccm.stock" $shard }}{{ end -}}
   {{- $_ := set $shards $name $shard -}}
 {{- end -}}
 {{- toJson $shards -}}

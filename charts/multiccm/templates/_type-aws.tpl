@@ -5,6 +5,7 @@
 {{- if .values.credentials.secretName -}}
   {{- $file := print .directory "/credentials/credentials" -}}
   {{- $_ := set . "secretKey" (dict "pattern" "^credentials$" "description" "\"credentials\", an AWS shared credentials file") -}}
+  {{- $_ := set .stockEnv "AWS_SHARED_CREDENTIALS_FILE" $file -}}
   {{- if or .values.rawConfig .values.configFrom -}}
     {{- include "multiccm.pointAtCredentials" (dict "shard" . "path" $file "variable" "AWS_SHARED_CREDENTIALS_FILE" "key" "CredentialsFile") -}}
   {{- else -}}

@@ -33,7 +33,7 @@
   "provider-config" "providers.SHARD.config" "cloud-config" "providers.SHARD.config"
   "node-selector" "providers.SHARD.nodeSelector" "replace-lease" "providers.SHARD.replaceLease"
   "sole-owner" "providers.SHARD.soleOwner" "secure-port" "port" "master" "apiServer"
-  "pod-cidr" "providers.SHARD.podCIDRs" "out-of-service-taint" "providers.SHARD.outOfServiceTaint"
+  "stock-ccm" "providers.SHARD.stockCCM" "pod-cidr" "providers.SHARD.podCIDRs" "out-of-service-taint" "providers.SHARD.outOfServiceTaint"
   "leader-elect-resource-namespace" "leaseNamespace"
 -}}
   {{- if include "multiccm.flagValues" (list $ $flag) | fromJsonArray -}}
@@ -44,7 +44,13 @@
 {{- /* Only a build with further backends can have further flags. */ -}}
 {{- $binary := .Files.Get "flags.yaml" | fromYaml -}}
 {{- $builtIn := true -}}
-{{- range $shards }}{{ $builtIn = and $builtIn (has .type $binary.types) }}{{ end -}}
+{{- range $shards -}}
+  {{- $known := has .type $binary.types -}}
+  {{- if and .stock (not $known) (not .values.stockCCM.schemes) -}}
+    {{- fail (printf "%s.stockCCM.schemes is missing: %s is no built-in type, so list the schemes of its providerIDs" .path .type) -}}
+  {{- end -}}
+  {{- $builtIn = and $builtIn (or $known .stock) -}}
+{{- end -}}
 {{- range $flag, $_ := .Values.args -}}
   {{- range include "multiccm.flagValues" (list $ $flag) | fromJsonArray -}}
     {{- $kind := get $binary.flags $flag -}}

@@ -29,6 +29,10 @@ spec:
       {{- include "multiccm.podSettings" . | nindent 6 }}
       affinity:
         {{- include "multiccm.affinity" . | nindent 8 }}
+      {{- with $storage.initContainers }}
+      initContainers:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
       containers:
         - name: multiccm
           {{- include "multiccm.containerSettings" . | nindent 10 }}

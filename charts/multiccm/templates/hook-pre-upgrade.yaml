@@ -3,21 +3,7 @@
 {{- $annotations := include "multiccm.hookAnnotations" "pre-upgrade" | fromJson }}
 
 {{- /* The running pods would reload their own Secrets at once, so the Job gets copies. */}}
-{{- range $name, $shard := include "multiccm.shards" . | fromJson }}
-{{- if $shard.text }}
----
-apiVersion: v1
-kind: Secret
-metadata:
-  name: {{ include "multiccm.fullname" $ }}.{{ $name }}.next
-  namespace: {{ $.Release.Namespace | quote }}
-  labels:
-    {{- include "multiccm.labels" $ | nindent 4 }}
-  annotations: {{ toJson $annotations }}
-data:
-  cloud.conf: {{ b64enc $shard.text | quote }}
-{{- end }}
-{{- end }}
+{{- include "multiccm.fileSecrets" (dict "root" . "suffix" "next" "annotations" $annotations) }}
 
 {{- /*
 A cloud may trust the ServiceAccount by its name and annotations, as with IRSA. A new one is

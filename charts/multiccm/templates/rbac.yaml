@@ -8,5 +8,9 @@
 {{- include "multiccm.grant" (dict "root" . "purpose" "leases" "namespace" .Values.leaseNamespace "rules" (include "multiccm.leaseRules" . | fromYamlArray)) }}
 {{- end }}
 
+{{- if (include "multiccm.behaviour" . | fromJson).writes }}
+{{- include "multiccm.grantStock" . }}
+{{- end }}
+
 {{- include "multiccm.grantSecretsAndSCC" (dict "root" . "prefix" "") }}
 {{- end }}

@@ -94,11 +94,11 @@ func (o *options) validate() error {
 // validateDefaultLoadBalancer accepts a shard that is not enabled: another installation may run it.
 func (o *options) validateDefaultLoadBalancer() error {
 	name, err := sharding.ParseName(o.defaultLoadBalancer)
-	_, known := o.types[name.Type()]
+	_, known := o.typeOf(name)
 	if o.defaultLoadBalancer == "" || name == serviceowner.NoShard || err == nil && known {
 		return nil
 	}
-	return fmt.Errorf("--default-load-balancer: %q is neither none nor a shard of the types %s", o.defaultLoadBalancer, o.typeNames())
+	return fmt.Errorf("--default-load-balancer: %q is neither none nor a shard of --stock-ccm or of the types %s", o.defaultLoadBalancer, o.typeNames())
 }
 
 func (o *options) shardConfigs() ([]manager.ShardConfig, error) {

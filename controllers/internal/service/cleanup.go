@@ -44,7 +44,7 @@ func (t *task) cleanUp(ctx context.Context) error {
 // deleteLoadBalancer does not ask first whether there is one: it may be half built.
 func (t *task) deleteLoadBalancer(ctx context.Context, service *v1.Service) error {
 	if t.delegate != nil {
-		return t.noteOutcome(ctx, &t.remove, reasonDeleteFailed, t.delegate.Delete(service))
+		return t.deleteByDelegate(ctx, service)
 	}
 	if t.writeFailed || !t.recheck.IsZero() {
 		t.sweeper.lookSoon() // The change that failed may yet create something.

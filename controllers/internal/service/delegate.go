@@ -135,6 +135,14 @@ func (t *task) serveByDelegate(ctx context.Context) error {
 	return t.noteOutcome(ctx, &t.ensure, reasonSyncFailed, t.delegate.Serve(t.service))
 }
 
+func (t *task) deleteByDelegate(ctx context.Context, service *v1.Service) error {
+	err := t.noteOutcome(ctx, &t.remove, reasonDeleteFailed, t.delegate.Delete(service))
+	if err == nil {
+		t.note(service, reasonDeleted, "has deleted the load balancer")
+	}
+	return err
+}
+
 // noteOutcome takes what the Delegate has returned. The Delegate backs off and records Events by itself.
 func (t *task) noteOutcome(ctx context.Context, r *retry, reason string, outcome error) error {
 	switch {

@@ -3,7 +3,9 @@ package awsaccess
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -61,6 +63,18 @@ func (a Access) Env() []string {
 		"AWS_CONFIG_FILE=/nonexistent/aws/config",
 		"AWS_SHARED_CREDENTIALS_FILE=/nonexistent/aws/credentials",
 	}
+}
+
+// StockCCMFile returns a file for --stock-ccm that runs the stock AWS CCM at program with
+// these keys. Further flags follow the program, and further lines end the file.
+func (a Access) StockCCMFile(program string, flags []string, lines ...string) string {
+	command, _ := json.Marshal(append([]string{program, "--cloud-provider=aws"}, flags...)) // Strings always encode.
+	text := fmt.Sprintf("command: %s\nenv:\n", command)
+	for _, variable := range a.Env() {
+		name, value, _ := strings.Cut(variable, "=")
+		text += fmt.Sprintf("  %s: %q\n", name, value)
+	}
+	return text + strings.Join(lines, "\n")
 }
 
 // Host is an instance as its own kubelet sees it.

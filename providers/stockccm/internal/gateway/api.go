@@ -13,6 +13,7 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"net/http/httputil"
 	"path"
 	"slices"
 	"strings"
@@ -59,7 +60,7 @@ type API struct {
 
 	// Allows reports whether any other request may pass to Upstream.
 	Allows   func(Request) bool
-	Upstream http.Handler
+	Upstream httputil.ReverseProxy
 
 	// Watching is called whenever the child begins to watch Nodes, and Refused gets each request that is refused.
 	Watching func()
@@ -144,11 +145,22 @@ func (a API) route(w http.ResponseWriter, raw *http.Request, r Request) error {
 		// client-go then sends the repeated Event whole.
 		return apierrors.NewNotFound(v1.Resource("events"), r.Name)
 	case r.Verb == "get" && r.Path == "/version", a.Allows(r):
-		raw.Body = io.NopCloser(bytes.NewReader(r.Body))
-		a.Upstream.ServeHTTP(w, raw)
+		a.passOn(w, raw, r)
 		return nil
 	}
 	return ErrRefused
+}
+
+func (a API) passOn(w http.ResponseWriter, raw *http.Request, r Request) {
+	raw.Body = io.NopCloser(bytes.NewReader(r.Body))
+	upstream := a.Upstream
+	upstream.ModifyResponse = func(response *http.Response) error {
+		if response.StatusCode == http.StatusForbidden {
+			a.Refused(r.String() + ", for which multiccm's role lacks the right")
+		}
+		return nil
+	}
+	upstream.ServeHTTP(w, raw)
 }
 
 func (res Resource[T]) serve(w http.ResponseWriter, raw *http.Request, r Request) error {

@@ -102,16 +102,16 @@ func selfSigned() (tls.Certificate, error) {
 }
 
 // NewUpstream returns a handler that passes requests to the API server as the shard's own.
-func NewUpstream(kube *rest.Config) (http.Handler, error) {
+func NewUpstream(kube *rest.Config) (httputil.ReverseProxy, error) {
 	transport, err := rest.TransportFor(kube)
 	if err != nil {
-		return nil, err
+		return httputil.ReverseProxy{}, err
 	}
 	server, _, err := rest.DefaultServerUrlFor(kube)
 	if err != nil {
-		return nil, err
+		return httputil.ReverseProxy{}, err
 	}
-	return &httputil.ReverseProxy{
+	return httputil.ReverseProxy{
 		Transport:     transport,
 		FlushInterval: -1,
 		ErrorLog:      quiet,

@@ -8,8 +8,9 @@ func checkOCITagging(c Input, r *Report) {
 	for _, node := range c.Nodes {
 		_, openShift := node.Labels["node.openshift.io/os_id"]
 		_, tagged := node.Labels["multiccm.io/oci-tags"]
-		onOCI := sharding.OwnerOf(node).Shard.Type() == "oci"
-		if openShift && onOCI && !tagged && c.overdue(node.CreationTimestamp.Time) {
+		owner := sharding.OwnerOf(node).Shard
+		hasStockCCM := c.Shard(owner) != nil && len(c.Shard(owner).Health.Children) > 0
+		if openShift && owner.Type() == "oci" && !hasStockCCM && !tagged && c.overdue(node.CreationTimestamp.Time) {
 			r.add(Error, "OCITaggingOff", "The stock OCI CCM tags the instances of an OpenShift cluster, and multiccm has not tagged this one.",
 				"Add --controllers='*,tagging'. If that is set, multiccm explain shows the Event that names the obstacle.", nodeRef(node))
 		}

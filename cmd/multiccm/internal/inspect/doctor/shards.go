@@ -126,7 +126,7 @@ func (r *Report) addChild(shard sharding.Name, name string, child shardstatus.Ch
 	}
 	if child.Refused > 0 {
 		r.add(Warning, "StockCCMRefused", fmt.Sprintf("The stock CCM for %s may not %s (refused requests: %d).", name, child.LastRefused, child.Refused),
-			"Turn off the feature that needs it. docs/backends/stock-ccm.md lists what each vendor's CCM may ask for.", shardRef(shard))
+			"Grant the right, or turn off the feature that needs it. docs/backends/stock-ccm.md lists what each vendor's CCM may ask for.", shardRef(shard))
 	}
 }
 
