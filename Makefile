@@ -28,7 +28,7 @@ IMAGE_FLAGS ?=
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build image dist tools lint test generate test-race test-cluster test-differential chaos bench fuzz demo clean
+.PHONY: help build image dist tools lint test generate test-race test-cluster test-differential test-oracles chaos bench fuzz demo clean
 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -66,6 +66,10 @@ test-cluster: tools build ## Install, upgrade and migrate under real kubelets. I
 
 test-differential: tools build ## Compare with the stock AWS CCM on SEQUENCES random sequences, from SEED on.
 	MULTICCM_BINARY='$(BINARY)' go test -count=1 -timeout 0 -parallel 3 -v ./test/differential -seed '$(SEED)' -sequences '$(SEQUENCES)'
+
+test-oracles: tools build ## Run Azure's and GCE's own CCMs against the doubles. They take some minutes to build.
+	@hack/tools.sh install azure-cloud-controller-manager gce-cloud-controller-manager
+	MULTICCM_BINARY='$(BINARY)' go test -count=1 -parallel 3 ./test/oracles -oracles
 
 chaos: tools build ## Run the chaos test with FAULTS faults, on the schedule of SEED.
 	MULTICCM_BINARY='$(BINARY)' go test -count=1 -timeout 0 -v -run '^TestChaos$$' ./test/chaos -seed '$(SEED)' -faults '$(FAULTS)' $(CHAOSFLAGS)

@@ -77,6 +77,12 @@ unpack_package() (
 	fail "apt-get could not fetch $program. $advice"
 )
 
+# build_program takes the program's name, its module below test/tools, and its package.
+build_program() {
+	echo "Building $1 into .tools/bin"
+	CGO_ENABLED=0 go -C "$root/test/tools/$2" build -o "$root/.tools/bin/$1" "$3"
+}
+
 install_missing() {
 	packages=
 	for program; do
@@ -89,9 +95,11 @@ install_missing() {
 		elif [ "$program" = busybox ]; then
 			unpack_package busybox busybox-static
 		elif [ "$program" = "$stock_ccm" ]; then
-			echo "Building $stock_ccm into .tools/bin"
-			CGO_ENABLED=0 go -C "$root/test/tools" build -o "$root/.tools/bin/$stock_ccm" \
-				"k8s.io/cloud-provider-aws/cmd/$stock_ccm"
+			build_program "$program" . "k8s.io/cloud-provider-aws/cmd/$stock_ccm"
+		elif [ "$program" = azure-cloud-controller-manager ]; then
+			build_program "$program" azure sigs.k8s.io/cloud-provider-azure/cmd/cloud-controller-manager
+		elif [ "$program" = gce-cloud-controller-manager ]; then
+			build_program "$program" gce .
 		else
 			packages="$packages $(packages_of "$program")"
 		fi

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -131,9 +133,13 @@ func (r *runner) runOnce(ctx context.Context) error {
 	}
 	defer server.Close()
 
+	command, err := r.commandLine()
+	if err != nil {
+		return fmt.Errorf("could not be started: %w", err)
+	}
 	logger.Info("Starting the stock CCM", "program", r.Command[0])
 	exit := child.Run(ctx, child.Spec{
-		Command:  r.commandLine(),
+		Command:  command,
 		Env:      r.Env,
 		File:     server.Kubeconfig,
 		TermLeft: r.opts.TermLeft,
@@ -147,16 +153,29 @@ func (r *runner) runOnce(ctx context.Context) error {
 }
 
 // commandLine adds multiccm's flags to the operator's.
-func (r *runner) commandLine() []string {
+func (r *runner) commandLine() ([]string, error) {
 	added := []string{"--kubeconfig=" + child.FilePath, "--leader-elect=false", "--secure-port=0", "--configure-cloud-routes=false"}
-	if r.vendor != "azure" { // It has no such flag.
-		added = append(added, "--webhook-secure-port=0")
+	if r.vendor != "azure" { // It has no such flags.
+		// Older releases listen on this port even without webhooks, and refuse 0 for both ports.
+		port, err := freePort()
+		if err != nil {
+			return nil, err
+		}
+		added = append(added, "--webhook-bind-address=127.0.0.1", fmt.Sprint("--webhook-secure-port=", port))
 	}
 	if _, given := r.Command.Flag("kube-api-qps"); !given {
 		// The gateway answers from memory, and what it passes on is under the shard's own limit.
 		added = append(added, "--kube-api-qps=5000", "--kube-api-burst=5000")
 	}
-	return slices.Concat(r.Command, added, r.flags)
+	return slices.Concat(r.Command, added, r.flags), nil
+}
+
+func freePort() (int, error) {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		return 0, err
+	}
+	return int(netip.MustParseAddrPort(listener.Addr().String()).Port()), listener.Close()
 }
 
 // whileStopped kills the child, calls change, and then lets a new child start.

@@ -47,6 +47,8 @@ func Type(name, path string) providers.Type {
 			switch {
 			case err != nil:
 				return nil, err
+			case p.vendor == "azure":
+				return nil, fmt.Errorf("%s: Azure's CCM initialises no Node, so name the shard azure or azure-SUFFIX", path)
 			case len(p.Schemes) == 0:
 				return nil, fmt.Errorf("%s: schemes: is missing; %s is no built-in type, so list the schemes of its providerIDs", path, name)
 			case !slices.Equal(p.Schemes, schemes):

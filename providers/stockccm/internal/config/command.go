@@ -37,7 +37,7 @@ type reserved struct{ allowed, because string }
 const (
 	byGateway  = "the child reaches the cluster through multiccm"
 	byLease    = "the child runs only while multiccm holds the shard's Lease"
-	byPorts    = "the child must open no port"
+	byPorts    = "the child serves nothing"
 	byMulticcm = "multiccm chooses the child's controllers and their pace"
 )
 

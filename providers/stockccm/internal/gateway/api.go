@@ -87,6 +87,12 @@ func (r Request) String() string {
 	return strings.TrimSpace(fmt.Sprintf("%s %.100s %.200s", r.Verb, resource, path.Join(r.Namespace, r.Name)))
 }
 
+// isDiscovery is true for what any user may read: the server's version, and which APIs it has.
+func (r Request) isDiscovery() bool {
+	first, _, _ := strings.Cut(strings.TrimPrefix(r.Path, "/"), "/")
+	return !r.IsResourceRequest && r.Verb == "get" && slices.Contains([]string{"version", "api", "apis"}, first)
+}
+
 // CreatedName returns the name of the object in the body, or "".
 func (r Request) CreatedName() string {
 	object, err := decode[Object](r.Body)
@@ -144,7 +150,7 @@ func (a API) route(w http.ResponseWriter, raw *http.Request, r Request) error {
 	case isCore && r.Resource == "events" && r.Verb == "patch":
 		// client-go then sends the repeated Event whole.
 		return apierrors.NewNotFound(v1.Resource("events"), r.Name)
-	case r.Verb == "get" && r.Path == "/version", a.Allows(r):
+	case r.isDiscovery(), a.Allows(r):
 		a.passOn(w, raw, r)
 		return nil
 	}
