@@ -116,7 +116,8 @@ func (s *Server) change(verb, method, key string, body jsondoc.Doc) {
 			named := func(link string) bool { return path.Base(link) == path.Base(item.Text("instance")) }
 			instances = slices.DeleteFunc(instances, named)
 			if method == "addInstance" {
-				instances = append(instances, s.link("projects/"+Project+item.Text("instance")[strings.Index("/"+item.Text("instance"), "/zones/")-1:]))
+				_, inZones, _ := strings.Cut(item.Text("instance"), "zones/")
+				instances = append(instances, s.link("projects/"+Project+"/zones/"+inZones))
 			}
 		}
 		resource["instances"] = instances
