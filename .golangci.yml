@@ -49,7 +49,7 @@ linters:
             - $all
             - "!$test"
             - "!${config-path}/test/**"
-            - "!${config-path}/providers/{aws,oci,static,vsphere}/**"
+            - "!${config-path}/providers/{aws,azure,gce,oci,static,vsphere}/**"
           allow:
             - $gostd
             - github.com/go-logr/logr

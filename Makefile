@@ -68,13 +68,14 @@ test-differential: tools build ## Compare with the stock AWS CCM on SEQUENCES ra
 	MULTICCM_BINARY='$(BINARY)' go test -count=1 -timeout 0 -parallel 3 -v ./test/differential -seed '$(SEED)' -sequences '$(SEQUENCES)'
 
 test-oracles: tools build ## Run Azure's and GCE's own CCMs against the doubles. They take some minutes to build.
-	@hack/tools.sh install azure-cloud-controller-manager gce-cloud-controller-manager
+	@hack/tools.sh install azure-cloud-controller-manager azure-cloud-node-manager gce-cloud-controller-manager
 	MULTICCM_BINARY='$(BINARY)' go test -count=1 -parallel 3 ./test/oracles -oracles
 
 chaos: tools build ## Run the chaos test with FAULTS faults, on the schedule of SEED.
 	MULTICCM_BINARY='$(BINARY)' go test -count=1 -timeout 0 -v -run '^TestChaos$$' ./test/chaos -seed '$(SEED)' -faults '$(FAULTS)' $(CHAOSFLAGS)
 
-bench: tools build ## Measure against the floor and the stock AWS CCM. BENCHFLAGS=-help lists the options.
+bench: tools build ## Measure against the floor and the stock CCMs. BENCHFLAGS=-help lists the options.
+	@hack/tools.sh install azure-node-controllers gce-cloud-controller-manager
 	MULTICCM_BINARY='$(BINARY)' go run ./test/bench $(BENCHFLAGS)
 
 fuzz: ## Run each fuzz target for FUZZTIME: a count such as 50000x, or a duration.

@@ -88,6 +88,7 @@ func Run(ctx context.Context, config Config) error {
 		return fmt.Errorf("invalid settings: %w", err)
 	}
 	policy.Static = config.View().Type.Static
+	policy.AdoptStockTaint = policy.OutOfServiceTaint && config.View().Type.StockSetsOutOfService
 	r := &runner{Config: config.withDefaults(), policy: policy}
 	return r.run(ctx)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/multiccm/multiccm/internal/deletion"
 	"github.com/multiccm/multiccm/internal/serviceowner"
 	"github.com/multiccm/multiccm/internal/shardstatus"
+	"github.com/multiccm/multiccm/providers"
 )
 
 // runner holds what the controllers of one Run share.
@@ -131,22 +132,29 @@ func (r *runner) startLifecycle(ctx context.Context) {
 }
 
 func (r *runner) startIPAM(ctx context.Context) {
-	if len(r.PodCIDRs) == 0 {
+	copies := r.CloudAllocator && r.View().Type.Allocator == providers.RangesFromCloud
+	if len(r.PodCIDRs) == 0 && !copies {
 		return
 	}
 	config := ipam.Config{
-		Observer: r.observer,
-		Nodes:    r.nodes,
-		Reporter: r.reporter(shardstatus.IPAMController, "cidrAllocator"),
-		Metrics:  r.Writer.metrics,
-		Clock:    r.Clock,
-		Workers:  r.NodeWorkers,
+		SizesFromCloud: r.CloudAllocator,
+		ServiceCIDRs:   r.ServiceCIDRs,
+		Observer:       r.observer,
+		Nodes:          r.nodes,
+		Reporter:       r.reporter(shardstatus.IPAMController, "cidrAllocator"),
+		Metrics:        r.Writer.metrics,
+		Clock:          r.Clock,
+		Workers:        r.NodeWorkers,
 	}
 	for _, pool := range r.PodCIDRs {
 		config.Pools = append(config.Pools, ipam.Pool(pool))
 	}
 	if len(r.ClusterCIDRs) > 0 {
 		config.Routes, _ = r.Routes(r.Backend)
+	}
+	if copies {
+		r.start(ctx, ipam.NewCopier(config).Run)
+		return
 	}
 	r.start(ctx, ipam.New(config).Run)
 }

@@ -41,6 +41,13 @@ type Settings struct {
 	// PodCIDRs is the shard's --pod-cidr. Without it, the shard gives out none.
 	PodCIDRs []Pool
 
+	// CloudAllocator is true if the cloud has a say in the podCIDRs, as the type's Allocator describes.
+	CloudAllocator bool
+
+	// ServiceCIDRs is --service-cluster-ip-range. No podCIDR of a pool overlaps it,
+	// and its IP families are those of the podCIDRs that are copied from the cloud.
+	ServiceCIDRs []netip.Prefix
+
 	// ClusterCIDRs is --cluster-cidr. Routes are managed only inside these ranges.
 	ClusterCIDRs []netip.Prefix
 

@@ -98,6 +98,10 @@ install_missing() {
 			build_program "$program" . "k8s.io/cloud-provider-aws/cmd/$stock_ccm"
 		elif [ "$program" = azure-cloud-controller-manager ]; then
 			build_program "$program" azure sigs.k8s.io/cloud-provider-azure/cmd/cloud-controller-manager
+		elif [ "$program" = azure-cloud-node-manager ]; then
+			build_program "$program" azure sigs.k8s.io/cloud-provider-azure/cmd/cloud-node-manager
+		elif [ "$program" = azure-node-controllers ]; then
+			build_program "$program" azure .
 		elif [ "$program" = gce-cloud-controller-manager ]; then
 			build_program "$program" gce .
 		else

@@ -2,6 +2,7 @@ package providers
 
 import (
 	"errors"
+	"net/netip"
 
 	v1 "k8s.io/api/core/v1"
 )
@@ -110,6 +111,13 @@ type Machine struct {
 	// that its pods may start elsewhere. One that is suspended, hibernated or still
 	// stopping could write to its disks again.
 	PoweredOff bool
+
+	// PodCIDRs are the ranges that the cloud delivers to the machine, at most one of each IP family.
+	PodCIDRs []netip.Prefix
+
+	// PodCIDRSizes are the prefix lengths that the cloud asks for, if any. They are
+	// needed if Options.CloudAllocator is set and the Node has no podCIDR.
+	PodCIDRSizes map[v1.IPFamily]int
 
 	// Annotations are added to a Node that lacks them, whether or not it is new.
 	Annotations map[string]string

@@ -28,6 +28,12 @@ type Options struct {
 	// ConfigPath names the shard's file, and is empty if none was given.
 	ConfigPath string
 
+	// HasStockCCM is true if --stock-ccm serves the shard's Services, so that the file's keys for those have an effect.
+	HasStockCCM bool
+
+	// CloudAllocator is true if the shard gives out podCIDRs as Type.Allocator says.
+	CloudAllocator bool
+
 	// Inputs reads the configuration and the credentials, during Type.New only.
 	Inputs Inputs
 

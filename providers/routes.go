@@ -43,6 +43,13 @@ type RouteUpdater interface {
 	Update(ctx context.Context, table string, route Route, target Target, apply Apply) error
 }
 
+// NextHopChecker is an optional part of Routes, for a cloud that does not mark its blackholes.
+type NextHopChecker interface {
+	// LeadsNowhere asks the cloud whether no machine at all, of any cluster, has the route's
+	// Addresses. The controller calls it only for a NameOnly route that fits none of the Nodes.
+	LeadsNowhere(ctx context.Context, table string, route Route) (bool, error)
+}
+
 // RouteTable is a set of routes. Several may have one destination.
 type RouteTable struct {
 	ID     string
@@ -70,7 +77,7 @@ type Route struct {
 
 	// NameOnly is true if the route has this cluster's name but not its ID, so
 	// that it may be another cluster's. Node then proves nothing. The route counts
-	// as the shard's only if one of its Nodes has NodeUID, or all of Addresses.
+	// as the shard's only if one of its Nodes has Machine, NodeUID, or all of Addresses.
 	NameOnly bool
 
 	// NodeUID is that of the Node for which the route was made, if it is recorded.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 	v1 "k8s.io/api/core/v1"
@@ -57,6 +58,24 @@ type Type struct {
 	// ReportsPowerOff is true if the backend sets Machine.PoweredOff.
 	ReportsPowerOff bool
 
+	// StockSetsOutOfService is true if the stock CCM sets the out-of-service taint on the Nodes
+	// of stopped machines. A shard that replaces it does so too, and takes over its taints.
+	StockSetsOutOfService bool
+
+	// Allocator is the kind that the stock CCM runs under --allocate-node-cidrs.
+	Allocator Allocator
+
+	// NoLoadBalancers is true if the stock CCM has load balancers and the backend has none.
+	// The shard then serves Services only with --stock-ccm.
+	NoLoadBalancers bool
+
+	// Variables are those of the environment that the backend logs in with. Its stock CCM inherits them.
+	Variables []string
+
+	// MinPollPeriod replaces a shorter default of --node-monitor-period, for a cloud
+	// that limits how often one machine may be read.
+	MinPollPeriod time.Duration
+
 	// AddFlags, if set, registers flags that apply to every shard of this Type.
 	AddFlags func(*pflag.FlagSet)
 
@@ -70,6 +89,19 @@ type Type struct {
 	// and soon after an error that wraps ErrTryAgain.
 	New func(ctx context.Context, opts Options) (Backend, error)
 }
+
+// Allocator says whether a stock CCM gives out podCIDRs, and what it takes from
+// the cloud under --cidr-allocator-type=CloudAllocator.
+type Allocator int
+
+const (
+	// NoAllocator means that --allocate-node-cidrs has no effect.
+	NoAllocator Allocator = iota
+	// SizesFromCloud cuts podCIDRs out of --cluster-cidr, by Machine.PodCIDRSizes.
+	SizesFromCloud
+	// RangesFromCloud copies Machine.PodCIDRs, which the cloud delivers without routes.
+	RangesFromCloud
+)
 
 // SplitID splits a providerID at its first "://". The scheme of a bare ID is empty.
 func SplitID(providerID string) (scheme, rest string) {

@@ -46,8 +46,9 @@ const (
 	// Taint and Untaint are about the shutdown taint.
 	Taint
 	Untaint
-	// TakeOutOfService and ReturnToService are about the out-of-service taint.
+	// TakeOutOfService, AdoptOutOfService and ReturnToService are about the out-of-service taint.
 	TakeOutOfService
+	AdoptOutOfService
 	ReturnToService
 	MarkMissing
 	// Wait for Decision.Time.
@@ -95,6 +96,9 @@ func (p Policy) Decide(f Facts) Decision {
 	}
 	owned, tainted := f.Relation == sharding.Owned, nodeinfo.HasTaint(f.Node, cloudapi.TaintNodeShutdown)
 	switch {
+	case owned && tainted && p.AdoptStockTaint && slices.ContainsFunc(f.Node.Spec.Taints, nodeinfo.IsStockOutOfServiceTaint):
+		// The stock CCM sets it only beside the shutdown taint. Anywhere else it is an operator's.
+		return Decision{Action: AdoptOutOfService}
 	case owned && tainted && nodeinfo.ReadinessOf(f.Node).Ready:
 		return Decision{Action: Untaint}
 	case owned && nodeinfo.HasOwnOutOfServiceTaint(f.Node) && isBack(f.Status):

@@ -35,6 +35,9 @@ type Policy struct {
 	// OutOfServiceTaint is true if --out-of-service-taint names the shard.
 	OutOfServiceTaint bool
 
+	// AdoptStockTaint is true if the shard sets that taint in the place of a stock CCM that did.
+	AdoptStockTaint bool
+
 	// Static is true for a shard whose machines an operator lists. One that leaves
 	// the list is not gone, so no Node is deleted or even marked as missing.
 	Static bool

@@ -111,12 +111,14 @@ func newBackend(ctx context.Context, config Config, shard ShardConfig, env backe
 		KeepPrevious: func(feature string, cause error) {
 			b.partialError = errors.Join(b.partialError, fmt.Errorf("%s keeps its previous settings: %w", feature, cause))
 		},
-		Guard:       env.guard,
-		AdmitScope:  b.endpoints.admit,
-		Kube:        confined(env.kube, shard.Name, b.relationTo),
-		TermLeft:    env.termLeft,
-		ReportChild: env.reportChild,
-		Clock:       config.Clock,
+		HasStockCCM:    shard.LoadDelegate != nil,
+		CloudAllocator: shard.Controllers.CloudAllocator,
+		Guard:          env.guard,
+		AdmitScope:     b.endpoints.admit,
+		Kube:           confined(env.kube, shard.Name, b.relationTo),
+		TermLeft:       env.termLeft,
+		ReportChild:    env.reportChild,
+		Clock:          config.Clock,
 	}
 	if opts.TermLeft == nil {
 		opts.TermLeft = func() time.Duration { return 0 }
@@ -214,7 +216,7 @@ func controllerConfig(settings controllers.Settings, backend providers.Backend, 
 		shardstatus.RouteController:     routes && len(settings.ClusterCIDRs) > 0,
 		shardstatus.ServiceController:   servesServices,
 		shardstatus.TaggingController:   tagging,
-		shardstatus.IPAMController:      len(settings.PodCIDRs) > 0,
+		shardstatus.IPAMController:      len(settings.PodCIDRs) > 0 || settings.CloudAllocator,
 	} {
 		if runs {
 			config.Controllers = append(config.Controllers, controller)

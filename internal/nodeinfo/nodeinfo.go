@@ -43,6 +43,11 @@ func RemoveOwnOutOfServiceTaint(node *v1.Node) {
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isOwnOutOfServiceTaint)
 }
 
+// IsStockOutOfServiceTaint reports whether a taint is as Azure's stock CCM sets it, which is without a value.
+func IsStockOutOfServiceTaint(taint v1.Taint) bool {
+	return taint.Key == v1.TaintNodeOutOfService && taint.Value == "" && taint.Effect == v1.TaintEffectNoExecute
+}
+
 func isOwnOutOfServiceTaint(taint v1.Taint) bool {
 	taint.TimeAdded = nil
 	return taint == OutOfServiceTaint()

@@ -47,7 +47,7 @@ func All() []Shape {
 		{"oci", "oci", "oci://" + ocid, Machine},
 		{"oci-bare", "oci", ocid, Machine},
 		{"azure", "azure", "azure:///subscriptions/" + uuid + "/resourceGroups/prod/providers/Microsoft.Compute/virtualMachines/worker-1", Machine},
-		{"azure-old", "azure", "azure://" + uuid, Machine},
+		{"azure-old", "azure", "azure://" + uuid, Virtual},
 		{"gce", "gce", "gce://prod/europe-west1-b/worker-1", Machine},
 		{"openstack", "openstack", "openstack:///" + uuid, Machine},
 		{"openstack-regional", "openstack", "openstack://RegionOne/" + uuid, Machine},

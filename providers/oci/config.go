@@ -114,8 +114,8 @@ func loadSettings(opts providers.Options, getenv func(string) string) (settings,
 	if s.apiURL != "" && !isOrigin(s.apiURL) {
 		report.Faultf("endpoint", "must be a URL without a path, such as https://iaas.example.com")
 	}
-	if file.LoadBalancer != nil {
-		report.Warnf("loadBalancer", "has no effect here: keep the stock OCI CCM for load balancers, or remove the section")
+	if file.LoadBalancer != nil && !opts.HasStockCCM {
+		report.Warnf("loadBalancer", "has no effect here: run the stock OCI CCM with --stock-ccm for load balancers, or remove the section")
 	}
 	for _, warning := range report.Warnings() {
 		opts.Warn(warning)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 const (
@@ -44,9 +45,7 @@ type lookup struct {
 func (b *backend) Lookup(ctx context.Context, queries []providers.Query, answer func(int, providers.Result)) {
 	s, err := b.admittedSession(ctx)
 	if err != nil {
-		for i := range queries {
-			answer(i, providers.Result{Err: err})
-		}
+		cloudapi.FailEach(queries, answer, err)
 		return
 	}
 
@@ -101,9 +100,9 @@ func notReady(node *v1.Node) bool {
 func (s *session) newLookup(ctx context.Context, useListing bool) *lookup {
 	l := &lookup{session: s, useListing: useListing}
 	l.access = sync.OnceValue(func() error { return s.checkAccess(ctx) })
-	l.hosts = oncePerKey(func(family v1.IPFamily) (map[string][]string, error) { return l.readHosts(ctx, family) })
-	l.vnic = oncePerKey(func(id string) (core.Vnic, error) { return s.getVNIC(ctx, id) })
-	l.attachmentsOf = oncePerKey(func(instance *core.Instance) ([]core.VnicAttachment, error) { return l.readAttachments(ctx, instance) })
+	l.hosts = cloudapi.OncePerKey(func(family v1.IPFamily) (map[string][]string, error) { return l.readHosts(ctx, family) })
+	l.vnic = cloudapi.OncePerKey(func(id string) (core.Vnic, error) { return s.getVNIC(ctx, id) })
+	l.attachmentsOf = cloudapi.OncePerKey(func(instance *core.Instance) ([]core.VnicAttachment, error) { return l.readAttachments(ctx, instance) })
 	l.instances = sync.OnceValues(func() (map[string]*core.Instance, error) {
 		all, err := s.listInstances(ctx)
 		byID := map[string]*core.Instance{}
@@ -121,16 +120,6 @@ func (s *session) newLookup(ctx context.Context, useListing bool) *lookup {
 		return byInstance, err
 	})
 	return l
-}
-
-// oncePerKey is sync.OnceValues for a function with an argument. Calls with different
-// keys do not wait for each other.
-func oncePerKey[K comparable, V any](f func(K) (V, error)) func(K) (V, error) {
-	var results sync.Map
-	return func(key K) (V, error) {
-		once, _ := results.LoadOrStore(key, sync.OnceValues(func() (V, error) { return f(key) }))
-		return once.(func() (V, error))()
-	}
 }
 
 func (l *lookup) readAttachments(ctx context.Context, instance *core.Instance) ([]core.VnicAttachment, error) {

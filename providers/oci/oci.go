@@ -26,6 +26,7 @@ func Type() providers.Type {
 		ParseID:             parseID,
 		InScope:             inScope,
 		StockServesServices: true,
+		NoLoadBalancers:     true,
 		ReportsPowerOff:     true,
 		// The tags come from the shard's file, so there are no flags to check.
 		CheckTagging: func() error { return nil },

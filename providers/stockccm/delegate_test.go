@@ -55,7 +55,7 @@ func newFixture(t *testing.T, vendor string) *fixture {
 	opts := providertest.NewOptions(t, "").Options
 	opts.Kube = c.Config
 	f := &fixture{t: t, admin: c.Client.CoreV1()}
-	f.delegate = newDelegate(must(load(vendor, path, opts)), providers.DelegateHooks{
+	f.delegate = newDelegate(must(load(providers.Type{Name: vendor}, path, opts)), providers.DelegateHooks{
 		Changed: func(types.NamespacedName) {},
 		Event: func(service *v1.Service, _, _, message string) {
 			f.mu.Lock()
@@ -83,8 +83,8 @@ func (f *fixture) create(name string, annotations map[string]string) *v1.Service
 	}, metav1.CreateOptions{}))
 }
 
-func (f *fixture) get(client coreclient.CoreV1Interface, name string) *v1.Service {
-	return must(client.Services("default").Get(f.t.Context(), name, metav1.GetOptions{}))
+func (f *fixture) get(client coreclient.CoreV1Interface) *v1.Service {
+	return must(client.Services("default").Get(f.t.Context(), "web", metav1.GetOptions{}))
 }
 
 func (f *fixture) patch(name string, kind types.PatchType, patch string, subresource ...string) error {
@@ -115,8 +115,8 @@ func TestTheRequestsOfOraclesCCM(t *testing.T) {
 			t.Errorf("%s: got %v and %v", name, secretErr, tokenErr)
 		}
 	}
-	if _, err := f.child.Services("default").Get(ctx, "anothers", metav1.GetOptions{}); !apierrors.IsNotFound(err) || f.get(f.child, "web").Spec.LoadBalancerClass != nil {
-		t.Errorf("another's Service gives %v, and its own is %+v", err, f.get(f.child, "web").Spec)
+	if _, err := f.child.Services("default").Get(ctx, "anothers", metav1.GetOptions{}); !apierrors.IsNotFound(err) || f.get(f.child).Spec.LoadBalancerClass != nil {
+		t.Errorf("another's Service gives %v, and its own is %+v", err, f.get(f.child).Spec)
 	}
 
 	t.Log("It finds on a Node the annotation that it has written, though the real Node never gets it.")
@@ -151,7 +151,7 @@ func TestServiceWritesReachTheRealServiceAndSpareTheShardsOwn(t *testing.T) {
 		}
 	}
 	passing.Wait()
-	got := f.get(f.admin, "web")
+	got := f.get(f.admin)
 	if len(got.Annotations) != 1 || got.Labels["team"] != "a" || len(got.Status.LoadBalancer.Ingress)+len(got.Status.Conditions) != 2 ||
 		!slices.Equal(got.Finalizers, []string{"multiccm.io/lb-test", "example.com/other", vendors}) || f.Serve(got) != nil {
 		t.Errorf("the Service is %+v with %+v", got.ObjectMeta, got.Status)
@@ -165,14 +165,14 @@ func TestServiceWritesReachTheRealServiceAndSpareTheShardsOwn(t *testing.T) {
 	if err := f.patch("web", strategic, noFinalizers, "status"); !apierrors.IsConflict(err) || f.Delete(got) == nil {
 		t.Errorf("got %v", err)
 	}
-	view := f.get(f.child, "web")
+	view := f.get(f.child)
 	updated := view.DeepCopy()
 	updated.Finalizers = slices.DeleteFunc(updated.Finalizers, func(finalizer string) bool { return finalizer == vendors })
 	must(servicehelpers.PatchService(f.child, view, updated))
 	if err := f.patch("web", strategic, noFinalizers, "status"); err != nil || view.DeletionTimestamp == nil || f.Delete(got) != nil {
 		t.Errorf("got %v for %+v", err, view.ObjectMeta)
 	}
-	if left := f.get(f.admin, "web").Finalizers; !slices.Equal(left, []string{"multiccm.io/lb-test", "example.com/other"}) {
+	if left := f.get(f.admin).Finalizers; !slices.Equal(left, []string{"multiccm.io/lb-test", "example.com/other"}) {
 		t.Errorf("the finalizers are %q", left)
 	}
 }
@@ -195,5 +195,16 @@ func TestOnlyEventsAboutTheShardsServicesArePassedOn(t *testing.T) {
 	}
 	if err := f.patch("spared", types.MergePatchType, `{"status":{"loadBalancer":{"ingress":[{"ip":"192.0.2.1"}]}}}`, "status"); !apierrors.IsForbidden(err) {
 		t.Errorf("a write to a Service that is only spared: got %v", err)
+	}
+}
+
+func TestGCEsListOfAllConfigMapsGetsOnlyItsOwn(t *testing.T) {
+	f := newFixture(t, "gce")
+	for _, name := range []string{"ingress-uid", "another"} {
+		must(f.admin.ConfigMaps("kube-system").Create(t.Context(), &v1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{}))
+	}
+	listed := must(f.child.ConfigMaps("kube-system").List(t.Context(), metav1.ListOptions{})).Items
+	if _, err := f.child.ConfigMaps("").List(t.Context(), metav1.ListOptions{}); !apierrors.IsForbidden(err) || len(listed) != 1 || listed[0].Name != "ingress-uid" {
+		t.Errorf("it lists %v, and in all namespaces gets %v", listed, err)
 	}
 }

@@ -34,6 +34,9 @@ func Supervise(command []string) int { return child.Supervise(command) }
 // CopyProgram copies a program, and any libraries that it needs, out of the running container's image.
 func CopyProgram(from, to string) error { return child.Copy(from, to) }
 
+// ReservesFlag reports whether multiccm decides on a flag of the child.
+func ReservesFlag(name string) bool { return config.Reserves(name) }
+
 // Type returns the type of a shard whose Nodes the program in the file at path answers for.
 func Type(name, path string) providers.Type {
 	schemes := config.Schemes(path)
@@ -43,7 +46,7 @@ func Type(name, path string) providers.Type {
 		ParseID:        providerid.Opaque(schemes),
 		AccountUnknown: true,
 		New: func(_ context.Context, opts providers.Options) (providers.Backend, error) {
-			p, err := load(name, path, opts)
+			p, err := load(providers.Type{Name: name}, path, opts)
 			switch {
 			case err != nil:
 				return nil, err
@@ -63,7 +66,7 @@ func Type(name, path string) providers.Type {
 // That returns nil if the file says that the program has no load balancers.
 func Services(t providers.Type, path string) func(providers.Options) (providers.NewDelegate, error) {
 	return func(opts providers.Options) (providers.NewDelegate, error) {
-		p, err := load(t.Name, path, opts)
+		p, err := load(t, path, opts)
 		switch {
 		case err != nil:
 			return nil, err
@@ -89,12 +92,12 @@ type program struct {
 	masker   *strings.Replacer
 }
 
-func load(typeName, path string, opts providers.Options) (*program, error) {
-	c, err := config.Load(path, opts)
+func load(t providers.Type, path string, opts providers.Options) (*program, error) {
+	c, err := config.Load(path, t.Variables, opts)
 	if err != nil {
 		return nil, err
 	}
-	p := &program{Config: c, opts: opts, vendor: typeName, masker: config.Masker(c.Secrets)}
+	p := &program{Config: c, opts: opts, vendor: t.Name, masker: config.Masker(c.Secrets)}
 	if name, given := c.Command.Flag("cloud-provider"); given {
 		p.vendor = name
 	}

@@ -2,6 +2,7 @@ package stockccm
 
 import (
 	"cmp"
+	"path"
 	"slices"
 	"strings"
 
@@ -11,7 +12,7 @@ import (
 )
 
 // allowance is a request that one vendor's CCM makes besides those for Nodes, Services
-// and Events. The chart's _stock.tpl grants the same, but for Azure's Secret.
+// and Events. The chart's _stock.tpl grants the same.
 type allowance struct {
 	group, resource string
 	verbs           []string
@@ -84,6 +85,9 @@ func (p *program) allows(r gateway.Request, services *gateway.Store[*v1.Service]
 		case a.namedBy != nil:
 			seen, _ := services.List()
 			return name != "" && slices.ContainsFunc(seen, func(s *v1.Service) bool { return slices.Contains(a.namedBy(s), object) })
+		case name == "" && (r.Verb == "list" || r.Verb == "watch") && path.Dir(a.object) == r.Namespace:
+			r.Name = path.Base(a.object) // GCE's CCM watches all ConfigMaps of the namespace for the sake of one.
+			return true
 		}
 		return a.object == "" || a.object == object
 	})

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -44,7 +45,7 @@ func (c contender) lease() string {
 }
 
 func (c contender) shard() string {
-	return map[contender]string{onAWS: "aws", onVSphere: "vsphere", onStatic: "static", asChild: "amazon"}[c]
+	return map[contender]string{onAWS: "aws", onVSphere: "vsphere", onStatic: "static", asChild: "amazon", onAzure: "azure", onScaleSet: "azure", onGCE: "gce"}[c]
 }
 
 func tunedFlags() []string {
@@ -54,12 +55,26 @@ func tunedFlags() []string {
 // options gives multiccm nothing but its file.
 func (c contender) options(f *fleet, dir string) (ccm.Options, error) {
 	path := filepath.Join(dir, "cloud.conf")
-	options := ccm.Options{StockAWS: c.shard() == "", Env: f.access.Env()}
+	options := ccm.Options{StockAWS: c.shard() == "", Env: append(f.access.Env(), f.env...)}
 	switch c {
-	case onAWS, onVSphere, onStatic:
+	case onAWS, onVSphere, onStatic, onAzure, onScaleSet, onGCE:
 		options.Args = []string{"--enabled-providers=" + c.shard(), "--provider-config=" + c.shard() + "=" + path}
 	case tuned:
 		options.Args = tunedFlags()
+	case stockAzure, stockScaleSet, stockGCE:
+		provider, name := "azure", azureProgram
+		if c == stockGCE {
+			provider, name = "gce", gceProgram
+		}
+		program, findErr := process.Find(name)
+		port, portErr := process.FreePort()
+		if err := errors.Join(findErr, portErr); err != nil {
+			return options, err
+		}
+		options = ccm.Options{Program: program, Env: f.env, Args: []string{
+			"--cloud-provider=" + provider, "--cloud-config=" + path, "--controllers=cloud-node", "--concurrent-node-syncs=64", "--kube-api-qps=2000", "--kube-api-burst=2000",
+			"--webhook-bind-address=127.0.0.1", fmt.Sprint("--webhook-secure-port=", port),
+		}}
 	case asChild:
 		program, err := process.Find("aws-cloud-controller-manager")
 		if err != nil {
@@ -82,6 +97,7 @@ type fleet struct {
 	nodes     []cluster.NodeSpec
 	config    string
 	access    awsaccess.Access
+	env       []string
 	terminate func(index int) error
 	calls     func() int
 	close     func()
@@ -93,6 +109,12 @@ func (c contender) newFleet(machines int) (*fleet, error) {
 		return newVMs(machines)
 	case onStatic:
 		return newServers(machines)
+	case onAzure, stockAzure:
+		return newAzureVMs(machines, "")
+	case onScaleSet, stockScaleSet:
+		return newAzureVMs(machines, "pool")
+	case onGCE, stockGCE:
+		return newGCEInstances(machines)
 	}
 	return newInstances(machines)
 }

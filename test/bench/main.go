@@ -1,4 +1,4 @@
-// Command bench measures multiccm beside the floor and the stock AWS CCM, on a
+// Command bench measures multiccm beside the floor and the stock CCMs, on a
 // real API server and simulated clouds. It needs Linux and an idle machine.
 package main
 
@@ -34,7 +34,7 @@ func main() {
 func run(ctx context.Context) error {
 	b := &bench{scenarios: regexp.MustCompile(""), entries: regexp.MustCompile("")}
 	flag.IntVar(&b.rounds, "rounds", 3, "How often to repeat each scenario. 10000, handover and inventory run twice at most, and idle once.")
-	flag.TextVar(b.scenarios, "run", b.scenarios, "Run only the scenarios that match: 1000, 5000, 10000, handover, inventory, idle.")
+	flag.TextVar(b.scenarios, "run", b.scenarios, "Run only the scenarios that match: 1000, clouds, 5000, 10000, handover, inventory, idle.")
 	flag.TextVar(b.entries, "who", b.entries, "Run only the contenders whose names match.")
 	flag.StringVar(&b.profiles, "profiles", "", "A `directory` for multiccm's CPU and heap profiles of each burst.")
 	flag.StringVar(&b.docs, "docs", "", "The `directory` whose performance.md and performance.svg get the results.")

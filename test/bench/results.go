@@ -23,6 +23,9 @@ var (
 	idleCalls    = quantity{"idle calls", ""}
 	idleWrites   = quantity{"idle writes", ""}
 	idleRenewals = quantity{"idle renewals", ""}
+
+	cloudBurstTime  = quantity{"burst on Azure and GCE", " s"}
+	cloudBurstCalls = quantity{"calls on Azure and GCE", ""}
 )
 
 // measure is a quantity in a cluster of some size.

@@ -46,6 +46,7 @@ func scenarios() []scenario {
 	}
 	return []scenario{
 		{name: "1000", contenders: []contender{floor, stock, tuned, asChild, onAWS, onVSphere, onStatic}, machines: 1000 + singles, play: (*bench).thousand},
+		{name: "clouds", contenders: cloudColumns(), machines: 1000, play: (*bench).cloudBurst},
 		{name: "5000", contenders: []contender{floor, tuned, onAWS, onVSphere}, machines: 5000, play: burst(5000)},
 		{name: "10000", contenders: []contender{floor, onAWS, onVSphere}, machines: 10000, play: burst(10000), long: true},
 		{name: "handover", contenders: []contender{stock, onAWS, onVSphere}, machines: 102, play: (*bench).handover, long: true},
@@ -109,6 +110,16 @@ func (b *bench) burst(ctx context.Context, t *trial, size int) error {
 	}
 	b.results.add(t.who, measure{cloudCalls, size}, float64(calls))
 	return b.noteUsage(ctx, t, size)
+}
+
+// cloudBurst has measures of its own, so that its floor is that of the same round.
+func (b *bench) cloudBurst(ctx context.Context, t *trial) error {
+	elapsed, err := t.join(ctx, t.fleet.nodes)
+	b.results.add(t.who, measure{cloudBurstTime, 1000}, elapsed.Seconds())
+	if t.who != floor {
+		b.results.add(t.who, measure{cloudBurstCalls, 1000}, float64(t.fleet.calls()))
+	}
+	return err
 }
 
 // noteUsage waits for the work that trails a burst, such as Events.

@@ -82,22 +82,31 @@ func columns() []contender {
 	return []contender{floor, stock, tuned, asChild, onAWS, onVSphere, onStatic}
 }
 
+// table returns the tables that have any result.
 func (r *results) table() string {
+	tables := []string{r.tableOf(columns(), rows()), r.tableOf(cloudColumns(), cloudRows())}
+	return strings.Join(slices.DeleteFunc(tables, func(table string) bool { return table == "" }), "\n")
+}
+
+func (r *results) tableOf(columns []contender, rows []row) string {
 	head := []string{""}
-	for _, who := range columns() {
+	for _, who := range columns {
 		head = append(head, string(who))
 	}
-	table := golden.Head(append(head, "Target")...)
-	for _, row := range rows() {
+	table := ""
+	for _, row := range rows {
 		var cells []string
-		for _, who := range columns() {
+		for _, who := range columns {
 			cells = append(cells, r.cell(row, who))
 		}
 		if strings.Join(cells, "") != "" {
 			table += golden.Row(slices.Concat([]string{row.title}, cells, []string{row.target()})...)
 		}
 	}
-	return table
+	if table == "" {
+		return ""
+	}
+	return golden.Head(append(head, "Target")...) + table
 }
 
 func (r *results) cell(row row, who contender) string {

@@ -27,6 +27,9 @@ const (
 	vsphere   = "vsphere"
 	static    = "static"
 	amazon    = "amazon"
+	azure     = "azure"
+	gce       = "gce"
+	oci       = "oci"
 
 	teamLabel = "example.com/team"
 )
@@ -35,7 +38,9 @@ const (
 type shard struct {
 	name string
 	// args returns the flags that enable the shard in a replica. Call it once for each.
-	args   func(replica string) []string
+	args func(replica string) []string
+	// env leads its SDK to the double, and so away from the metadata address.
+	env    []string
 	launch func(context.Context) (*host, error)
 }
 

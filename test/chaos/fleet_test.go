@@ -14,10 +14,10 @@ import (
 )
 
 // busyShards have the Nodes that come and go quickly. moto is too slow for that.
-var busyShards = []string{eastBlue, eastGreen, vsphere, static, amazon}
+var busyShards = []string{eastBlue, eastGreen, vsphere, static, amazon, azure, gce, oci}
 
 // outOfServiceShards run with --out-of-service-taint.
-var outOfServiceShards = []string{eastGreen, vsphere, static}
+var outOfServiceShards = []string{eastGreen, vsphere, static, azure}
 
 // mostLiveHosts is for each of busyShards, and keeps a long run from slowing down.
 const mostLiveHosts = 20
@@ -45,7 +45,8 @@ func (f *fleet) populate(ctx context.Context, served, unserved *ec2double.Accoun
 
 	hosts := []*host{optedOut, launchInstance(unserved, "")}
 	for _, spec := range []cluster.NodeSpec{
-		{Name: "other-provider", ProviderID: "gce://project/zone/vm", Uninitialized: true},
+		{Name: "other-provider", ProviderID: "hcloud://4711", Uninitialized: true},
+		{Name: "other-project", ProviderID: "gce://project/zone/vm", Uninitialized: true},
 		{Name: "other-region", ProviderID: "aws:///eu-west-1a/i-0123456789abcdef0", Uninitialized: true},
 		{Name: "other-vcenter", ProviderID: "vsphere://4237aaaa-bbbb-cccc-dddd-eeeeffff0000", Uninitialized: true},
 		{Name: "unclaimed", Uninitialized: true, Labels: map[string]string{unlistedLabel: "true"}},
@@ -54,7 +55,7 @@ func (f *fleet) populate(ctx context.Context, served, unserved *ec2double.Accoun
 		hosts = append(hosts, &host{machine: machine{state: running}, spec: spec})
 	}
 	// A live machine whose Node is never Ready also keeps its shard calling the cloud.
-	for _, name := range []string{eastBlue, eastGreen, vsphere, static, amazon, westBlue, westGreen} {
+	for _, name := range slices.Concat(busyShards, westShards) {
 		h, err := f.shards[name].launch(ctx)
 		if err != nil {
 			return err

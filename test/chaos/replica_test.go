@@ -43,6 +43,7 @@ var workersPerTerm = map[writeClass]int{
 type replica struct {
 	t       *testing.T
 	name    string
+	env     []string
 	cluster *cluster.Cluster
 	relay   *faultproxy.Relay
 	watches *apiproxy.Proxy
@@ -59,9 +60,9 @@ type replica struct {
 	oldVersion string
 }
 
-func newReplica(t *testing.T, c *cluster.Cluster, name string, shardArgs []string) *replica {
+func newReplica(t *testing.T, c *cluster.Cluster, name string, shardArgs, env []string) *replica {
 	t.Helper()
-	r := &replica{t: t, name: name, cluster: c, link: newLink(t, c.Addr())}
+	r := &replica{t: t, name: name, env: env, cluster: c, link: newLink(t, c.Addr())}
 	r.watches = apiproxy.NewForTest(t, c, apiproxy.Options{Via: r.link.Addr().String()})
 	r.relay = faultproxy.NewRelayForTest(t, r.watches.Addr())
 	r.args = append([]string{
@@ -97,7 +98,7 @@ func (r *replica) start(ctx context.Context) error {
 		keepLog(r.t, r.process.User, r.process.Output())
 	}
 	r.starts++
-	process, err := ccm.Start(ctx, r.cluster, ccm.Options{User: fmt.Sprintf("%s.%d", r.name, r.starts), Via: r.relay.Addr(), Args: r.args})
+	process, err := ccm.Start(ctx, r.cluster, ccm.Options{User: fmt.Sprintf("%s.%d", r.name, r.starts), Via: r.relay.Addr(), Args: r.args, Env: r.env})
 	if err == nil {
 		r.process = process
 	}

@@ -70,10 +70,15 @@ func newWorld(t *testing.T) *world {
 		eastBlue: blue, eastGreen: green, westBlue: w.aws.newShard(t, westBlue), westGreen: w.aws.newShard(t, westGreen), vsphere: w.onPremises.newShard(t),
 		static: servers, amazon: stock,
 	}}
+	for _, create := range []func(*testing.T) (*shard, *endpoint){newAzureShard, newGCEShard, newOCIShard} {
+		s, e := create(t)
+		w.shards[s.name] = s
+		w.endpoints = append(w.endpoints, e)
+	}
 	must(t, w.populate(t.Context(), blueAccount, unservedAccount))
-	w.addReplica("blue-1", eastBlue, westBlue, vsphere, static, amazon)
-	w.addReplica("blue-2", eastBlue, westBlue, vsphere, static, amazon)
-	w.addReplica("green-1", eastGreen, westGreen, vsphere, static)
+	w.addReplica("blue-1", eastBlue, westBlue, vsphere, static, amazon, azure, oci)
+	w.addReplica("blue-2", eastBlue, westBlue, vsphere, static, amazon, azure, oci)
+	w.addReplica("green-1", eastGreen, westGreen, vsphere, static, azure, gce)
 	w.startServices()
 	return w
 }
@@ -83,14 +88,15 @@ func (w *world) recorders() []*recorder {
 }
 
 func (w *world) addReplica(name string, shards ...string) {
-	var args []string
+	var args, env []string
 	for _, shard := range shards {
 		args = append(args, w.shards[shard].args(name)...)
+		env = append(env, w.shards[shard].env...)
 		if slices.Contains(outOfServiceShards, shard) {
 			args = append(args, "--out-of-service-taint="+shard)
 		}
 	}
-	w.replicas[name] = newReplica(w.t, w.cluster, name, args)
+	w.replicas[name] = newReplica(w.t, w.cluster, name, args, env)
 }
 
 func (w *world) startServices() {

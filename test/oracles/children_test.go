@@ -22,60 +22,48 @@ func (s *site) retire(name string) {
 	})
 }
 
-// forEachKindOfShard runs a vendor's CCM as a whole shard, under a name that is no built-in type's.
-func forEachKindOfShard(t *testing.T, vendor string, test func(s *site, shard, schemes string)) {
-	t.Helper()
-	for shard, schemes := range map[string]string{"vendor": "schemes: [" + vendor + "]"} {
-		t.Run(shard, func(t *testing.T) {
-			t.Parallel()
-			test(newSite(t), shard, schemes)
-		})
-	}
-}
-
 func TestAzuresCCMAsAChild(t *testing.T) {
 	t.Parallel()
-	forEachKindOfShard(t, "azure", func(s *site, shard, schemes string) {
-		arm := armdouble.NewForTest(s.t)
-		config := arm.Config(`"vmType":"standard","loadBalancerSku":"standard","loadBalancerBackendPoolConfigurationType":"nodeIP","disableAPICallCache":true`)
-		replica := s.startWithChild(shard, config, []string{azureCCM, "--cloud-provider=azure"}, arm.Env(), schemes)
-		first, second := arm.AddVM(armdouble.VM{Zone: "1"}), arm.AddVM(armdouble.VM{Zone: "2"})
-		if node := s.join(cluster.NodeSpec{Name: first.NodeName(), SystemUUID: first.UUID}); node.Spec.ProviderID != first.ProviderID() {
-			s.t.Errorf("the providerID is %s", node.Spec.ProviderID)
+	s := newSite(t)
+	arm := armdouble.NewForTest(t)
+	arm.Hasten(8)
+	config := arm.Config(`"vmType":"standard","loadBalancerSku":"standard","loadBalancerBackendPoolConfigurationType":"nodeIP","disableAPICallCache":true`)
+	replica := s.startWithChild("azure", config, []string{azureCCM, "--cloud-provider=azure"}, arm.Env())
+	first, second := arm.AddVM(armdouble.VM{Zone: "1"}), arm.AddVM(armdouble.VM{Zone: "2"})
+	s.join(first.NodeSpec())
+	read := func() (text string) {
+		for _, kind := range []string{"loadBalancers", "publicIPAddresses", "networkSecurityGroups"} {
+			text += fmt.Sprint(arm.Resources("Microsoft.Network/" + kind))
 		}
-		read := func() (text string) {
-			for _, kind := range []string{"loadBalancers", "publicIPAddresses", "networkSecurityGroups"} {
-				text += fmt.Sprint(arm.Resources("Microsoft.Network/" + kind))
-			}
-			return text
-		}
-		s.serveChangeDelete(replica, shard, read, first.IP+`"`, second.IP+`"`, func() {
-			s.join(cluster.NodeSpec{Name: second.NodeName(), ProviderID: second.ProviderID()})
-		})
-		arm.Remove(second.ID)
-		s.retire(second.NodeName())
-	})
+		return text
+	}
+	s.serveChangeDelete(replica, "azure", read, first.IP+`"`, second.IP+`"`, func() { s.join(second.NodeSpec()) })
 }
 
 func TestGCEsCCMAsAChild(t *testing.T) {
 	t.Parallel()
-	forEachKindOfShard(t, "gce", func(s *site, shard, schemes string) {
-		gce := gcedouble.NewForTest(s.t)
-		replica := s.startWithChild(shard, gce.Config("node-tags = "+gcedouble.NodeTag), []string{gceCCM, "--cloud-provider=gce"}, gce.Env(), schemes)
-		first, second := gce.AddInstance(gcedouble.Instance{}), gce.AddInstance(gcedouble.Instance{})
-		if node := s.join(cluster.NodeSpec{Name: first.Name}); node.Spec.ProviderID != first.ProviderID() {
-			s.t.Errorf("the providerID is %s", node.Spec.ProviderID)
-		}
-		read := func() (text string) {
-			for _, collection := range []string{"forwardingRules", "targetPools", "firewalls", "addresses", "httpHealthChecks"} {
-				text += fmt.Sprint(gce.Resources(collection))
+	for shard, schemes := range map[string]string{"gce": "", "vendor": "schemes: [gce]"} {
+		t.Run(shard, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t)
+			gce := gcedouble.NewForTest(t)
+			if schemes != "" { // A shard of no built-in type passes on none of the environment.
+				schemes += fmt.Sprintf("\nenv: {GCE_METADATA_HOST: %q}", gce.Proxy.Addr())
 			}
-			return text
-		}
-		s.serveChangeDelete(replica, shard, read, first.Name+`"`, second.Name+`"`, func() {
-			s.join(cluster.NodeSpec{Name: second.Name, ProviderID: second.ProviderID()})
+			replica := s.startWithChild(shard, gce.Config("node-tags = "+gcedouble.NodeTag), []string{gceCCM, "--cloud-provider=gce"}, gce.Env(), schemes)
+			first, second := gce.AddInstance(gcedouble.Instance{}), gce.AddInstance(gcedouble.Instance{})
+			if node := s.join(cluster.NodeSpec{Name: first.Name}); node.Spec.ProviderID != first.ProviderID() {
+				t.Errorf("the providerID is %s", node.Spec.ProviderID)
+			}
+			read := func() (text string) {
+				for _, collection := range []string{"forwardingRules", "targetPools", "firewalls", "addresses", "httpHealthChecks"} {
+					text += fmt.Sprint(gce.Resources(collection))
+				}
+				return text
+			}
+			s.serveChangeDelete(replica, shard, read, first.Name+`"`, second.Name+`"`, func() { s.join(second.NodeSpec()) })
+			gce.DeleteInstance(second)
+			s.retire(second.Name)
 		})
-		gce.DeleteInstance(second)
-		s.retire(second.Name)
-	})
+	}
 }

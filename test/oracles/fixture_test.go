@@ -26,8 +26,9 @@ import (
 var enabled = flag.Bool("oracles", false, "run the tests, whose programs make test-oracles builds")
 
 const (
-	azureCCM = "azure-cloud-controller-manager"
-	gceCCM   = "gce-cloud-controller-manager"
+	azureCCM         = "azure-cloud-controller-manager"
+	azureNodeManager = "azure-cloud-node-manager"
+	gceCCM           = "gce-cloud-controller-manager"
 )
 
 func must[T any](value T, err error) T {
@@ -60,14 +61,11 @@ func (s *site) file(name, content string) string {
 	return path
 }
 
-// startWithChild starts multiccm with one shard, whose child is a vendor's CCM. Both get the environment.
+// startWithChild starts multiccm with one shard, whose child is a vendor's CCM.
 func (s *site) startWithChild(shard, config string, command, env []string, lines ...string) *ccm.CCM {
 	s.t.Helper()
 	command[0] = must(process.Find(command[0]))
-	file := fmt.Sprintf("command: %s\nenv:\n", must(json.Marshal(command)))
-	for _, variable := range env {
-		file += "  " + strings.Replace(variable, "=", ": ", 1) + "\n"
-	}
+	file := fmt.Sprintf("command: %s\n", must(json.Marshal(command)))
 	return ccm.StartForTest(s.t, s.Cluster, ccm.Options{Env: env, Args: []string{
 		"--enabled-providers=" + shard, "--provider-config=" + shard + "=" + s.file("cloud.conf", config),
 		"--stock-ccm=" + shard + "=" + s.file("stock.yaml", file+strings.Join(lines, "\n")),
@@ -133,10 +131,10 @@ func (s *site) serveChangeDelete(replica *ccm.CCM, shard string, read func() str
 		return nil
 	})
 
-	must(services.Patch(ctx, "web", types.MergePatchType, []byte(`{"spec":{"ports":[{"name":"web","port":8082}]}}`), metav1.PatchOptions{}))
-	s.awaitCloud(read, "8082")
 	join()
 	s.awaitCloud(read, target, nextTarget)
+	must(services.Patch(ctx, "web", types.MergePatchType, []byte(`{"spec":{"ports":[{"name":"web","port":8082}]}}`), metav1.PatchOptions{}))
+	s.awaitCloud(read, "8082")
 
 	if err := services.Delete(ctx, "web", metav1.DeleteOptions{}); err != nil {
 		s.t.Fatal(err)

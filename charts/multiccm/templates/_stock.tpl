@@ -1,7 +1,7 @@
 {{/*
 Amends a shard of "multiccm.shards" that has stockCCM. It sets:
 
-  stock.vendor   the program's --cloud-provider
+  stock.vendor   the program's --cloud-provider, and stock.args all its flags
   stock.image    the vendor's image, and stock.from the program's path in it
   stock.program  where the init containers put the program
   stock.text     the file of --stock-ccm
@@ -9,7 +9,7 @@ Amends a shard of "multiccm.shards" that has stockCCM. It sets:
 {{- define "multiccm.stock" -}}
 {{- $given := .values.stockCCM -}}
 {{- $args := default list $given.args -}}
-{{- $vendor := regexFind "--cloud-provider[= ]\\S+" (join " " $args) | replace "=" " " | splitList " " | last -}}
+{{- $vendor := include "multiccm.stockFlag" (list "cloud-provider" $args) -}}
 {{- if not $vendor -}}
   {{- $vendor = .type -}}
   {{- $args = prepend $args (print "--cloud-provider=" $vendor) -}}
@@ -40,7 +40,12 @@ Amends a shard of "multiccm.shards" that has stockCCM. It sets:
 {{- $loadBalancers := dig "loadBalancers" true $given -}}
 {{- $file := dict "command" (prepend $args $program) "env" $env "envFiles" $envFiles "schemes" (default list $given.schemes) "loadBalancers" $loadBalancers -}}
 {{- $_ := set . "loadBalancers" $loadBalancers -}}
-{{- $_ := set . "stock" (dict "vendor" $vendor "image" $given.image "from" $from "program" $program "text" (print (toYaml $file) "\n")) -}}
+{{- $_ := set . "stock" (dict "vendor" $vendor "args" $args "image" $given.image "from" $from "program" $program "text" (print (toYaml $file) "\n")) -}}
+{{- end -}}
+
+{{/* Takes the name of a flag and a list of arguments. Gives its value, if any. */}}
+{{- define "multiccm.stockFlag" -}}
+{{- regexFind (printf "--%s[= ]\\S+" (first .)) (join " " (last .)) | replace "=" " " | splitList " " | last -}}
 {{- end -}}
 
 {{/*
@@ -72,6 +77,12 @@ their images have no cp. So the first copies multiccm, and the others run that t
   {{- with .stock -}}
     {{- range $namespace, $more := include "multiccm.stockRules" . | fromYaml -}}
       {{- $_ := set $rules $namespace (concat (dig $namespace list $rules) $more | uniq) -}}
+    {{- end -}}
+    {{- $secret := include "multiccm.stockFlag" (list "cloud-config-secret-name" .args) -}}
+    {{- if and $secret (eq .vendor "azure") -}}
+      {{- $namespace := include "multiccm.stockFlag" (list "cloud-config-secret-namespace" .args) | default "kube-system" -}}
+      {{- $rule := dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "get" "list" "watch") "resourceNames" (list $secret) -}}
+      {{- $_ := set $rules $namespace (append (dig $namespace list $rules) $rule | uniq) -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}

@@ -20,6 +20,7 @@ import (
 	"github.com/multiccm/multiccm/controllers"
 	"github.com/multiccm/multiccm/internal/manager"
 	"github.com/multiccm/multiccm/internal/serviceowner"
+	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/sharding"
 	"github.com/multiccm/multiccm/sharding/lease"
 )
@@ -63,7 +64,7 @@ func (o *options) offlineConfig() (manager.Config, error) {
 func (o *options) validate() error {
 	stock := o.stock
 	faults := slices.Concat(
-		stock.Generic.Validate(controllerNames(), offByDefault(), names.CCMControllerAliases()),
+		stock.Generic.Validate(controllerNames(), offByDefault(), controllerAliases()),
 		stock.SecureServing.Validate(),
 		stock.Authentication.Validate(),
 		stock.Authorization.Validate(),
@@ -109,7 +110,7 @@ func (o *options) shardConfigs() ([]manager.ShardConfig, error) {
 	}
 	shards, shardsErr := flags.shards()
 	var generic controllerconfig.GenericControllerManagerConfiguration
-	controllersErr := o.stock.Generic.ApplyTo(&generic, controllerNames(), offByDefault(), names.CCMControllerAliases())
+	controllersErr := o.stock.Generic.ApplyTo(&generic, controllerNames(), offByDefault(), controllerAliases())
 	clusterCIDRs, cidrErr := parseCIDRs(o.stock.KubeCloudShared.ClusterCIDR)
 	if cidrErr != nil {
 		cidrErr = fmt.Errorf("--cluster-cidr: %w", cidrErr)
@@ -132,7 +133,7 @@ func (o *options) shardConfigs() ([]manager.ShardConfig, error) {
 			NodeWorkers:       int(o.stock.NodeController.ConcurrentNodeSyncs),
 			LifecycleWorkers:  int(o.stock.NodeLifecycleController.ConcurrentNodeLifecycleSyncs),
 			ServiceWorkers:    int(o.stock.ServiceController.ConcurrentServiceSyncs),
-			PollPeriod:        o.stock.NodeLifecycleController.NodeMonitorPeriod.Duration,
+			PollPeriod:        o.pollPeriod(shards[i].Type),
 			RefreshPeriod:     o.stock.NodeStatusUpdateFrequency.Duration,
 			RouteResync:       o.stock.KubeCloudShared.RouteReconciliationPeriod.Duration,
 			ServiceResync:     o.serviceResync,
@@ -141,7 +142,7 @@ func (o *options) shardConfigs() ([]manager.ShardConfig, error) {
 			NotFoundGrace:     o.deletion.Grace,
 			NotFoundLimit:     o.deletion.Limit.String(),
 			SoleOwner:         own.SoleOwner,
-			OutOfServiceTaint: own.OutOfServiceTaint,
+			OutOfServiceTaint: own.OutOfServiceTaint || provider.Name != "" && shards[i].Type.StockSetsOutOfService,
 			LocalSibling:      own.LocalSibling,
 		}
 	}
@@ -150,9 +151,19 @@ func (o *options) shardConfigs() ([]manager.ShardConfig, error) {
 		taintErr = errors.New("--out-of-service-taint needs the lifecycle controller, which --controllers turns off")
 	}
 	if len(shards) > 0 {
-		poolsErr = o.assignPools(shards, clusterCIDRs)
+		common := o.stock.KubeCloudShared
+		stock := stockAllocator{enabled: common.AllocateNodeCIDRs && enabled(ipamController), kind: common.CIDRAllocatorType}
+		poolsErr = o.assignPodCIDRs(shards, clusterCIDRs, stock)
 	}
 	return shards, errors.Join(shardsErr, controllersErr, cidrErr, taggingErr, taintErr, poolsErr)
+}
+
+func (o *options) pollPeriod(t providers.Type) time.Duration {
+	period := o.stock.NodeLifecycleController.NodeMonitorPeriod.Duration
+	if o.changed("node-monitor-period") {
+		return period
+	}
+	return max(period, t.MinPollPeriod)
 }
 
 // checkTagging asks each type once, as its flags serve all of its shards.

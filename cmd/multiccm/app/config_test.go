@@ -14,7 +14,9 @@ import (
 
 func parse(t *testing.T, line string) (*options, manager.Config, error) {
 	t.Helper()
-	opts, err := newOptions([]providers.Type{providertest.NewCloud("sky").Type(), providertest.NewCloud("vsphere").Type()})
+	alias := providertest.NewCloud("alias").Type()
+	alias.Allocator = providers.RangesFromCloud
+	opts, err := newOptions([]providers.Type{providertest.NewCloud("sky").Type(), providertest.NewCloud("vsphere").Type(), alias})
 	if err != nil {
 		t.Fatal(err)
 	}

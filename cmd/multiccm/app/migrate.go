@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 	"github.com/multiccm/multiccm/internal/inputs"
 	"github.com/multiccm/multiccm/internal/manager"
 	"github.com/multiccm/multiccm/internal/printable"
+	"github.com/multiccm/multiccm/providers"
 )
 
 // migrateOptions holds the flags of the migrate command.
@@ -132,7 +134,7 @@ func (o *migrateOptions) forward(ctx context.Context, m migrate.Migration, out i
 	if err != nil {
 		return err
 	}
-	installation := migrate.Translate(m.Stock, source, o.takes)
+	installation := migrate.Translate(m.Stock, m.Types[m.Stock.Provider()], source, o.takes(m))
 	if err := o.showValues(installation, out); err != nil {
 		return err
 	}
@@ -157,16 +159,20 @@ func (o *migrateOptions) readSource(ctx context.Context, m migrate.Migration) (m
 	return source, err
 }
 
-func (o *migrateOptions) takes(name string) bool {
+// takes returns whether a flag has an effect on the migration's shard.
+func (o *migrateOptions) takes(m migrate.Migration) func(name string) bool {
 	flags := &pflag.FlagSet{}
 	o.manager.addTo(flags)
-	return flags.Lookup(name) != nil && !hasNoEffect(name)
+	allocates := m.Types[m.Stock.Provider()].Allocator != providers.NoAllocator
+	return func(name string) bool {
+		return flags.Lookup(name) != nil && !hasNoEffect(name) && (allocates || !slices.Contains(stockAllocatorFlags, name))
+	}
 }
 
 // shardConfig returns the configuration of a dry run with the stock CCM's flags and file.
 func (o *migrateOptions) shardConfig(m migrate.Migration, file []byte) (_ manager.Config, cleanUp func(), _ error) {
 	cleanUp = func() {}
-	carried, _ := migrate.CarriedFlags(m.Stock, o.takes)
+	carried, _ := migrate.CarriedFlags(m.Stock, o.takes(m))
 	carried = append(carried,
 		workload.Flag{Name: "cloud-provider", Value: m.Stock.Provider()},
 		workload.Flag{Name: "leader-elect-resource-namespace", Value: m.Stock.Lease().Namespace},

@@ -47,10 +47,21 @@ type options struct {
 // taggingController is the name that the stock AWS CCM uses.
 const taggingController = "tagging"
 
+// ipamController is the name that kube-controller-manager uses.
+const ipamController = "node-ipam-controller"
+
 func offByDefault() []string { return []string{taggingController} }
 
 func controllerNames() []string {
-	return []string{names.CloudNodeController, names.CloudNodeLifecycleController, names.NodeRouteController, names.ServiceLBController, taggingController}
+	return []string{names.CloudNodeController, names.CloudNodeLifecycleController, names.NodeRouteController, names.ServiceLBController, ipamController, taggingController}
+}
+
+// controllerAliases adds the names that Azure's and GCE's CCMs have for their allocators.
+func controllerAliases() map[string]string {
+	aliases := names.CCMControllerAliases()
+	aliases["node-ipam"] = ipamController
+	aliases["nodeipam"] = ipamController
+	return aliases
 }
 
 // registerFeatureGates makes the libraries' one set of gates accept what a stock CCM's does.
@@ -134,7 +145,7 @@ func (o *options) addLoadBalancerFlags(fs *pflag.FlagSet) {
 }
 
 func (o *options) addStockFlags() {
-	stock := o.stock.Flags(controllerNames(), offByDefault(), names.CCMControllerAliases(), nil, nil)
+	stock := o.stock.Flags(controllerNames(), offByDefault(), controllerAliases(), nil, nil)
 	usage := stockUsage()
 	for _, section := range stock.Order {
 		stock.FlagSets[section].VisitAll(func(flag *pflag.Flag) {
@@ -159,7 +170,10 @@ func stockUsage() map[string]string {
 		"secure-port":    "The port of /metrics, /healthz and /readyz, or 0 for none. With --cloud-provider it defaults to the stock 10258.",
 		"node-monitor-period": "How often to read the machines of Nodes that are not Ready, not initialised or missing. " +
 			"A Node that turns not Ready is read at once.",
-		"cluster-cidr":                    "The range of all podCIDRs, or one for each IP family. Routes are managed only if it is set, and only inside it.",
+		"cluster-cidr":        "The range of all podCIDRs, or one for each IP family. Routes are managed only if it is set, and only inside it.",
+		"allocate-node-cidrs": "Give the Nodes of the shard of type azure or gce their podCIDRs, as its stock CCM does. For other types, use --pod-cidr.",
+		"cidr-allocator-type": "RangeAllocator cuts podCIDRs out of --cluster-cidr. CloudAllocator takes their sizes from the tags of Azure's scale sets, " +
+			"and copies GCE's alias IP ranges.",
 		"route-reconciliation-period":     "How often to check the routes for drift. Changes of Nodes are acted on as they come.",
 		"feature-gates":                   "The feature gates of the Kubernetes libraries, as NAME=true or NAME=false. multiccm has none of its own.",
 		"leader-elect":                    "Act for a shard only while holding its Lease. If false, every shard runs at once, unfenced.",
@@ -172,7 +186,7 @@ func stockUsage() map[string]string {
 // manifest's arguments start the process.
 func hasNoEffect(name string) bool {
 	return strings.HasPrefix(name, "webhook") || slices.Contains([]string{
-		"allocate-node-cidrs", "allow-untagged-cloud", "cidr-allocator-type", "concurrent-node-status-updates", "controller-start-interval",
+		"allow-untagged-cloud", "concurrent-node-status-updates", "controller-start-interval",
 		"enable-leader-migration", "external-cloud-volume-plugin", "leader-migration-config", "min-resync-period",
 		"node-sync-period", "use-service-account-credentials",
 	}, name)
@@ -188,8 +202,13 @@ func (o *options) flagsWithoutEffect() []string {
 	if o.changed("leader-elect-resource-name") && o.stock.KubeCloudShared.CloudProvider.Name == "" {
 		given = append(given, "--leader-elect-resource-name")
 	}
-	for _, name := range []string{"node-cidr-mask-size", "node-cidr-mask-size-ipv4", "node-cidr-mask-size-ipv6"} {
-		if o.changed(name) && (len(o.pools) == 0 || o.maskSize != 0 && name != "node-cidr-mask-size") {
+	for _, name := range stockAllocatorFlags {
+		if o.changed(name) && !o.hasAllocatorType {
+			given = append(given, "--"+name)
+		}
+	}
+	for _, name := range []string{"node-cidr-mask-size", "node-cidr-mask-size-ipv4", "node-cidr-mask-size-ipv6", "service-cluster-ip-range"} {
+		if o.changed(name) && (len(o.pools) == 0 && !o.hasAllocatorType || o.maskSize != 0 && strings.HasPrefix(name, "node-cidr-mask-size-")) {
 			given = append(given, "--"+name)
 		}
 	}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/multiccm/multiccm/controllers"
 	"github.com/multiccm/multiccm/internal/manager"
+	"github.com/multiccm/multiccm/internal/nodeinfo"
+	"github.com/multiccm/multiccm/providers"
 )
 
 // podCIDRFlags holds the flags that say which podCIDRs the shards give out. The
@@ -18,6 +20,18 @@ import (
 type podCIDRFlags struct {
 	pools                        []string
 	maskSize, ipv4Mask, ipv6Mask int
+	serviceCIDRs                 string
+
+	// hasAllocatorType is true once a shard is known for which --allocate-node-cidrs has an effect.
+	hasAllocatorType bool
+}
+
+var stockAllocatorFlags = []string{"allocate-node-cidrs", "cidr-allocator-type"}
+
+// stockAllocator is the values of stockAllocatorFlags.
+type stockAllocator struct {
+	enabled bool
+	kind    string
 }
 
 func (f *podCIDRFlags) addPodCIDRFlags(fs *pflag.FlagSet) {
@@ -27,12 +41,50 @@ func (f *podCIDRFlags) addPodCIDRFlags(fs *pflag.FlagSet) {
 	fs.IntVar(&f.maskSize, "node-cidr-mask-size", 0, "The prefix length of a podCIDR, if all of --pod-cidr is of one IP family.")
 	fs.IntVar(&f.ipv4Mask, "node-cidr-mask-size-ipv4", 24, "The prefix length of an IPv4 podCIDR.")
 	fs.IntVar(&f.ipv6Mask, "node-cidr-mask-size-ipv6", 64, "The prefix length of an IPv6 podCIDR.")
+	fs.StringVar(&f.serviceCIDRs, "service-cluster-ip-range", "",
+		"The range of the ClusterIPs, or one of each IP family. No podCIDR is cut out of it. On GCE it says which families of alias IP range are copied.")
+}
+
+// assignPodCIDRs sets how each shard gives out podCIDRs, and returns every fault in the flags.
+func (f *podCIDRFlags) assignPodCIDRs(shards []manager.ShardConfig, clusterCIDRs []netip.Prefix, stock stockAllocator) error {
+	serviceCIDRs, err := parseCIDRs(f.serviceCIDRs)
+	if err != nil {
+		return fmt.Errorf("--service-cluster-ip-range: %w", err)
+	}
+	fromCloud := stock.kind == "CloudAllocator"
+	pools := slices.Clone(f.pools)
+	var faults []error
+	for i := range shards {
+		s := &shards[i]
+		s.Controllers.ServiceCIDRs = serviceCIDRs
+		f.hasAllocatorType = f.hasAllocatorType || s.Type.Allocator != providers.NoAllocator
+		if !stock.enabled || s.Type.Allocator == providers.NoAllocator {
+			continue
+		}
+		s.Controllers.CloudAllocator = fromCloud
+		copies := fromCloud && s.Type.Allocator == providers.RangesFromCloud
+		hasPool := slices.ContainsFunc(f.pools, func(pair string) bool { return strings.HasPrefix(pair, string(s.Name)+"=") })
+		switch {
+		case !fromCloud && stock.kind != "RangeAllocator" && stock.kind != "":
+			return fmt.Errorf("--cidr-allocator-type: %q is neither RangeAllocator nor CloudAllocator", stock.kind)
+		case copies && hasPool:
+			faults = append(faults, fmt.Errorf("--pod-cidr: with CloudAllocator, shard %s takes its podCIDRs from the cloud", s.Name))
+		case copies, hasPool:
+		case len(clusterCIDRs) == 0:
+			faults = append(faults, errors.New("--allocate-node-cidrs needs --cluster-cidr"))
+		case len(pools) > 0:
+			faults = append(faults, fmt.Errorf("--allocate-node-cidrs would give shard %s all of --cluster-cidr, which other shards use too: give it a --pod-cidr", s.Name))
+		default:
+			pools = append(pools, string(s.Name)+"="+nodeinfo.JoinCIDRs(clusterCIDRs))
+		}
+	}
+	return errors.Join(append(faults, f.assignPools(shards, pools, clusterCIDRs))...)
 }
 
 // assignPools sets each shard's pools, and returns every fault in the flags.
-func (f *podCIDRFlags) assignPools(shards []manager.ShardConfig, clusterCIDRs []netip.Prefix) error {
+func (f *podCIDRFlags) assignPools(shards []manager.ShardConfig, pairs []string, clusterCIDRs []netip.Prefix) error {
 	var all []controllers.Pool
-	err := assign(shards, "pod-cidr", f.pools, func(s *manager.ShardConfig, text string) error {
+	err := assign(shards, "pod-cidr", pairs, func(s *manager.ShardConfig, text string) error {
 		ranges, err := parseCIDRs(text)
 		if err != nil {
 			return err

@@ -29,3 +29,25 @@ func TestPools(t *testing.T) {
 		}
 	}
 }
+
+func TestTheStockFlagsAllocateOnlyWhereTheStockCCMDoes(t *testing.T) {
+	for flags, want := range map[string]string{
+		"alias,sky --cluster-cidr=10.244.0.0/16":                                  "[{10.244.0.0/16 24}] false",
+		"sky,alias --cluster-cidr=10.244.0.0/16":                                  "[] false",
+		"alias --cluster-cidr=10.244.0.0/16 --controllers=*,-nodeipam":            "[] false",
+		"alias --cidr-allocator-type=CloudAllocator":                              "[] true",
+		"alias --cidr-allocator-type=Cloud":                                       "neither RangeAllocator nor CloudAllocator",
+		"alias":                                                                   "needs --cluster-cidr",
+		"alias,alias-2 --cluster-cidr=10.244.0.0/16":                              "give it a --pod-cidr",
+		"alias --cidr-allocator-type=CloudAllocator --pod-cidr=alias=10.1.0.0/16": "takes its podCIDRs from the cloud",
+	} {
+		_, config, err := parse(t, "--allocate-node-cidrs --enabled-providers="+flags)
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = fmt.Sprint(config.Shards[0].Controllers.PodCIDRs, config.Shards[0].Controllers.CloudAllocator)
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("%s: got %s, want %s", flags, got, want)
+		}
+	}
+}

@@ -58,6 +58,12 @@ type Config struct {
 	// Pools has at most one of each IP family, in the order of a Node's podCIDRs.
 	Pools []Pool
 
+	// SizesFromCloud is true if a machine may ask for other sizes than the Pools have.
+	SizesFromCloud bool
+
+	// ServiceCIDRs are the ranges of the ClusterIPs, if they are known.
+	ServiceCIDRs []netip.Prefix
+
 	// Routes is nil if the shard makes none.
 	Routes providers.Routes
 }
@@ -86,7 +92,7 @@ func New(config Config) *Controller {
 // allocationFields is all that a pass reads of a Node.
 func allocationFields(s nodestate.Status) string {
 	if needsPodCIDRs(s) {
-		return string(s.Node.UID)
+		return fmt.Sprint(s.Node.UID, s.Observation.Found())
 	}
 	return nodeinfo.JoinCIDRs(heldBy(s.Node))
 }
@@ -137,6 +143,8 @@ func (c *Controller) pass(ctx context.Context, _ string) error {
 // only for telling which Nodes those are.
 func (c *Controller) plan(ctx context.Context) (plan, error) {
 	f := facts{pools: c.Pools, statuses: c.Observer.Statuses(), otherPools: otherPools(c.Observer.View()), last: c.last}
+	f.sizesFromCloud = c.SizesFromCloud
+	f.serviceCIDRs = c.ServiceCIDRs
 	p := f.plan()
 	if c.Routes == nil || len(p.allocations) == 0 {
 		return p, nil

@@ -40,6 +40,9 @@ func needsPodCIDRs(s nodestate.Status) bool {
 type facts struct {
 	pools []Pool
 
+	sizesFromCloud bool
+	serviceCIDRs   []netip.Prefix
+
 	// statuses are those of all Nodes, whoever owns them.
 	statuses []nodestate.Status
 
@@ -65,35 +68,73 @@ type plan struct {
 
 	// usages are those of the pools once the allocations are made.
 	usages []*usage
+	// bySize has those too, and one for each other size that a machine has asked for.
+	bySize map[Pool]*usage
 	last   map[Pool]netip.Prefix
 }
 
 // plan gives podCIDRs to the Nodes that need them, oldest first.
 func (f facts) plan() plan {
-	p := plan{last: map[Pool]netip.Prefix{}}
+	p := plan{bySize: map[Pool]*usage{}, last: map[Pool]netip.Prefix{}}
 	for _, pool := range f.pools {
-		u := f.usageOf(pool)
-		p.usages = append(p.usages, u)
-		p.last[pool] = cmp.Or(f.last[pool], u.highest())
+		p.usages = append(p.usages, p.usageOf(f, pool))
 	}
-	needy := slices.DeleteFunc(slices.Clone(f.statuses), func(s nodestate.Status) bool { return !needsPodCIDRs(s) })
+	needy := slices.DeleteFunc(slices.Clone(f.statuses), func(s nodestate.Status) bool {
+		return !needsPodCIDRs(s) || f.sizesFromCloud && !s.Observation.Found()
+	})
 	slices.SortFunc(needy, func(a, b nodestate.Status) int {
 		return cmp.Or(a.Node.CreationTimestamp.Compare(b.Node.CreationTimestamp.Time), cmp.Compare(a.Node.Name, b.Node.Name))
 	})
-
-	var full error
 	for _, status := range needy {
-		a := allocation{node: status.Node, podCIDRs: reservedFor(status.Node)}
-		if !p.isUncontested(a.podCIDRs) {
-			a.podCIDRs = nil
-			if full == nil {
-				a.podCIDRs, full = p.takeNext(f.otherPools)
-			}
-			a.obstacle = full
-		}
+		a := allocation{node: status.Node}
+		a.podCIDRs, a.obstacle = p.allocate(f, status)
 		p.allocations = append(p.allocations, a)
 	}
 	return p
+}
+
+// allocate returns the Node's reservation if that is sound, and else takes new podCIDRs.
+func (p plan) allocate(f facts, status nodestate.Status) ([]netip.Prefix, error) {
+	var usages []*usage
+	for _, pool := range f.pools {
+		if size, asked := status.Observation.Machine.PodCIDRSizes[familyOf(pool.Range)]; asked {
+			pool.MaskSize = size
+		}
+		if pool.MaskSize < pool.Range.Bits() || pool.MaskSize > pool.Range.Addr().BitLen() {
+			return nil, fmt.Errorf("its machine asks for a /%d, for which %s has no room", pool.MaskSize, pool.Range)
+		}
+		usages = append(usages, p.usageOf(f, pool))
+	}
+	if reserved := reservedFor(status.Node); isUncontested(reserved, usages) {
+		return reserved, nil
+	}
+	return p.takeNext(usages, f.otherPools)
+}
+
+func familyOf(prefix netip.Prefix) v1.IPFamily {
+	if prefix.Addr().Is4() {
+		return v1.IPv4Protocol
+	}
+	return v1.IPv6Protocol
+}
+
+// usageOf returns what is taken of a pool, with the allocations so far.
+func (p plan) usageOf(f facts, pool Pool) *usage {
+	if p.bySize[pool] != nil {
+		return p.bySize[pool]
+	}
+	u := f.usageOf(pool)
+	p.bySize[pool] = u
+	p.last[pool] = cmp.Or(f.last[pool], u.highest())
+	for _, a := range p.allocations {
+		for _, podCIDR := range a.podCIDRs {
+			u.take(podCIDR)
+		}
+	}
+	for _, prefix := range f.serviceCIDRs {
+		u.take(prefix)
+	}
+	return u
 }
 
 func (f facts) usageOf(pool Pool) *usage {
@@ -116,26 +157,28 @@ func (f facts) usageOf(pool Pool) *usage {
 }
 
 // isUncontested reports whether a Node's reservation suits the pools, and has no user but that Node.
-func (p plan) isUncontested(reserved []netip.Prefix) bool {
-	return slices.EqualFunc(reserved, p.usages, func(podCIDR netip.Prefix, u *usage) bool {
+func isUncontested(reserved []netip.Prefix, usages []*usage) bool {
+	return slices.EqualFunc(reserved, usages, func(podCIDR netip.Prefix, u *usage) bool {
 		count, _ := u.usersOf(podCIDR)
 		return u.fits(podCIDR) && count == 1
 	})
 }
 
 // takeNext takes a podCIDR of each pool, or none: a Node's podCIDRs can be set only once.
-func (p plan) takeNext(otherPools map[sharding.Name][]netip.Prefix) ([]netip.Prefix, error) {
+func (p plan) takeNext(usages []*usage, otherPools map[sharding.Name][]netip.Prefix) ([]netip.Prefix, error) {
 	var podCIDRs []netip.Prefix
-	for _, u := range p.usages {
+	for _, u := range usages {
 		podCIDR, found := u.nextFree(p.last[u.Pool])
 		if !found {
 			return nil, errFull(u.Pool, otherPools)
 		}
 		podCIDRs = append(podCIDRs, podCIDR)
 	}
-	for i, u := range p.usages {
-		u.take(podCIDRs[i])
-		p.last[u.Pool] = podCIDRs[i]
+	for i, podCIDR := range podCIDRs {
+		p.last[usages[i].Pool] = podCIDR
+		for _, u := range p.bySize {
+			u.take(podCIDR)
+		}
 	}
 	return podCIDRs, nil
 }

@@ -9,6 +9,8 @@ import (
 
 	"pgregory.net/rapid"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/internal/nodestate"
 	"github.com/multiccm/multiccm/providers"
@@ -41,6 +43,11 @@ func TestPlan(t *testing.T) {
 	small := []Pool{pool("10.0.0.0/22", 24)}
 	type statuses = []nodestate.Status
 	a := owned("a", "")
+	asking := func(name string, size int) nodestate.Status {
+		status := owned(name, "")
+		status.Observation.Machine.PodCIDRSizes = map[v1.IPFamily]int{v1.IPv4Protocol: size}
+		return status
+	}
 	for name, c := range map[string]struct {
 		facts facts
 		want  string
@@ -54,6 +61,9 @@ func TestPlan(t *testing.T) {
 		"a reservation is kept":           {facts{pools: small, statuses: statuses{a, owned("b", "10.0.0.0/24")}}, "a=10.0.1.0/24 b=10.0.0.0/24"},
 		"unless another Node has it":      {facts{pools: small, statuses: statuses{owned("a", "10.0.0.0/24"), foreign("10.0.0.0/24")}}, "a=10.0.1.0/24"},
 		"or it is not of the pool":        {facts{pools: small, statuses: statuses{owned("a", "10.9.0.0/24")}}, "a=10.0.0.0/24"},
+		"sizes that machines ask for":     {facts{pools: small, statuses: statuses{a, asking("b", 26), asking("c", 23), owned("d", "")}}, "a=10.0.0.0/24 b=10.0.1.0/26 c=10.0.2.0/23 d=the pool"},
+		"a size that cannot be":           {facts{pools: small, statuses: statuses{asking("a", 40)}}, "a=its machine asks for a /40"},
+		"the range of the Services":       {facts{pools: small, statuses: statuses{a}, serviceCIDRs: prefixes("10.0.0.0/23")}, "a=10.0.2.0/24"},
 		"a full pool":                     {facts{pools: small, statuses: statuses{a, foreign("10.0.0.0/8")}}, "a=the pool 10.0.0.0/22 has no free /24. Widen"},
 		"one family is full":              {facts{pools: []Pool{small[0], pool("fd00::/64", 64)}, statuses: statuses{a, foreign("fd00::/64")}}, "a=the pool fd00::/64"},
 		"another shard's pool covers it":  {facts{pools: small, statuses: statuses{a}, otherPools: map[sharding.Name][]netip.Prefix{"sky": prefixes("10.0.0.0/16")}}, "a=the pool 10.0.0.0/22 has no free /24 outside that of shard sky"},

@@ -42,6 +42,9 @@ type usage struct {
 	users map[netip.Prefix]int
 	// sizes has the lengths of those prefixes.
 	sizes []int
+
+	// full spares each further Node the search of a whole pool.
+	full bool
 }
 
 func newUsage(pool Pool) *usage { return &usage{Pool: pool, users: map[netip.Prefix]int{}} }
@@ -78,12 +81,17 @@ func (u *usage) usersOf(podCIDR netip.Prefix) (count int, widest netip.Prefix) {
 // nextFree returns the first free podCIDR that lies after the given one, and else the first
 // of the pool. So one that was freed a moment ago is the last to be given out again.
 func (u *usage) nextFree(after netip.Prefix) (netip.Prefix, bool) {
+	if u.full {
+		return netip.Prefix{}, false
+	}
 	if after.IsValid() {
 		if free, found := u.freeFrom(lastAddress(after).Next()); found {
 			return free, true
 		}
 	}
-	return u.freeFrom(u.Range.Addr())
+	free, found := u.freeFrom(u.Range.Addr())
+	u.full = !found
+	return free, found
 }
 
 func (u *usage) freeFrom(address netip.Addr) (netip.Prefix, bool) {

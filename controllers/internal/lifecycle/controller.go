@@ -6,6 +6,7 @@ package lifecycle
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -106,6 +107,10 @@ func (c *Controller) execute(ctx context.Context, view sharding.View, node *v1.N
 		return c.edit(ctx, node, "Lifted the shutdown taint", func(n *v1.Node) { nodeinfo.RemoveTaint(n, cloudapi.TaintNodeShutdown) })
 	case deletion.TakeOutOfService, deletion.ReturnToService:
 		return c.setOutOfService(ctx, view.Name, node, decision.Action == deletion.TakeOutOfService)
+	case deletion.AdoptOutOfService:
+		return c.edit(ctx, node, "Took over the stock CCM's out-of-service taint", func(n *v1.Node) {
+			n.Spec.Taints = append(slices.DeleteFunc(n.Spec.Taints, nodeinfo.IsStockOutOfServiceTaint), nodeinfo.OutOfServiceTaint())
+		})
 	case deletion.MarkMissing:
 		return c.edit(ctx, node, "Marked the Node's machine as missing", func(n *v1.Node) { deletion.SetMissingSince(n, view.Now) })
 	case deletion.Wait:

@@ -1,13 +1,47 @@
 package route
 
 import (
+	"context"
+	"math/rand/v2"
 	"time"
+
+	"k8s.io/klog/v2"
 
 	"github.com/multiccm/multiccm/providers"
 )
 
 // recheckDelay is ample for a machine to be read again.
 const recheckDelay = 5 * time.Second
+
+// checksPerTable bounds the calls that a pass spends on routes that may be another cluster's.
+const checksPerTable = 20
+
+// markBlackholes asks the cloud about the routes that look like leftovers. One that
+// leads nowhere carries no cluster's traffic, so it no longer matters whose it was.
+func (c *Controller) markBlackholes(ctx context.Context, tables []providers.RouteTable) {
+	checker, canCheck := c.Routes.(providers.NextHopChecker)
+	if !canCheck {
+		return
+	}
+	w := newWorld(c.shard.Type, c.ClusterCIDRs, c.Observer.Statuses())
+	w.former = c.history.has
+	for _, table := range tables {
+		checks := 0
+		for _, i := range rand.Perm(len(table.Routes)) { // A random order gives each its turn.
+			route := &table.Routes[i]
+			if checks == checksPerTable || !route.NameOnly || w.claimTo(*route) != doubtful {
+				continue
+			}
+			checks++
+			nowhere, err := checker.LeadsNowhere(ctx, table.ID, *route)
+			if err != nil {
+				klog.FromContext(ctx).Error(err, "Cannot tell whether a route leads anywhere", "route", route.ID)
+			} else if nowhere {
+				*route = providers.Route{ID: route.ID, Destination: route.Destination, Addresses: route.Addresses, Blackhole: true}
+			}
+		}
+	}
+}
 
 // suspendUnconfirmedBlackholes holds back the replacement of a blackhole that leads to its
 // Node's own machine. A Ready Node is seldom read, so its machine has most likely

@@ -172,6 +172,7 @@ func (c *Controller) pass(ctx context.Context) (outcome string, err error) {
 	}
 	c.Problems.Clear(shardstatus.RouteController, allRoutes)
 
+	c.markBlackholes(ctx, tables)
 	p, statuses := c.planOnFreshNodes(ctx, tables)
 	c.history.remember(p, tables)
 	c.suspendUnconfirmedBlackholes(p.needs, listed)

@@ -176,7 +176,7 @@ func leadsTo(route providers.Route, status nodestate.Status) bool {
 	if route.Machine != status.ID && (route.Machine != "" || route.Node != status.Node.Name) {
 		return false
 	}
-	return hasAll(status.Node, route.Addresses) && (!route.NameOnly || madeFor(route, status.Node))
+	return hasAll(status.Node, route.Addresses) && (!route.NameOnly || route.Machine != "" || madeFor(route, status.Node))
 }
 
 // madeFor reports whether something other than a name ties the route to the Node.

@@ -115,7 +115,7 @@ func (w *world) claimTo(route providers.Route) claim {
 	toOwnNode := machineOwned || nameOwned
 	if route.NameOnly {
 		isFor := func(node *v1.Node) bool { return madeFor(route, node) }
-		toOwnNode = slices.ContainsFunc(w.ownNodes, isFor)
+		toOwnNode = machineOwned || slices.ContainsFunc(w.ownNodes, isFor)
 		nameOwned = toOwnNode
 		nameHasNode = toOwnNode || slices.ContainsFunc(w.otherNodes, isFor)
 	}

@@ -9,6 +9,8 @@
 //   - Retry repeats a call that failed.
 //   - Pages reads a paginated list.
 //   - Lazy opens a session once for all callers.
+//   - Tokens keeps a bearer token.
+//   - AnswerEach and OncePerKey let the queries of a lookup share their reads.
 //   - LoginBackoff keeps a wrong password from locking the account.
 //
 // Hold no lock across a call. To keep callers from making the same costly read, use

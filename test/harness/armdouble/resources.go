@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +22,9 @@ const (
 
 // embedded are the arrays of a resource whose items are resources too.
 var embedded = []string{"backendAddressPools", "frontendIPConfigurations", "ipConfigurations", "loadBalancingRules", "probes", "routes", "securityRules", "subnets"}
+
+// setNetworkPath matches the network resources of a uniform scale set, which only one old version of the API has.
+var setNetworkPath = regexp.MustCompile(`/(networkinterfaces|publicipaddresses)(/|$)`)
 
 func (s *Server) groupID(group string) string {
 	return "/subscriptions/" + s.Subscription + "/resourceGroups/" + group
@@ -47,7 +51,9 @@ func (s *Server) store(id string, resource jsondoc.Doc) {
 	resource.Set("location", Location)
 	for _, array := range embedded {
 		for _, item := range jsondoc.Items[jsondoc.Doc](resource, "properties."+array) {
-			complete(item, id+"/"+array+"/"+item.Text("name"))
+			if item.Text("name") != "" { // Without one, it refers to a resource elsewhere.
+				complete(item, id+"/"+array+"/"+item.Text("name"))
+			}
 		}
 	}
 	if strings.EqualFold(path.Base(path.Dir(id)), "publicIPAddresses") && resource.Text("properties.ipAddress") == "" {
@@ -106,6 +112,10 @@ func (s *Server) serveGroup(w http.ResponseWriter, r *http.Request, key string) 
 	parent := s.resources[path.Dir(path.Dir(key))]
 	array := slices.IndexFunc(embedded, func(name string) bool { return strings.EqualFold(name, path.Base(path.Dir(key))) })
 	switch {
+	case path.Base(key) == "checkipaddressavailability":
+		s.checkAddress(w, r.URL.Query().Get("ipAddress"))
+	case strings.Contains(key, "/virtualmachinescalesets/") && setNetworkPath.MatchString(key) && r.URL.Query().Get("api-version") != "2018-10-01":
+		refuse(w, http.StatusBadRequest, "NoRegisteredProviderFound")
 	case depth%2 == 1:
 		s.serveCollection(w, r, key)
 	case depth > 8 && parent == nil && s.resources[key] == nil:
@@ -121,9 +131,9 @@ func (s *Server) serveGroup(w http.ResponseWriter, r *http.Request, key string) 
 		w.WriteHeader(http.StatusOK)
 	case r.Method != http.MethodGet:
 		refuse(w, http.StatusMethodNotAllowed, "MethodNotAllowed")
-	case path.Base(path.Dir(key)) == "virtualmachines" && !s.admit(w, key, readsOfOneVM):
 	case s.resources[key] == nil:
 		refuse(w, http.StatusNotFound, "ResourceNotFound")
+	case path.Base(path.Dir(key)) == "virtualmachines" && !s.admit(w, key, readsOfOneVM):
 	default:
 		shown(s.resources[key], r).Reply(w, http.StatusOK)
 	}

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/multiccm/multiccm/test/harness/jsondoc"
@@ -94,4 +95,18 @@ func (s *Server) pollOperation(w http.ResponseWriter, operation string) {
 	default:
 		jsondoc.Doc{"status": "Succeeded"}.Reply(w, http.StatusOK)
 	}
+}
+
+// checkAddress says whether no network interface has an address of the virtual network.
+func (s *Server) checkAddress(w http.ResponseWriter, address string) {
+	if !strings.HasPrefix(address, "10.64.") {
+		refuse(w, http.StatusBadRequest, "PrivateIPAddressNotInAnySubnet")
+		return
+	}
+	holders := s.keys(func(key string) bool {
+		return slices.ContainsFunc(jsondoc.Items[jsondoc.Doc](s.resources[key], "properties.ipConfigurations"), func(c jsondoc.Doc) bool {
+			return c.Text("properties.privateIPAddress") == address
+		})
+	})
+	jsondoc.Doc{"available": len(holders) == 0}.Reply(w, http.StatusOK)
 }

@@ -33,6 +33,9 @@ const (
 	FederatedToken = "federated.s3cret.token"
 
 	identityHeader = "identity-s3cret"
+
+	// token is the same for every Server, because the SDK keeps one for the whole process.
+	token = "token-s3cret"
 )
 
 // Server is safe for concurrent use.
@@ -40,8 +43,6 @@ type Server struct {
 	// Proxy serves Resource Manager and the managed identity, in plain HTTP. Login serves Entra ID, over TLS.
 	Proxy, Login *faultproxy.Proxy
 	Subscription string
-
-	token string
 
 	mu sync.Mutex
 	// resources are by their ID in lower case, and groups likewise by name.
@@ -52,7 +53,7 @@ type Server struct {
 
 	denied, unlisted map[string]bool
 	buckets          map[string]*rate.Limiter
-	throttled        int
+	throttled, haste int
 
 	// operations has how often each must still be polled, and busy the one under way on each route table.
 	operations map[string]int
@@ -62,7 +63,7 @@ type Server struct {
 // New starts a Server whose ResourceGroup has a virtual network, a security group and the RouteTable.
 func New() (*Server, error) {
 	s := &Server{
-		Subscription: uuid.NewString(), token: uuid.NewString(), pageSize: 1000,
+		Subscription: uuid.NewString(), pageSize: 1000, haste: 1,
 		resources: map[string]jsondoc.Doc{}, groups: map[string]bool{}, denied: map[string]bool{}, unlisted: map[string]bool{},
 		buckets: map[string]*rate.Limiter{}, operations: map[string]int{}, busy: map[string]string{},
 	}
@@ -76,7 +77,8 @@ func New() (*Server, error) {
 	}
 	s.store(s.networkID(ResourceGroup, "virtualNetworks/vnet"), jsondoc.Parse(`{"properties":{"subnets":[{"name":"nodes","properties":{"addressPrefix":"10.64.0.0/16"}}]}}`))
 	s.store(s.networkID(ResourceGroup, "networkSecurityGroups/nodes"), jsondoc.Parse(`{"properties":{"securityRules":[]}}`))
-	s.store(s.networkID(ResourceGroup, "routeTables/"+RouteTable), jsondoc.Parse(`{"properties":{"routes":[]}}`))
+	s.store(s.networkID(ResourceGroup, "routeTables/"+RouteTable), jsondoc.Parse(`{"tags":{"owner":"network team"},
+		"properties":{"routes":[],"disableBgpRoutePropagation":true,"subnets":[{"id":%q}]}}`, s.networkID(ResourceGroup, "virtualNetworks/vnet/subnets/nodes")))
 	return s, nil
 }
 
@@ -122,6 +124,9 @@ func (s *Server) locked(f func()) {
 // SetPageSize sets how many resources a page of a listing has. The default is 1,000.
 func (s *Server) SetPageSize(size int) { s.locked(func() { s.pageSize = size }) }
 
+// Hasten refills the rate limits so many times faster, for a caller that polls faster than by default.
+func (s *Server) Hasten(times int) { s.locked(func() { s.haste = times }) }
+
 // Deny takes away, or gives back, the caller's rights in a resource group.
 func (s *Server) Deny(group string, denied bool) {
 	s.locked(func() { s.denied[strings.ToLower(group)] = denied })
@@ -143,8 +148,8 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		_, _ = fmt.Fprintf(w, `[{"name":"AzureCloud","resourceManager":%q,"authentication":{"audiences":["https://management.example.com/"],"loginEndpoint":%q}}]`,
 			s.Proxy.URL(), s.Login.URL())
 	case path == "/identity" && r.Header.Get("X-Identity-Header") == identityHeader:
-		jsondoc.Parse(`{"access_token":%q,"token_type":"Bearer","expires_on":"%d"}`, s.token, time.Now().Add(24*time.Hour).Unix()).Reply(w, http.StatusOK)
-	case r.Header.Get("Authorization") != "Bearer "+s.token:
+		jsondoc.Parse(`{"access_token":%q,"token_type":"Bearer","expires_on":"%d"}`, token, time.Now().Add(24*time.Hour).Unix()).Reply(w, http.StatusOK)
+	case r.Header.Get("Authorization") != "Bearer "+token:
 		refuse(w, http.StatusUnauthorized, "InvalidAuthenticationToken")
 	case !r.URL.Query().Has("api-version"):
 		refuse(w, http.StatusBadRequest, "MissingApiVersionParameter")
@@ -168,28 +173,29 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 // serveLogin is the client credentials flow of Entra ID.
 func (s *Server) serveLogin(w http.ResponseWriter, r *http.Request) {
 	authority := s.Login.URL() + "/" + Tenant
+	isSigned := strings.HasPrefix(r.FormValue("client_assertion"), "eyJ") // Any certificate will do.
 	switch {
 	case r.URL.Path == "/"+Tenant+"/v2.0/.well-known/openid-configuration":
 		jsondoc.Parse(`{"issuer":"%s/v2.0","authorization_endpoint":"%[1]s/oauth2/v2.0/authorize","token_endpoint":"%[1]s/oauth2/v2.0/token"}`, authority).Reply(w, http.StatusOK)
 	case r.URL.Path != "/"+Tenant+"/oauth2/v2.0/token":
 		jsondoc.Parse(`{"error":"invalid_tenant","error_description":"AADSTS90002: Tenant not found."}`).Reply(w, http.StatusBadRequest)
-	case r.FormValue("client_id") != ClientID, r.FormValue("client_secret") != ClientSecret && r.FormValue("client_assertion") != FederatedToken:
+	case r.FormValue("client_id") != ClientID, r.FormValue("client_secret") != ClientSecret && r.FormValue("client_assertion") != FederatedToken && !isSigned:
 		jsondoc.Parse(`{"error":"invalid_client","error_description":"AADSTS7000215: Invalid client secret provided."}`).Reply(w, http.StatusUnauthorized)
 	default:
-		jsondoc.Parse(`{"access_token":%q,"token_type":"Bearer","expires_in":3599}`, s.token).Reply(w, http.StatusOK)
+		jsondoc.Parse(`{"access_token":%q,"token_type":"Bearer","expires_in":3599}`, token).Reply(w, http.StatusOK)
 	}
 }
 
 // admit takes a token from a bucket that is refilled so often a minute and holds three times that.
 func (s *Server) admit(w http.ResponseWriter, bucket string, perMinute int) bool {
 	if s.buckets[bucket] == nil {
-		s.buckets[bucket] = rate.NewLimiter(rate.Limit(perMinute)/60, 3*perMinute)
+		s.buckets[bucket] = rate.NewLimiter(rate.Limit(perMinute*s.haste)/60, 3*perMinute)
 	}
 	if s.buckets[bucket].Allow() {
 		return true
 	}
 	s.throttled++
-	w.Header().Set("Retry-After", fmt.Sprint(max(1, 60/perMinute)))
+	w.Header().Set("Retry-After", fmt.Sprint(max(1, 60/perMinute/s.haste)))
 	refuse(w, http.StatusTooManyRequests, "OperationNotAllowed")
 	return false
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/multiccm/multiccm/test/harness/cluster"
 	"github.com/multiccm/multiccm/test/harness/jsondoc"
 )
 
@@ -19,6 +20,8 @@ type VM struct {
 	// Set names the scale set that has the VM, if any. That is uniform unless Flexible is true.
 	Set      string
 	Flexible bool
+	// SetTags are the members of the set's tags, in JSON.
+	SetTags string
 
 	// Name is the resource's, or the instance ID in a uniform set. ComputerName is what its kubelet goes by.
 	Name, ComputerName string
@@ -29,6 +32,8 @@ type VM struct {
 	FaultDomain int
 
 	IP, IPv6, PublicIP string
+	// SecondIP is that of a further IP configuration.
+	SecondIP string
 
 	// ID is the resource's.
 	ID string
@@ -41,6 +46,11 @@ func (vm VM) ProviderID() string {
 
 // NodeName returns the name that the VM's kubelet registers.
 func (vm VM) NodeName() string { return strings.ToLower(vm.ComputerName) }
+
+// NodeSpec returns what the VM's kubelet registers.
+func (vm VM) NodeSpec() cluster.NodeSpec {
+	return cluster.NodeSpec{Name: vm.NodeName(), ProviderID: vm.ProviderID(), SystemUUID: vm.UUID, Uninitialized: true}
+}
 
 // AddVM adds a running VM, with its network interface and any scale set or public address.
 func (s *Server) AddVM(vm VM) VM {
@@ -83,7 +93,8 @@ func (s *Server) AddVM(vm VM) VM {
 			mode = "Flexible"
 			resource.Set("properties.virtualMachineScaleSet.id", set)
 		}
-		s.store(set, jsondoc.Parse(`{"properties":{"orchestrationMode":%q,"virtualMachineProfile":{"osProfile":{"computerNamePrefix":%q}}}}`, mode, vm.Set))
+		s.store(set, jsondoc.Parse(`{"tags":{%s},"properties":{"orchestrationMode":%q,"virtualMachineProfile":{"osProfile":{"computerNamePrefix":%q}}}}`,
+			vm.SetTags, mode, vm.Set))
 	}
 	// Compute gives the resource group in upper case, whatever it was created with.
 	s.store(strings.Replace(vm.ID, "/"+vm.Group+"/", "/"+strings.ToUpper(vm.Group)+"/", 1), resource)
@@ -100,6 +111,9 @@ func (s *Server) addInterface(vm VM, id, publicIP string) {
 	}
 	if vm.IPv6 != "" {
 		configurations = append(configurations, jsondoc.Parse(configuration, "ipv6", false, vm.IPv6, "IPv6"))
+	}
+	if vm.SecondIP != "" {
+		configurations = append(configurations, jsondoc.Parse(configuration, "second", false, vm.SecondIP, "IPv4"))
 	}
 	nic := jsondoc.Parse(`{"properties":{"primary":true,"virtualMachine":{"id":%q}}}`, vm.ID)
 	nic.Set("properties.ipConfigurations", configurations)
@@ -127,11 +141,13 @@ func (s *Server) SetProvisioningState(vm VM, state string) {
 // Unlist keeps a VM out of every listing, as happens for a while after it was made.
 func (s *Server) Unlist(vm VM) { s.locked(func() { s.unlisted[strings.ToLower(vm.ID)] = true }) }
 
-// Remove deletes a resource and all below it. That may be a VM, a scale set or a resource group.
+// Remove deletes a resource and all below it. That may be a VM with its interface, a scale set or a resource group.
 func (s *Server) Remove(id string) {
 	id = strings.ToLower(id)
 	s.locked(func() {
-		for _, key := range s.keys(func(key string) bool { return strings.HasPrefix(key+"/", id+"/") }) {
+		for _, key := range s.keys(func(key string) bool {
+			return strings.HasPrefix(key+"/", id+"/") || strings.EqualFold(s.resources[key].Text("properties.virtualMachine.id"), id)
+		}) {
 			delete(s.resources, key)
 		}
 		if parts := strings.Split(id, "/"); len(parts) == 5 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/multiccm/multiccm/test/harness/cluster"
 	"github.com/multiccm/multiccm/test/harness/jsondoc"
 )
 
@@ -28,6 +29,11 @@ func (i Instance) Path() string {
 
 // ProviderID returns the canonical providerID.
 func (i Instance) ProviderID() string { return "gce://" + Project + "/" + i.Zone + "/" + i.Name }
+
+// NodeSpec returns what the instance's kubelet registers.
+func (i Instance) NodeSpec() cluster.NodeSpec {
+	return cluster.NodeSpec{Name: i.Name, ProviderID: i.ProviderID(), Uninitialized: true}
+}
 
 // AddInstance adds a running instance. One of the same name and zone is replaced, as a managed group does it.
 func (s *Server) AddInstance(i Instance) Instance {

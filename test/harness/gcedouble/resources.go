@@ -151,16 +151,32 @@ func (s *Server) list(w http.ResponseWriter, r *http.Request, collection string)
 		}
 	}
 	slices.Sort(keys)
-	page := jsondoc.Doc{}
-	if len(keys) > s.pageSize {
-		keys = keys[:s.pageSize]
+	page := jsondoc.Doc{"kind": "compute#" + strings.TrimSuffix(path.Base(collection), "s") + "List"}
+	size, err := strconv.Atoi(query.Get("maxResults"))
+	if err != nil || size > s.pageSize {
+		size = s.pageSize
+	}
+	if len(keys) > size {
+		keys = keys[:size]
 		page["nextPageToken"] = keys[len(keys)-1]
 	}
+	_, itemFields, _ := strings.Cut(query.Get("fields"), "items(")
 	// An empty listing has no items at all.
 	for _, key := range keys {
-		page["items"] = append(jsondoc.Items[jsondoc.Doc](page, "items"), s.shown(key))
+		page["items"] = append(jsondoc.Items[jsondoc.Doc](page, "items"), only(s.shown(key), itemFields))
 	}
-	page.Reply(w, http.StatusOK)
+	only(page, query.Get("fields")).Reply(w, http.StatusOK)
+}
+
+// only returns the members that a value of the parameter fields names, or all if that is empty.
+func only(resource jsondoc.Doc, fields string) jsondoc.Doc {
+	if fields == "" {
+		return resource
+	}
+	named := strings.FieldsFunc(fields, func(r rune) bool { return strings.ContainsRune(",()", r) })
+	resource = maps.Clone(resource)
+	maps.DeleteFunc(resource, func(member string, _ any) bool { return !slices.Contains(named, member) })
+	return resource
 }
 
 // parseFilter reads one comparison, or several that are each in parentheses. Each must match a whole field.

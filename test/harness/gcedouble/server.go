@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/google/uuid"
 	"golang.org/x/time/rate"
@@ -112,6 +113,9 @@ func (s *Server) SetPageSize(size int) { s.locked(func() { s.pageSize = size }) 
 // SetRouteQuota sets how many routes a project may have. The default is 200.
 func (s *Server) SetRouteQuota(quota int) { s.locked(func() { s.routeQuota = quota }) }
 
+// LiftReadQuota ends the throttling of reads.
+func (s *Server) LiftReadQuota() { s.reads.SetLimit(rate.Inf) }
+
 // Deny takes away, or gives back, all of the caller's rights.
 func (s *Server) Deny(denied bool) { s.locked(func() { s.denied = denied }) }
 
@@ -132,6 +136,8 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		s.serveToken(w, r)
 	case r.Header.Get("Authorization") != "Bearer "+s.token:
 		refuse(w, http.StatusUnauthorized, "authError", "Invalid Credentials")
+	case r.URL.Path == "/token/exchange" && r.Method == http.MethodPost:
+		jsondoc.Doc{"accessToken": s.token, "expireTime": time.Now().Add(time.Hour)}.Reply(w, http.StatusOK)
 	case !isCompute:
 		refuse(w, http.StatusNotFound, "notFound", "The resource was not found")
 	case s.denied:

@@ -2,7 +2,18 @@ module github.com/multiccm/multiccm/test/tools/azure
 
 go 1.26.0
 
-tool sigs.k8s.io/cloud-provider-azure/cmd/cloud-controller-manager
+tool (
+	sigs.k8s.io/cloud-provider-azure/cmd/cloud-controller-manager
+	sigs.k8s.io/cloud-provider-azure/cmd/cloud-node-manager
+)
+
+require (
+	k8s.io/apimachinery v0.37.2
+	k8s.io/cloud-provider v0.37.2
+	k8s.io/component-base v0.37.2
+	k8s.io/klog/v2 v2.140.0
+	sigs.k8s.io/cloud-provider-azure v1.37.6
+)
 
 require (
 	cel.dev/expr v0.25.2 // indirect
@@ -117,20 +128,15 @@ require (
 	gopkg.in/inf.v0 v0.9.1 // indirect
 	gopkg.in/natefinch/lumberjack.v2 v2.2.1 // indirect
 	k8s.io/api v0.37.2 // indirect
-	k8s.io/apimachinery v0.37.2 // indirect
 	k8s.io/apiserver v0.37.2 // indirect
 	k8s.io/client-go v0.37.2 // indirect
-	k8s.io/cloud-provider v0.37.2 // indirect
-	k8s.io/component-base v0.37.2 // indirect
 	k8s.io/component-helpers v0.37.2 // indirect
 	k8s.io/controller-manager v0.37.2 // indirect
-	k8s.io/klog/v2 v2.140.0 // indirect
 	k8s.io/kms v0.37.2 // indirect
 	k8s.io/kube-openapi v0.0.0-20260721132016-d427ff9ee9ad // indirect
 	k8s.io/streaming v0.37.2 // indirect
 	k8s.io/utils v0.0.0-20260626114624-be93311217bd // indirect
 	sigs.k8s.io/apiserver-network-proxy/konnectivity-client v0.36.0 // indirect
-	sigs.k8s.io/cloud-provider-azure v1.37.6 // indirect
 	sigs.k8s.io/cloud-provider-azure/pkg/azclient v0.25.3 // indirect
 	sigs.k8s.io/cloud-provider-azure/pkg/azclient/configloader v0.15.3 // indirect
 	sigs.k8s.io/json v0.0.0-20250730193827-2d320260d730 // indirect

@@ -5,6 +5,8 @@ package builtin
 import (
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/aws"
+	"github.com/multiccm/multiccm/providers/azure"
+	"github.com/multiccm/multiccm/providers/gce"
 	"github.com/multiccm/multiccm/providers/oci"
 	"github.com/multiccm/multiccm/providers/static"
 	"github.com/multiccm/multiccm/providers/vsphere"
@@ -12,5 +14,5 @@ import (
 
 // Types returns the type of each built-in backend.
 func Types() []providers.Type {
-	return []providers.Type{aws.Type(), oci.Type(), static.Type(), vsphere.Type()}
+	return []providers.Type{aws.Type(), azure.Type(), gce.Type(), oci.Type(), static.Type(), vsphere.Type()}
 }

@@ -27,7 +27,7 @@ func (m Migration) Back(ctx context.Context) ([]Step, error) {
 	if err := m.checkWayBack(ctx); err != nil {
 		return nil, err
 	}
-	return []Step{
+	steps := []Step{
 		{Title: fmt.Sprintf("Stop shard %s. A release that runs nothing else is scaled to zero.", m.Shard()), act: m.suspendShard, check: m.checkShardStopped},
 		{Title: "Remove the shard's owner records and Leases, so that no guard keeps the stock CCM from its Nodes.", act: m.removeRecords},
 		{
@@ -35,7 +35,14 @@ func (m Migration) Back(ctx context.Context) ([]Step, error) {
 			act:   func(ctx context.Context) error { return m.Stock.Resume(ctx, m.Client) },
 			check: m.checkStockLeads,
 		},
-	}, nil
+	}
+	for _, manager := range m.Stock.NodeManagers {
+		steps = append(steps, Step{
+			Title: fmt.Sprintf("Start cloud-node-manager, %s.", manager),
+			act:   func(ctx context.Context) error { return manager.Resume(ctx, m.Client) },
+		})
+	}
+	return steps, nil
 }
 
 func (m Migration) checkWayBack(ctx context.Context) error {

@@ -37,9 +37,20 @@ func (m Migration) Forward(installation Installation, valuesFile string) []Step 
 	}
 	lead := Step{Title: fmt.Sprintf("Wait until shard %s acts.", m.Shard()), check: m.checkShardActs}
 	if m.Stock.Elects() {
-		return append(steps, install, stop, lead)
+		steps = append(steps, install, stop)
+	} else {
+		steps = append(steps, stop, install)
 	}
-	return append(steps, stop, install, lead)
+	steps = append(steps, lead)
+	// These go last. Until the shard acts, nothing else would initialise a Node.
+	for _, manager := range m.Stock.NodeManagers {
+		steps = append(steps, Step{
+			Title: fmt.Sprintf("Stop cloud-node-manager, %s, whose work the shard does. It stays installed too.", manager),
+			act:   func(ctx context.Context) error { return manager.Suspend(ctx, m.Client) },
+			check: func(ctx context.Context) error { return manager.CheckNoPods(ctx, m.Client) },
+		})
+	}
+	return steps
 }
 
 func (m Migration) copySecrets(installation Installation) Step {

@@ -17,6 +17,9 @@ func (m Migration) CheckRights(ctx context.Context, back bool) error {
 		{Verb: "update", Group: "apps", Resource: string(m.Stock.Kind) + "s", Namespace: namespace, Name: m.Stock.Name},
 		{Verb: "list", Resource: "pods", Namespace: namespace},
 	}
+	for _, manager := range m.Stock.NodeManagers {
+		rights = append(rights, authorizationv1.ResourceAttributes{Verb: "update", Group: "apps", Resource: "daemonsets", Namespace: manager.Namespace, Name: manager.Name})
+	}
 	if back {
 		rights = append(rights,
 			authorizationv1.ResourceAttributes{Verb: "update", Resource: "nodes"},

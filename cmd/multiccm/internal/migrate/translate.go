@@ -14,6 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/multiccm/multiccm/cmd/multiccm/internal/workload"
+	"github.com/multiccm/multiccm/internal/shardstatus"
+	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/stockccm"
 	"github.com/multiccm/multiccm/sharding"
 )
 
@@ -44,6 +47,8 @@ func CarriedFlags(stock workload.StockCCM, takes func(name string) bool) (carrie
 	for _, flag := range stock.Flags {
 		switch {
 		case ownedByChart.MatchString(flag.Name):
+		case flag.Name == "controllers" && len(stock.NodeManagers) > 0:
+			carried = append(carried, workload.Flag{Name: flag.Name, Value: withNodeController(flag.Value)})
 		case takes(flag.Name):
 			carried = append(carried, flag)
 		default:
@@ -53,9 +58,20 @@ func CarriedFlags(stock workload.StockCCM, takes func(name string) bool) (carrie
 	return carried, dropped
 }
 
+// withNodeController turns on the controller that a stock install on Azure leaves to cloud-node-manager.
+func withNodeController(controllers string) string {
+	entries := slices.DeleteFunc(strings.Split(controllers, ","), func(entry string) bool {
+		return slices.Contains([]string{"cloud-node", "cloud-node-controller"}, strings.TrimPrefix(entry, "-"))
+	})
+	if !slices.Contains(entries, "*") {
+		entries = append(entries, "cloud-node")
+	}
+	return strings.Join(entries, ",")
+}
+
 // Translate returns the equivalent of a stock CCM. The values hold no secret.
-func Translate(stock workload.StockCCM, source Source, takes func(flag string) bool) Installation {
-	t := &translation{stock: stock, source: source}
+func Translate(stock workload.StockCCM, backend providers.Type, source Source, takes func(flag string) bool) Installation {
+	t := &translation{stock: stock, backend: backend, source: source}
 	t.Values.LeaseNamespace = stock.Lease().Namespace
 	t.translateShard()
 	t.translateFlags(takes)
@@ -68,8 +84,9 @@ func Translate(stock workload.StockCCM, source Source, takes func(flag string) b
 
 type translation struct {
 	Installation
-	stock  workload.StockCCM
-	source Source
+	stock   workload.StockCCM
+	backend providers.Type
+	source  Source
 }
 
 // addSecret returns the name of the new Secret.
@@ -80,7 +97,10 @@ func (t *translation) addSecret(namespace, purpose string, data map[string][]byt
 }
 
 func (t *translation) translateShard() {
-	var shard shardValues
+	shard := shardValues{OutOfServiceTaint: t.backend.StockSetsOutOfService && t.stock.Runs(shardstatus.LifecycleController)}
+	if t.backend.NoLoadBalancers && t.stock.Runs(shardstatus.ServiceController) {
+		shard.StockCCM = t.asChild()
+	}
 	if t.stock.Elects() {
 		shard.ReplaceLease = t.stock.Lease().Name
 	}
@@ -102,6 +122,22 @@ func (t *translation) translateShard() {
 		shard.ConfigFrom.SecretKeyRef = keyRef{t.addSecret(t.stock.Namespace, "config", map[string][]byte{configKey: config}), configKey}
 	}
 	t.Values.Providers = map[sharding.Name]shardValues{sharding.Name(t.stock.Provider()): shard}
+}
+
+// asChild returns the values that keep the stock CCM's own program serving the Services.
+func (t *translation) asChild() stockValues {
+	child := stockValues{Image: t.stock.Container.Image}
+	if command := t.stock.Container.Command; len(command) > 0 && path.IsAbs(command[0]) && strings.Contains(command[0], "cloud-controller-manager") {
+		child.Path = command[0]
+	}
+	for _, flag := range t.stock.Flags {
+		if !ownedByChart.MatchString(flag.Name) && !stockccm.ReservesFlag(flag.Name) && flag.Name != "c" {
+			child.Args = append(child.Args, "--"+flag.Name+"="+flag.Value)
+		}
+	}
+	t.Notes = append(t.Notes, fmt.Sprintf("The stock CCM's program goes on serving the Services, as a child of multiccm. It inherits only the variables %s. Put any other in stockCCM.env.",
+		strings.Join(t.backend.Variables, ", ")))
+	return child
 }
 
 func (t *translation) translateFlags(takes func(string) bool) {

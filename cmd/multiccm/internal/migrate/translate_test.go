@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/multiccm/multiccm/cmd/multiccm/internal/workload"
+	"github.com/multiccm/multiccm/providers"
 )
 
 func stockWith(container v1.Container, args ...string) workload.StockCCM {
@@ -33,7 +34,7 @@ func secretsOf(installation Installation) map[string]string {
 
 func TestWhatMayBeSecretIsCopiedAndNotPrinted(t *testing.T) {
 	mounts := []v1.VolumeMount{{MountPath: "/etc/acme"}, {MountPath: "/etc/ssl/ca.pem", SubPath: "ca"}}
-	installation := Translate(stockWith(v1.Container{VolumeMounts: mounts}), Source{
+	installation := Translate(stockWith(v1.Container{VolumeMounts: mounts}), providers.Type{}, Source{
 		Config: []byte("password = hunter2"),
 		Files:  map[string][]byte{"/etc/acme/cloud.conf": nil, "/etc/acme/keys/a": []byte("hunter2"), "/etc/ssl/ca.pem": []byte("hunter2")},
 		Env: []Variable{
@@ -68,7 +69,7 @@ func TestTheFileNamesTheCopyOfItsSecret(t *testing.T) {
 		`Secret-Name = "login" ; a comment`: `Secret-Name = "multiccm-acme-login" ; a comment`,
 		"secretName: login-2":               "secretName: login-2",
 	} {
-		installation := Translate(stockWith(v1.Container{}), Source{Config: []byte(file), NamedSecrets: named}, takesAll)
+		installation := Translate(stockWith(v1.Container{}), providers.Type{}, Source{Config: []byte(file), NamedSecrets: named}, takesAll)
 		secrets := secretsOf(installation)
 		copied := secrets["other/multiccm-acme-login key"] == "value"
 		if got := secrets["ccm/multiccm-acme-config cloud.conf"]; got != want || copied == (file == want) || copied == (len(installation.Notes) > 0) {
@@ -86,5 +87,28 @@ func TestAStockCCMThatDoesNotElectStopsBeforeMulticcmIsInstalled(t *testing.T) {
 		if !slices.Equal(got, want) {
 			t.Errorf("with %s, the steps are %q", flag, got)
 		}
+	}
+}
+
+func TestAzureKeepsItsLoadBalancersAndLosesItsNodeManager(t *testing.T) {
+	pod := func(c v1.Container) v1.PodSpec { return v1.PodSpec{Containers: []v1.Container{c}} }
+	stock := workload.StockCCMs([]workload.Workload{
+		{Kind: workload.DaemonSet, Name: "manager", Pod: pod(v1.Container{Image: "azure-cloud-node-manager:v1"})},
+		{Kind: workload.Deployment, Name: "ccm", Pod: pod(v1.Container{
+			Image: "azure-cloud-controller-manager:v1", Command: []string{"cloud-controller-manager"},
+			Args: []string{"--cloud-provider=azure", "--controllers=*,-cloud-node", "--allocate-node-cidrs=true", "--cluster-name=demo", "--leader-elect=true"},
+		})},
+	})[0]
+	values := Translate(stock, providers.Type{NoLoadBalancers: true, StockSetsOutOfService: true}, Source{}, takesAll).Values
+	shard := values.Providers["azure"]
+	if !shard.OutOfServiceTaint || shard.StockCCM.Image != stock.Container.Image || !slices.Equal(shard.StockCCM.Args, []string{"--cluster-name=demo"}) {
+		t.Errorf("the shard is %+v", shard)
+	}
+	if values.Args["controllers"][0] != "*" || values.Args["allocate-node-cidrs"][0] != "true" {
+		t.Errorf("the flags are %v", values.Args)
+	}
+	steps := Migration{Stock: stock}.Forward(Installation{}, "values.yaml")
+	if last := steps[len(steps)-1].Title; !strings.HasPrefix(last, "Stop cloud-node-manager, daemonset//manager") {
+		t.Errorf("the last step is %q", last)
 	}
 }

@@ -35,6 +35,14 @@ type shardValues struct {
 		Ambient      bool                 `json:"ambient,omitempty"`
 		NamedSecrets []v1.SecretReference `json:"namedSecrets,omitempty"`
 	} `json:"credentials"`
+	OutOfServiceTaint bool        `json:"outOfServiceTaint,omitempty"`
+	StockCCM          stockValues `json:"stockCCM,omitzero"`
+}
+
+type stockValues struct {
+	Image string   `json:"image"`
+	Path  string   `json:"path,omitempty"`
+	Args  []string `json:"args,omitempty"`
 }
 
 type keyRef struct {

@@ -69,6 +69,9 @@ type StockCCM struct {
 	Workload
 	Container v1.Container
 	Flags     Flags
+
+	// NodeManagers do the work of its node controller, if it is Azure's.
+	NodeManagers []Workload
 }
 
 // StockCCMs returns those of the workloads that run one, or would if they had pods.
@@ -79,6 +82,9 @@ func StockCCMs(all []Workload) []StockCCM {
 			ccm := StockCCM{Workload: w, Container: container, Flags: FlagsOf(container)}
 			program := container.Image + " " + strings.Join(container.Command, " ")
 			isCCM := stockProgram.MatchString(program) && !strings.Contains(program, "multiccm")
+			if ccm.Provider() == "azure" {
+				ccm.NodeManagers = NodeManagers(all)
+			}
 			if isCCM && ccm.Provider() != "" && ccm.Provider() != "external" {
 				found = append(found, ccm)
 			}

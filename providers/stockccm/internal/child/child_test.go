@@ -100,7 +100,7 @@ func TestACopyBringsItsLibraries(t *testing.T) {
 	var libraries []string
 	spec := Spec{Command: []string{copied, "/proc/self/maps"}, TermLeft: anHour, Output: func(line string) {
 		if strings.Contains(line, ".so") {
-			libraries = append(libraries, line[strings.Index(line, "/"):])
+			libraries = append(libraries, line[max(0, strings.Index(line, "/")):])
 		}
 	}}
 	exit := Run(t.Context(), spec)

@@ -58,6 +58,12 @@ var reservedFlags = map[string]reserved{
 	"allocate-node-cidrs":             {allowed: "false", because: "the child changes no Node; use --pod-cidr"},
 }
 
+// Reserves reports whether a flag is reserved.
+func Reserves(name string) bool {
+	_, is := reservedFlags[name]
+	return is
+}
+
 // conflicts returns a message for each flag that is reserved.
 func (c Command) conflicts() []string {
 	var messages []string

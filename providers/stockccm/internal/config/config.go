@@ -68,7 +68,8 @@ type loader struct {
 }
 
 // Load reads the file, and the files that it names, so that a change of any restarts the child.
-func Load(path string, opts providers.Options) (Config, error) {
+// The child also inherits ownVariables, which hold the credentials of the shard's own type.
+func Load(path string, ownVariables []string, opts providers.Options) (Config, error) {
 	raw, err := opts.Inputs.File(path)
 	if err != nil {
 		return Config{}, err
@@ -82,7 +83,7 @@ func Load(path string, opts providers.Options) (Config, error) {
 	directory := filepath.Dir(path)
 	c := Config{
 		Command:       l.command(Command(f.Command)),
-		Env:           l.environment(f, directory),
+		Env:           l.environment(f, slices.Concat(inherited, ownVariables), directory),
 		Schemes:       configfile.Schemes(l.report, "schemes", f.Schemes),
 		LoadBalancers: f.LoadBalancers == nil || *f.LoadBalancers,
 	}
@@ -129,9 +130,9 @@ func (l *loader) command(command Command) Command {
 	return command
 }
 
-func (l *loader) environment(f file, directory string) []string {
+func (l *loader) environment(f file, toInherit []string, directory string) []string {
 	variables := map[string]string{}
-	for _, name := range inherited {
+	for _, name := range toInherit {
 		if value, set := os.LookupEnv(name); set {
 			variables[name] = value
 		}

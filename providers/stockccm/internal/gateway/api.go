@@ -21,6 +21,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -58,7 +59,8 @@ type API struct {
 	// Event gets each Event that the child records. None is stored.
 	Event func(*v1.Event)
 
-	// Allows reports whether any other request may pass to Upstream.
+	// Allows reports whether any other request may pass to Upstream. If it sets the Name
+	// of a list or a watch, that gets only the object of this name.
 	Allows   func(Request) bool
 	Upstream httputil.ReverseProxy
 
@@ -159,6 +161,10 @@ func (a API) route(w http.ResponseWriter, raw *http.Request, r Request) error {
 
 func (a API) passOn(w http.ResponseWriter, raw *http.Request, r Request) {
 	raw.Body = io.NopCloser(bytes.NewReader(r.Body))
+	if query := raw.URL.Query(); r.Name != "" && (r.Verb == "list" || r.Verb == "watch") {
+		query.Set("fieldSelector", fields.OneTermEqualSelector("metadata.name", r.Name).String())
+		raw.URL.RawQuery = query.Encode()
+	}
 	upstream := a.Upstream
 	upstream.ModifyResponse = func(response *http.Response) error {
 		if response.StatusCode == http.StatusForbidden {

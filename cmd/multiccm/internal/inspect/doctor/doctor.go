@@ -25,6 +25,9 @@ type Input struct {
 	// StockCCMs are the workloads that run one.
 	StockCCMs []workload.StockCCM
 
+	// NodeManagers are the DaemonSets of Azure's cloud-node-manager.
+	NodeManagers []workload.Workload
+
 	// Allocators are the pods and workloads that give out podCIDRs.
 	Allocators []string
 
@@ -52,7 +55,7 @@ func Diagnose(c Input) Report {
 		checkPreflights, checkShardsExist, checkHolders, checkLeaseWarnings, checkHealth, checkProblems, checkOverlaps, checkStockCCMs,
 		checkTaintedNodes, checkDuplicates, checkKubelets, checkStaleRouteConditions,
 		checkOtherAllocators, checkPools, checkNodePodCIDRs,
-		checkInfrastructure, checkMachineConfigs, checkOCITagging, checkServices,
+		checkInfrastructure, checkMachineConfigs, checkOCITagging, checkNodeManagers, checkServices,
 	} {
 		check(c, r)
 	}

@@ -37,6 +37,7 @@ func Gather(ctx context.Context, reader *inspect.Reader, cluster *inspect.Cluste
 	}
 	workloads, err := workload.List(ctx, reader.Client)
 	c.StockCCMs = workload.StockCCMs(workloads)
+	c.NodeManagers = workload.NodeManagers(workloads)
 	if len(c.stockLeases()) > 0 || !apierrors.IsForbidden(err) {
 		note(err)
 	}
