@@ -89,6 +89,10 @@ type Route struct {
 	// Blackhole is true if the cloud says that the route leads nowhere.
 	Blackhole bool
 
+	// Abandoned is true for a NameOnly Blackhole whose machine does not exist at all.
+	// It carries no cluster's traffic, so it no longer matters whose it was.
+	Abandoned bool
+
 	// Pending is true while the cloud has stored the route but is not known to
 	// have put it into effect. The controller lists the routes again soon.
 	Pending bool

@@ -141,6 +141,15 @@ func (r safeRoutes) Delete(ctx context.Context, table string, route providers.Ro
 	return panics.Recover(func() error { return r.routes.Delete(ctx, table, route, apply) })
 }
 
+// LeadsNowhere is false for a backend that cannot tell.
+func (r safeRoutes) LeadsNowhere(ctx context.Context, table string, route providers.Route) (bool, error) {
+	checker, canCheck := r.routes.(providers.NextHopChecker)
+	if !canCheck {
+		return false, nil
+	}
+	return recoverValue(func() (bool, error) { return checker.LeadsNowhere(ctx, table, route) })
+}
+
 type safeRouteUpdater struct {
 	safeRoutes
 	updater providers.RouteUpdater

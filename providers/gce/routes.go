@@ -114,7 +114,7 @@ func (r routes) describe(stored route, destination netip.Prefix) providers.Route
 		switch w.Code {
 		case "NEXT_HOP_INSTANCE_NOT_FOUND":
 			described.Blackhole = true
-			described.NameOnly = false // It carries no cluster's traffic.
+			described.Abandoned = true
 		case "NEXT_HOP_NOT_RUNNING":
 			described.Blackhole = true
 		case "NEXT_HOP_CANNOT_IP_FORWARD", "NEXT_HOP_INSTANCE_NOT_ON_NETWORK":

@@ -54,6 +54,7 @@ func TestChaos(t *testing.T) {
 	}
 	if converged {
 		must(t, w.services.deleteAll(t.Context()))
+		must(t, w.killOneOfEach(t.Context()))
 		end, _ = w.settle()
 	}
 

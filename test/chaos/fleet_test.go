@@ -109,6 +109,19 @@ func (f *fleet) kill(ctx context.Context, h *host) error {
 	return f.change(ctx, h, destroy)
 }
 
+// killOneOfEach gives each of busyShards a Node to delete. The steps of a short run may miss one.
+func (f *fleet) killOneOfEach(ctx context.Context) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, shard := range busyShards {
+		i := slices.IndexFunc(f.hosts, func(h *host) bool { return h.owner == shard && h.takesSteps() && h.ready })
+		if err := f.kill(ctx, f.hosts[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // removeDeadNodes is an operator who deletes the Nodes that no shard could prove dead.
 func (f *fleet) removeDeadNodes(ctx context.Context) error {
 	f.mu.Lock()

@@ -90,8 +90,9 @@ func TestAzureUnderTheFlagsOfItsStockCCM(t *testing.T) {
 	vm := arm.AddVM(armdouble.VM{Set: "pool", SetTags: `"kubernetesNodeCIDRMaskIPV4":"26"`})
 	spec := vm.NodeSpec()
 	spec.ProviderID = ""
-	w.awaitNode(w.join(spec), initializedBy("azure"), hasPodCIDRs("10.244.2.0/26"), networkCondition(v1.ConditionFalse, "RouteCreated"))
-	w.awaitNames(routes, append(slices.Clone(kept), spec.Name+"____102442026")...)
+	node := w.awaitNode(w.join(spec), initializedBy("azure"), networkCondition(v1.ConditionFalse, "RouteCreated"))
+	network, _ := strings.CutSuffix(node.Spec.PodCIDR, "/26")
+	w.awaitNames(routes, append(slices.Clone(kept), spec.Name+"____"+strings.ReplaceAll(network, ".", "")+"26")...)
 
 	t.Log("It is out of service while its VM is off, and goes with its VM, as does its route.")
 	arm.SetPower(vm, "stopped")

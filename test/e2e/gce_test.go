@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/netip"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -39,9 +40,12 @@ func TestGCERoutes(t *testing.T) {
 	leave("kubernetes-2-"+uid+"4", "10.244.203.0/24", gone)
 	kept := []string{"10.244.202.0/24", "10.244.203.0/24"}
 
-	w.start("--cluster-cidr=10.244.0.0/16", "--allocate-node-cidrs", "--service-cluster-ip-range=10.244.0.0/20")
-	w.awaitNode(w.join(instance.NodeSpec()), initializedBy("gce"), hasPodCIDRs("10.244.16.0/24"), networkCondition(v1.ConditionFalse, "RouteCreated"))
-	w.awaitNames(routes, "10.244.16.0/24", kept[0], kept[1])
+	w.start("--cluster-cidr=10.244.0.0/16", "--allocate-node-cidrs", "--service-cluster-ip-range=10.244.0.0/17")
+	node := w.awaitNode(w.join(instance.NodeSpec()), initializedBy("gce"), networkCondition(v1.ConditionFalse, "RouteCreated"))
+	w.awaitNames(routes, node.Spec.PodCIDR, kept[0], kept[1])
+	if netip.MustParsePrefix(node.Spec.PodCIDR).Overlaps(netip.MustParsePrefix("10.244.0.0/17")) {
+		t.Errorf("the podCIDR %s is in the range of the Services", node.Spec.PodCIDR)
+	}
 
 	gce.SetStatus(instance, "TERMINATED")
 	w.setReady(false, instance.Name)

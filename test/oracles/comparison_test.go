@@ -65,7 +65,7 @@ func (s *site) takeOver(stock *ccm.CCM, cloud *faultproxy.Proxy, env, args []str
 	s.awaitRouted(s.join(next).Name)
 	writes := slices.DeleteFunc(cloud.Calls(), func(c faultproxy.Call) bool { return c.Method == "GET" })
 	if len(writes) != 1 {
-		s.t.Errorf("after the take-over, the writes are %v", writes)
+		s.t.Errorf("after the take-over, there are %d writes", len(writes))
 	}
 }
 
@@ -147,7 +147,12 @@ func TestAzureNodesAndRoutesAreAsUnderTheStockCCM(t *testing.T) {
 			spec := cluster.NodeSpec{Name: vm.NodeName(), SystemUUID: vm.UUID, Uninitialized: true}
 			stop := func() {}
 			if isStock {
-				stop = s.startNodeManager(spec.Name, config, arm.Env())
+				// It finds only the kind of VM that its file names.
+				vmType := map[bool]string{false: "vmss", true: "vmssflex"}[vm.Flexible]
+				if vm.Set == "" {
+					vmType = "standard"
+				}
+				stop = s.startNodeManager(spec.Name, s.file("azure.json", arm.Config(fmt.Sprintf(`"vmType":%q`, vmType))), arm.Env())
 			}
 			o := outcomeOf(s.awaitRouted(s.join(spec).Name))
 			stop()
@@ -169,9 +174,11 @@ func TestAzureNodesAndRoutesAreAsUnderTheStockCCM(t *testing.T) {
 }
 
 // startNodeManager runs cloud-node-manager for one Node. It reads Resource Manager, and not the metadata service.
+// It finds its zone by the host's name, so it gets a UTS namespace of its own.
 func (s *site) startNodeManager(node, config string, env []string) (stop func()) {
 	s.t.Helper()
-	manager := process.StartForTest(s.t, process.Options{Path: must(process.Find(azureNodeManager)), Env: env, Args: []string{
+	manager := process.StartForTest(s.t, process.Options{Name: azureNodeManager, Path: "unshare", Env: env, Args: []string{
+		"--uts", "--map-root-user", "sh", "-c", `hostname "$0" && exec "$@"`, node, must(process.Find(azureNodeManager)),
 		"--node-name=" + node, "--use-instance-metadata=false", "--cloud-config=" + config, "--enable-deprecated-beta-topology-labels",
 		"--kubeconfig=" + must(s.Kubeconfig(cluster.User{Name: "node-manager", Admin: true})), "--secure-port=0",
 	}})

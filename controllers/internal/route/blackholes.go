@@ -16,8 +16,7 @@ const recheckDelay = 5 * time.Second
 // checksPerTable bounds the calls that a pass spends on routes that may be another cluster's.
 const checksPerTable = 20
 
-// markBlackholes asks the cloud about the routes that look like leftovers. One that
-// leads nowhere carries no cluster's traffic, so it no longer matters whose it was.
+// markBlackholes asks the cloud about the routes that look like leftovers.
 func (c *Controller) markBlackholes(ctx context.Context, tables []providers.RouteTable) {
 	checker, canCheck := c.Routes.(providers.NextHopChecker)
 	if !canCheck {
@@ -37,7 +36,8 @@ func (c *Controller) markBlackholes(ctx context.Context, tables []providers.Rout
 			if err != nil {
 				klog.FromContext(ctx).Error(err, "Cannot tell whether a route leads anywhere", "route", route.ID)
 			} else if nowhere {
-				*route = providers.Route{ID: route.ID, Destination: route.Destination, Addresses: route.Addresses, Blackhole: true}
+				route.Blackhole = true
+				route.Abandoned = true
 			}
 		}
 	}

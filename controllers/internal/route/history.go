@@ -43,6 +43,9 @@ func (h *history) remember(p plan, tables []providers.RouteTable) {
 			next[keyOf(*n.existing)] = true
 		case toCreate:
 			next[historyKey{destination: n.destination, machine: n.target.ID}] = true
+			for _, address := range n.target.Node.Status.Addresses {
+				next[historyKey{destination: n.destination, node: n.target.Node.Name, hop: address.Address}] = true
+			}
 		case obstructed, suspended:
 		}
 	}

@@ -119,15 +119,17 @@ func (w *world) claimTo(route providers.Route) claim {
 		nameOwned = toOwnNode
 		nameHasNode = toOwnNode || slices.ContainsFunc(w.otherNodes, isFor)
 	}
+	// Its Node may have been the last with a podCIDR of that size.
+	wasPodCIDR := route.NameOnly || w.former(route)
 
 	switch {
-	case !inCluster, destination.Bits() < widest, machineHasNode && !machineOwned, nameHasNode && !nameOwned:
+	case !inCluster, machineHasNode && !machineOwned, nameHasNode && !nameOwned:
 		return untouchable
-	case destination.Bits() > narrowest && !route.Tagged:
-		return untouchable // No controller makes a route to part of a podCIDR.
+	case !wasPodCIDR && (destination.Bits() < widest || destination.Bits() > narrowest && !route.Tagged):
+		return untouchable // No controller makes a route to several podCIDRs, or to part of one.
 	case len(w.othersOverlapping(destination)) > 0:
 		return w.claimToReused(route, toOwnNode)
-	case route.Tagged, toOwnNode, w.former(route):
+	case route.Tagged, toOwnNode, w.former(route), route.Abandoned:
 		return deletable
 	case route.NameOnly:
 		return doubtful
@@ -143,7 +145,7 @@ func (w *world) claimTo(route providers.Route) claim {
 func (w *world) claimToReused(route providers.Route, toOwnNode bool) claim {
 	leadsNowhere := route.Blackhole && route.Machine == "" && route.Node == ""
 	switch {
-	case route.Tagged, w.former(route), leadsNowhere:
+	case route.Tagged, w.former(route), leadsNowhere, route.Abandoned:
 		return deletable
 	case route.NameOnly && toOwnNode:
 		return deletable

@@ -7,11 +7,15 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/multiccm/multiccm/test/harness/jsondoc"
 )
 
-const mostRoutes = 400
+const (
+	mostRoutes    = 400
+	operationTime = 20 * time.Millisecond
+)
 
 var routeName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9_.-]{0,78}[A-Za-z0-9_])?$`)
 
@@ -44,8 +48,7 @@ func (s *Server) AddRoute(r Route) {
 
 // beginRouteChange checks a new version of a route table, and starts the operation that a client must poll.
 func (s *Server) beginRouteChange(w http.ResponseWriter, key string, table jsondoc.Doc) bool {
-	if running := s.busy[key]; s.operations[running] > 0 {
-		s.operations[running]-- // It ends in time, even if its caller has died.
+	if time.Now().Before(s.operations[s.busy[key]]) {
 		refuse(w, http.StatusConflict, "AnotherOperationInProgress")
 		return false
 	}
@@ -54,7 +57,7 @@ func (s *Server) beginRouteChange(w http.ResponseWriter, key string, table jsond
 		return false
 	}
 	operation := fmt.Sprintf("/subscriptions/%s/operations/%d", s.Subscription, s.serial)
-	s.operations[operation] = 1
+	s.operations[operation] = time.Now().Add(operationTime)
 	s.busy[key] = operation
 	w.Header().Set("Azure-AsyncOperation", s.Proxy.URL()+operation+"?api-version=2025-01-01")
 	w.Header().Set("Retry-After-Ms", "10")
@@ -84,12 +87,11 @@ func flawOfRoutes(routes []jsondoc.Doc) string {
 }
 
 func (s *Server) pollOperation(w http.ResponseWriter, operation string) {
-	left, known := s.operations[operation]
+	end, known := s.operations[operation]
 	switch {
 	case !known:
 		refuse(w, http.StatusNotFound, "NotFound")
-	case left > 0:
-		s.operations[operation]--
+	case time.Now().Before(end):
 		w.Header().Set("Retry-After-Ms", "10")
 		jsondoc.Doc{"status": "InProgress"}.Reply(w, http.StatusOK)
 	default:

@@ -55,8 +55,8 @@ type Server struct {
 	buckets          map[string]*rate.Limiter
 	throttled, haste int
 
-	// operations has how often each must still be polled, and busy the one under way on each route table.
-	operations map[string]int
+	// operations has when each ends, and busy the one under way on each route table.
+	operations map[string]time.Time
 	busy       map[string]string
 }
 
@@ -65,7 +65,7 @@ func New() (*Server, error) {
 	s := &Server{
 		Subscription: uuid.NewString(), pageSize: 1000, haste: 1,
 		resources: map[string]jsondoc.Doc{}, groups: map[string]bool{}, denied: map[string]bool{}, unlisted: map[string]bool{},
-		buckets: map[string]*rate.Limiter{}, operations: map[string]int{}, busy: map[string]string{},
+		buckets: map[string]*rate.Limiter{}, operations: map[string]time.Time{}, busy: map[string]string{},
 	}
 	var err error
 	if s.Proxy, err = faultproxy.New(faultproxy.Options{Handler: http.HandlerFunc(s.serve)}); err != nil {
