@@ -5,6 +5,8 @@ forms:
   int: {description: a whole number, pattern: '^[-+]?[0-9]+$'}
 types:
   - aws
+  - azure
+  - gce
   - oci
   - static
   - vsphere
@@ -26,6 +28,9 @@ flags:
   cidr-allocator-type: string
   client-ca-file: string
   cloud-config: string
+  cloud-config-key: string
+  cloud-config-secret-name: string
+  cloud-config-secret-namespace: string
   cloud-provider: string
   cluster-cidr: string
   cluster-name: string
@@ -40,6 +45,7 @@ flags:
   default-load-balancer: string
   disable-http2-serving: bool
   dry-run: bool
+  enable-dynamic-reloading: bool
   enable-leader-migration: bool
   enabled-providers: stringSlice
   external-cloud-volume-plugin: string
@@ -92,8 +98,10 @@ flags:
   resources: stringArray
   route-reconciliation-period: duration
   secure-port: int
+  service-cluster-ip-range: string
   service-resync-period: duration
   sole-owner: stringSlice
+  stock-ccm: stringArray
   tagging-controller-burst-limit: int
   tagging-controller-concurrent-node-syncs: int
   tagging-controller-enable-batching: bool

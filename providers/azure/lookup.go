@@ -7,7 +7,9 @@ import (
 	"net/url"
 	"path"
 	"strings"
+	"sync"
 
+	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
@@ -127,12 +129,25 @@ func (l *lookup) machine(ctx context.Context, id string) (virtualMachine, error)
 
 // listed leaves out the instance view if the listings do not have it.
 func (l *lookup) listed(id string) (virtualMachine, error) {
-	all, err := l.machinesIn(path.Dir(id))
-	vm, found := all[id]
-	if !found || inUniformSet(id) {
-		return vm, err
+	if inUniformSet(id) {
+		all, err := l.machinesIn(path.Dir(id))
+		return all[id], err
 	}
-	statuses, err := l.statusesIn("/subscriptions/" + l.subscription + computePath + "virtualMachines")
+	var statuses map[string]virtualMachine
+	var err error
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		err = panics.Recover(func() (err error) {
+			statuses, err = l.statusesIn("/subscriptions/" + l.subscription + computePath + "virtualMachines")
+			return err
+		})
+	})
+	all, listErr := l.machinesIn(path.Dir(id))
+	reading.Wait()
+	vm, found := all[id]
+	if !found {
+		return vm, listErr
+	}
 	if codeOf(err) == "AuthorizationFailed" {
 		return vm, nil // The role may be limited to resource groups.
 	}

@@ -74,6 +74,12 @@ func runManager(ctx context.Context, opts *options) error {
 	if idle := opts.flagsWithoutEffect(); len(idle) > 0 {
 		logger.Info("Warning: these flags are accepted, but have no effect", "flags", idle)
 	}
+	for _, shard := range config.Shards {
+		replacesStock := shard.ReplacedLease != "" && shard.Controllers.Service
+		if replacesStock && shard.Type.NoLoadBalancers && shard.LoadDelegate == nil {
+			logger.Info("Warning: unlike the stock CCM that it replaces, the shard serves no Service without --stock-ccm", "shard", shard.Name)
+		}
+	}
 
 	m, err := manager.New(config)
 	if err != nil {

@@ -49,7 +49,8 @@ func TestTheFlagReferenceIsCurrent(t *testing.T) {
 		page += fmt.Sprintf("\n## multiccm %s\n\n%s\n\n", command.Use, command.Long) + golden.Head("Flag", "Default", "Meaning")
 		root.sections[command].FlagSets["command"].VisitAll(func(flag *pflag.Flag) { page += describeFlag(flag) })
 	}
-	page += "\nAll commands but `validate` also take kubectl's " + flagNames(root.sections[root.Commands()[0]].FlagSets["kubectl"]) + ".\n"
+	status, _, _ := root.Find([]string{"status"})
+	page += "\nAll commands but `validate` also take kubectl's " + flagNames(root.sections[status].FlagSets["kubectl"]) + ".\n"
 	golden.Expect(t, "docs/reference/flags.md", page)
 }
 

@@ -37,6 +37,7 @@ func (s *Server) networkID(group, rest string) string {
 // store fills in what Azure adds to a resource.
 func (s *Server) store(id string, resource jsondoc.Doc) {
 	s.serial++
+	clear(s.encoded)
 	complete := func(d jsondoc.Doc, id string) {
 		d.Set("id", id)
 		d.Set("etag", fmt.Sprintf(`W/"%d"`, s.serial))
@@ -163,16 +164,21 @@ func (s *Server) list(w http.ResponseWriter, r *http.Request, keys []string) {
 	first, _ := strconv.Atoi(query.Get("$skiptoken"))
 	first = min(first, len(keys))
 	last := min(first+s.pageSize, len(keys))
-	items := []jsondoc.Doc{}
+	var items []string
 	for _, key := range keys[first:last] {
-		items = append(items, shown(s.resources[key], r))
+		form := key + query.Get("statusOnly") + query.Get("$expand")
+		if s.encoded[form] == "" {
+			s.encoded[form] = shown(s.resources[key], r).String()
+		}
+		items = append(items, s.encoded[form])
 	}
-	page := jsondoc.Doc{"value": items}
+	next := ""
 	if last < len(keys) {
 		query.Set("$skiptoken", strconv.Itoa(last))
-		page["nextLink"] = s.Proxy.URL() + r.URL.Path + "?" + query.Encode()
+		next = fmt.Sprintf(`,"nextLink":%q`, s.Proxy.URL()+r.URL.Path+"?"+query.Encode())
 	}
-	page.Reply(w, http.StatusOK)
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = fmt.Fprintf(w, `{"value":[%s]%s}`, strings.Join(items, ","), next) // The client may have left.
 }
 
 // shown returns a resource as a read gets it: with its instance view only if that is asked for.

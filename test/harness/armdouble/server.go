@@ -51,6 +51,9 @@ type Server struct {
 	serial    int
 	pageSize  int
 
+	// encoded has the resources as listings have sent them, so that a benchmark's cores are not spent on the cloud's work.
+	encoded map[string]string
+
 	denied, unlisted map[string]bool
 	buckets          map[string]*rate.Limiter
 	throttled, haste int
@@ -65,7 +68,7 @@ func New() (*Server, error) {
 	s := &Server{
 		Subscription: uuid.NewString(), pageSize: 1000, haste: 1,
 		resources: map[string]jsondoc.Doc{}, groups: map[string]bool{}, denied: map[string]bool{}, unlisted: map[string]bool{},
-		buckets: map[string]*rate.Limiter{}, operations: map[string]time.Time{}, busy: map[string]string{},
+		encoded: map[string]string{}, buckets: map[string]*rate.Limiter{}, operations: map[string]time.Time{}, busy: map[string]string{},
 	}
 	var err error
 	if s.Proxy, err = faultproxy.New(faultproxy.Options{Handler: http.HandlerFunc(s.serve)}); err != nil {
@@ -118,6 +121,7 @@ func (s *Server) Env() []string {
 func (s *Server) locked(f func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	clear(s.encoded)
 	f()
 }
 
