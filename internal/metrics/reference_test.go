@@ -21,7 +21,7 @@ func TestTheMetricReferenceIsCurrent(t *testing.T) {
 }
 
 func TestNoLabelGrowsWithTheCluster(t *testing.T) {
-	bounded := []string{"shard", "result", "feature", "endpoint", "operation", "state", "reason", "trigger", "outcome", "controller"}
+	bounded := []string{"shard", "result", "feature", "endpoint", "operation", "state", "reason", "trigger", "outcome", "controller", "child", "pool"}
 	for _, metric := range Describe() {
 		for _, label := range metric.Labels {
 			if !slices.Contains(bounded, label) {

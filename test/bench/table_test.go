@@ -22,9 +22,9 @@ func sampleResults() *results {
 func TestTheTableDividesRoundByRoundAndMarksAMiss(t *testing.T) {
 	table := sampleResults().table()
 	for _, want := range []string{
-		"| 1,000 Nodes join at once | 5 s (4–8) |  |  | 6 s (5–8) | 8 s (6–10) |  |\n",
-		"| … against floor |  |  |  | 1.20× (1–1.25) | 1.50× (1–2) **missed** | ≤ 1.25 |\n",
-		"| … time per Node, against 1,000 | 1.10× |  |  | 1.10× | 1.10× | ≤ 1.3 |\n",
+		"| 1,000 Nodes join at once | 5 s (4–8) |  |  |  | 6 s (5–8) | 8 s (6–10) |  |  |\n",
+		"| … against floor |  |  |  |  | 1.20× (1–1.25) | 1.50× (1–2) **missed** |  | ≤ 1.25 |\n",
+		"| … time per Node, against 1,000 | 1.10× |  |  |  | 1.10× | 1.10× |  | ≤ 1.3 |\n",
 	} {
 		if !strings.Contains(table, want) {
 			t.Errorf("the table lacks %q:\n%s", want, table)

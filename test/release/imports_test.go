@@ -56,7 +56,7 @@ func forbiddenImports(dir string, packages []string) []string {
 	forbidden := []string{module + "/test/harness/cluster"}
 	if backendOf(dir) == "" {
 		forbidden = append(forbidden, "github.com/aws/aws-sdk-go-v2/aws", "github.com/oracle/oci-go-sdk/v65/core",
-			"github.com/vmware/govmomi", "example.com/the-next-sdk", "sigs.k8s.io/controller-runtime")
+			"github.com/Azure/azure-sdk-for-go/sdk/azcore", "github.com/vmware/govmomi", "example.com/the-next-sdk", "sigs.k8s.io/controller-runtime")
 	}
 	for _, other := range packages {
 		if strings.Contains(other, "/internal/") {
@@ -64,7 +64,8 @@ func forbiddenImports(dir string, packages []string) []string {
 		}
 		above := levelOf(other) < levelOf(dir) && other != "providers"
 		otherBackend := backendOf(other) != "" && backendOf(other) != backendOf(dir) && dir != "cmd/multiccm/internal/builtin"
-		if above || otherBackend {
+		runsChildren := other == "providers/stockccm" && levelOf(dir) == 0 // It has no cloud's SDK.
+		if above || otherBackend && !runsChildren {
 			forbidden = append(forbidden, module+"/"+other)
 		}
 	}

@@ -44,10 +44,10 @@ func TestRulesNameOnlyMetricsAndLabelsThatExist(t *testing.T) {
 		labelsOf[metric.Name] = metric.Labels
 	}
 	var (
-		quoted   = regexp.MustCompile(`"[^"]*"`)
+		quoted   = regexp.MustCompile(`"[^"]*"|\[\d+m\]`)
 		word     = regexp.MustCompile(`[A-Za-z_][\w:]*`)
 		template = regexp.MustCompile(`\$labels\.(\w+)`)
-		promQL   = []string{"absent", "by", "max", "min", "on", "unless"}
+		promQL   = []string{"absent", "by", "increase", "max", "min", "on", "unless"}
 	)
 	rules, _ := renderRules(t)
 	for _, r := range rules {

@@ -77,7 +77,7 @@ func TestBadFlagsAreRefusedByName(t *testing.T) {
 	const sky = "--enabled-providers=sky "
 	for line, fault := range map[string]string{
 		"":                                         "no provider is enabled",
-		"--enabled-providers=sea":                  `unknown provider "sea": the types are sky, vsphere`,
+		"--enabled-providers=sea":                  `unknown provider "sea": the types are alias, sky, vsphere`,
 		"--enabled-providers=Sky":                  `"Sky" is no shard name`,
 		"--enabled-providers=sky,sky":              "enabled twice",
 		"--cloud-provider=vsphere-paravirtual":     "vsphere-paravirtual is not supported",
