@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -106,4 +107,49 @@ func TestAzureUnderTheFlagsOfItsStockCCM(t *testing.T) {
 	arm.SetPower(stopped, "running")
 	w.awaitNode(stopped.Name, tainted(v1.TaintNodeOutOfService, false))
 	w.awaitNode(drained.Name, tainted(v1.TaintNodeOutOfService, true))
+}
+
+func TestMigrateFromAzuresCCMAndItsNodeManager(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	arm := w.newAzure()
+	stock := v1.PodSpec{Containers: []v1.Container{{
+		Image: "vendor/azure-cloud-controller-manager",
+		Args:  []string{"--cloud-provider=azure", "--cloud-config=/etc/kubernetes/azure.json", "--controllers=*,-cloud-node", "--cluster-name=production"},
+	}}}
+	w.addWorkload("azure-ccm", stock)
+	w.addWorkload("node-manager", v1.PodSpec{Containers: []v1.Container{{Image: "vendor/azure-cloud-node-manager"}}})
+	node := w.join(arm.AddVM(armdouble.VM{}).NodeSpec())
+	isStopped := func() bool {
+		manager := must(w.Client.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(t.Context(), "node-manager", metav1.GetOptions{}))
+		return len(manager.Spec.Template.Spec.NodeSelector) > 0
+	}
+
+	file, values := "--cloud-config="+w.configPath("azure"), w.dir+"/values.yaml"
+	plan := w.command("migrate", file, "--values-file="+values)
+	if !containsAll(plan.Stdout(), "image: vendor/azure-cloud-controller-manager", "Stop cloud-node-manager", "azure node/"+node+": would") {
+		t.Fatalf("the plan is:\n%s", plan.Output())
+	}
+	w.command("migrate", file, "--apply", "--timeout=1s") // It copies the file, and waits for the installation.
+	r := w.newRelease("multiccm-azure", metav1.NamespaceSystem)
+	w.must(r.apply("install", string(must(os.ReadFile(values)))+w.portValue()))
+	if pod := r.pod(); len(pod.InitContainers) != 2 || !slices.Contains(pod.Containers[0].Args, "--out-of-service-taint=azure") {
+		t.Errorf("the pod is %+v", pod)
+	}
+
+	t.Log("A process stands in for that pod, whose child only make test-oracles builds.")
+	w.enable("azure")
+	replica := w.start("--replace-lease=azure=cloud-controller-manager")
+	w.awaitNode(node, initializedBy("azure"))
+	if explained := w.command("explain", "node/"+node); !containsAll(explained.Stdout(), "azure/"+arm.Subscription) {
+		t.Errorf("explain says:\n%s", explained.Output())
+	}
+	if run := w.command("migrate", file, "--apply"); run.ExitCode() != 0 || !isStopped() {
+		t.Errorf("cloud-node-manager still runs after:\n%s", run.Output())
+	}
+	w.must(replica.Stop())
+	w.command("migrate", "--back", "--apply", "--timeout=1s") // No stock CCM takes the Lease.
+	if isStopped() {
+		t.Error("cloud-node-manager is stopped after the way back")
+	}
 }

@@ -30,11 +30,6 @@ func (m Migration) Back(ctx context.Context) ([]Step, error) {
 	steps := []Step{
 		{Title: fmt.Sprintf("Stop shard %s. A release that runs nothing else is scaled to zero.", m.Shard()), act: m.suspendShard, check: m.checkShardStopped},
 		{Title: "Remove the shard's owner records and Leases, so that no guard keeps the stock CCM from its Nodes.", act: m.removeRecords},
-		{
-			Title: fmt.Sprintf("Start the stock CCM, %s.", m.Stock),
-			act:   func(ctx context.Context) error { return m.Stock.Resume(ctx, m.Client) },
-			check: m.checkStockLeads,
-		},
 	}
 	for _, manager := range m.Stock.NodeManagers {
 		steps = append(steps, Step{
@@ -42,7 +37,11 @@ func (m Migration) Back(ctx context.Context) ([]Step, error) {
 			act:   func(ctx context.Context) error { return manager.Resume(ctx, m.Client) },
 		})
 	}
-	return steps, nil
+	return append(steps, Step{
+		Title: fmt.Sprintf("Start the stock CCM, %s.", m.Stock),
+		act:   func(ctx context.Context) error { return m.Stock.Resume(ctx, m.Client) },
+		check: m.checkStockLeads,
+	}), nil
 }
 
 func (m Migration) checkWayBack(ctx context.Context) error {
