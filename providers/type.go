@@ -58,6 +58,10 @@ type Type struct {
 	// ReportsPowerOff is true if the backend sets Machine.PoweredOff.
 	ReportsPowerOff bool
 
+	// StockHasGenericName is true if the stock CCM's program is called just cloud-controller-manager.
+	// The shard is then idle while any program of that name leads.
+	StockHasGenericName bool
+
 	// StockSetsOutOfService is true if the stock CCM sets the out-of-service taint on the Nodes
 	// of stopped machines. A shard that replaces it does so too, and takes over its taints.
 	StockSetsOutOfService bool

@@ -24,7 +24,7 @@ func (s *shard) whileNoStockCCMActs(ctx context.Context, work func(context.Conte
 	for ctx.Err() == nil {
 		if name := s.liveStockLease(); name != "" {
 			if s.waitsFor.Swap(&name) == nil {
-				s.warn(ctx, reasonStockCCM, fmt.Sprintf("The shard is idle, because a stock CCM of its type holds the Lease %s. "+
+				s.warn(ctx, reasonStockCCM, fmt.Sprintf("The shard is idle, because a stock CCM that seems to be of its type holds the Lease %s. "+
 					"To hand over, run: multiccm migrate --apply. If that CCM serves other Nodes, set --beside-stock-ccm=%s", name, s.Name))
 			}
 			notify.Sleep(ctx, s.manager.Clock, time.Second, nil)
@@ -47,7 +47,7 @@ func (s *shard) whileNoStockCCMActs(ctx context.Context, work func(context.Conte
 // An expired one counts for a second lease duration, in which a stock standby would take it.
 func (s *shard) liveStockLease() string {
 	for _, lease := range s.manager.leases() {
-		if serviceowner.StockTypeOf(lease) != s.Type.Name {
+		if !serviceowner.MayBeStockCCMOf(s.Type, lease) {
 			continue
 		}
 		holder := sharding.PeerOf(lease)

@@ -40,13 +40,24 @@ func MayBeAnotherControllers(t providers.Type, service *v1.Service, stockCCM boo
 	return asksForNone && HasAddress(service) && Of(service) == "" && (stockCCM || !hasStockFinalizer(service))
 }
 
-// StockTypeOf returns the cloud of the stock CCM that last renewed a Lease, or "" if it
-// cannot be told. The API server records the name of that program as a field manager.
+// StockTypeOf returns the cloud of the stock CCM that last renewed a Lease, or "" if it cannot be told.
 func StockTypeOf(lease *coordinationv1.Lease) string {
+	typeName, _ := strings.CutSuffix(stockProgramOf(lease), genericProgram)
+	return strings.TrimSuffix(typeName, "-")
+}
+
+// MayBeStockCCMOf reports whether the program that last renewed a Lease has the name of the type's stock CCM.
+func MayBeStockCCMOf(t providers.Type, lease *coordinationv1.Lease) bool {
+	return StockTypeOf(lease) == t.Name || t.StockHasGenericName && stockProgramOf(lease) == genericProgram
+}
+
+const genericProgram = "cloud-controller-manager"
+
+// stockProgramOf returns the name of the CCM that last renewed a Lease, or "". The API server records it as a field manager.
+func stockProgramOf(lease *coordinationv1.Lease) string {
 	for _, entry := range lease.ManagedFields {
-		typeName, isCCM := strings.CutSuffix(entry.Manager, "-cloud-controller-manager")
-		if isCCM && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:renewTime"`)) {
-			return typeName
+		if strings.HasSuffix(entry.Manager, genericProgram) && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:renewTime"`)) {
+			return entry.Manager
 		}
 	}
 	return ""

@@ -30,6 +30,7 @@ func Type() providers.Type {
 		InScope:               inScope,
 		ReportsPowerOff:       true,
 		StockSetsOutOfService: true,
+		StockHasGenericName:   true,
 		Allocator:             providers.SizesFromCloud,
 		NoLoadBalancers:       true,
 		Variables:             []string{tenantVariable, clientVariable, secretVariable, tokenFileVariable, "IDENTITY_ENDPOINT", "IDENTITY_HEADER"},

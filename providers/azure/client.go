@@ -158,9 +158,10 @@ func read[T any](ctx context.Context, c *client, operation, link string) (answer
 
 // get reads one resource.
 func get[T identified](ctx context.Context, c *client, k kind, id string, query url.Values) (T, error) {
-	answer, err := read[T](ctx, c, "Get"+k.name, c.link(k, id, query))
+	operation := "Get" + k.name
+	answer, err := read[T](ctx, c, operation, c.link(k, id, query))
 	if err == nil && answer.key() == "" {
-		err = fmt.Errorf("Get%s: garbled answer: no ID", k.name)
+		err = fmt.Errorf("%s: garbled answer: no ID", operation)
 	}
 	return answer, err
 }

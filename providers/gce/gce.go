@@ -21,14 +21,15 @@ const endpoint = "gce"
 // Type returns the provider type "gce".
 func Type() providers.Type {
 	return providers.Type{
-		Name:            "gce",
-		Schemes:         []string{scheme},
-		ParseID:         parseID,
-		InScope:         inScope,
-		ReportsPowerOff: true,
-		Allocator:       providers.RangesFromCloud,
-		NoLoadBalancers: true,
-		Variables:       []string{credentialsVariable, "GCE_METADATA_HOST"},
+		Name:                "gce",
+		Schemes:             []string{scheme},
+		ParseID:             parseID,
+		InScope:             inScope,
+		ReportsPowerOff:     true,
+		StockHasGenericName: true,
+		Allocator:           providers.RangesFromCloud,
+		NoLoadBalancers:     true,
+		Variables:           []string{credentialsVariable, "GCE_METADATA_HOST"},
 		New: func(_ context.Context, opts providers.Options) (providers.Backend, error) {
 			s, err := loadSettings(opts)
 			if err != nil {

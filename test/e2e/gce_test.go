@@ -4,7 +4,9 @@ import (
 	"net/netip"
 	"testing"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cloudapi "k8s.io/cloud-provider/api"
 
 	"github.com/multiccm/multiccm/test/harness/gcedouble"
@@ -69,4 +71,20 @@ func TestGCEAliasRanges(t *testing.T) {
 	gce.AddInstance(instance)
 	w.setReady(false, instance.Name)
 	w.awaitNode(instance.Name, networkCondition(v1.ConditionTrue, "PodCIDRStale"))
+}
+
+func TestAShardOfGCEIsIdleWhileAProgramNamedLikeItsStockCCMLeads(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	node := w.join(w.addGCE().AddInstance(gcedouble.Instance{}).NodeSpec())
+	const name = "cloud-controller-manager"
+	must(w.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Create(t.Context(), &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("stock"), RenewTime: new(metav1.NowMicro()), LeaseDurationSeconds: new(int32(3600))},
+	}, metav1.CreateOptions{FieldManager: name}))
+	replica := w.start()
+	w.awaitLog(replica, "gce", "The shard is idle")
+	w.expectUntouched(replica, node)
+	w.deleteLease(name)
+	w.awaitNode(node, initializedBy("gce"))
 }
