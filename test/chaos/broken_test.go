@@ -65,6 +65,12 @@ func TestABrokenProductIsCaught(t *testing.T) {
 		}
 		w.undoTampering()
 	}
+	cluster.Eventually(t, "the replicas without Leases are seen to run a child each", func(context.Context) error {
+		if w.children.violation() == nil {
+			return errors.New("nothing is reported")
+		}
+		return nil
+	})
 }
 
 func find(violations []violation, o offence, text string) *violation {

@@ -70,6 +70,9 @@ func TestChaos(t *testing.T) {
 	for _, violation := range r.violations[:min(len(r.violations), 30)] {
 		t.Error(violation)
 	}
+	if err := w.children.violation(); err != nil {
+		t.Error(err)
+	}
 	for _, replica := range w.replicas {
 		if err := replica.alive(); err != nil {
 			t.Error(err)

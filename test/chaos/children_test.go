@@ -22,6 +22,8 @@ type children struct {
 
 	mu   sync.Mutex
 	seen map[int]bool
+	// doubled says which two children of one kind have run at once, if any.
+	doubled error
 }
 
 // newStockShard returns a shard of no built-in type, whose children are the stock AWS CCM.
@@ -67,7 +69,7 @@ func (c *children) alive(flag string) (ids []int) {
 	return ids
 }
 
-// watch fails the test if two children of one kind run at once. A listing of the
+// watch notes if two children of one kind run at once. A listing of the
 // processes is not of one moment, so both must be in two listings in a row.
 func (c *children) watch() {
 	for ; c.t.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
@@ -79,11 +81,19 @@ func (c *children) watch() {
 			}
 			c.mu.Unlock()
 			if len(ids) > 1 && slices.Equal(ids, c.alive(kind)) {
-				c.t.Errorf("One child: the processes %v run at once, each with %s", ids, kind)
+				c.mu.Lock()
+				defer c.mu.Unlock()
+				c.doubled = fmt.Errorf("one child: the processes %v ran at once, each with %s", ids, kind)
 				return
 			}
 		}
 	}
+}
+
+func (c *children) violation() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.doubled
 }
 
 // requireNoOrphans kills every replica, and waits until their children are gone.

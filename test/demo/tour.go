@@ -123,14 +123,23 @@ func (d *demo) countWrites(ctx context.Context) error {
 }
 
 func (d *demo) showStatus(ctx context.Context) error {
-	status, err := ccm.Run(ctx, []string{"status", "--kubeconfig=" + d.kubeconfig})
+	var text string
+	err := d.multiccm.WaitUntil(ctx, func(ctx context.Context) error {
+		status, err := ccm.Run(ctx, []string{"status", "--kubeconfig=" + d.kubeconfig})
+		if err != nil {
+			return err
+		}
+		text = status.Stdout()
+		// A shard's Lease shows its first probes only with the next renewal.
+		if status.ExitCode() != 0 || strings.Contains(text, "pending") {
+			return errors.New(status.Output())
+		}
+		return nil
+	})
 	if err != nil {
 		return err
 	}
-	if status.ExitCode() != 0 {
-		return errors.New(status.Stderr())
-	}
-	for line := range strings.Lines(status.Stdout()) {
+	for line := range strings.Lines(text) {
 		d.say("%s", strings.TrimRight("   "+line, " \n"))
 	}
 	return nil
