@@ -193,7 +193,7 @@ func TestACommandFailsWithOneLine(t *testing.T) {
 		"explain service/absent -n shop":                      `there is no Service "absent" in the namespace shop`,
 		"explain pod/web":                                     "expected node/NAME or service/NAME",
 		"explain":                                             "expected node/NAME or service/NAME",
-		"doctor --enabled-providers=azure":                    `unknown provider "azure"`,
+		"doctor --enabled-providers=hcloud":                   `unknown provider "hcloud"`,
 	} {
 		words := strings.Fields(commandLine)
 		run := w.command(words[0], words[1:]...)

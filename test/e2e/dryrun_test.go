@@ -88,7 +88,9 @@ func TestADryRunWritesNothingAndItsPlanIsWhatARealRunDoes(t *testing.T) {
 	replica := w.start(append(args, "--v=3")...)
 	w.awaitServed(services...)
 	w.eventually("the real run has done what was planned", func(context.Context) error {
-		if diff := cmp.Diff(planOf(dryRun), changesOf(replica)); diff != "" {
+		// A Node is marked as unrouted only if its route takes long, which no plan can foresee.
+		done := slices.DeleteFunc(changesOf(replica), func(line string) bool { return strings.HasSuffix(line, "NetworkUnavailable=True") })
+		if diff := cmp.Diff(planOf(dryRun), done); diff != "" {
 			return fmt.Errorf("-planned +done:\n%s", diff)
 		}
 		return nil

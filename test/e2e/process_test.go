@@ -48,7 +48,7 @@ func TestBadArgumentsStopTheStart(t *testing.T) {
 	for _, tc := range []struct{ name, args, want string }{
 		{"no provider", "", "--enabled-providers"},
 		{"an unknown provider", "--enabled-providers=aws,vmware", `unknown provider "vmware"`},
-		{"an unknown provider in the stock spelling", "--cloud-provider=gce", `unknown provider "gce"`},
+		{"an unknown provider in the stock spelling", "--cloud-provider=hcloud", `unknown provider "hcloud"`},
 		{"the paravirtual provider", "--cloud-provider=vsphere-paravirtual", "vsphere-paravirtual is not supported"},
 		{"an unknown flag", "--enabled-providers=aws --not-found-graze=1m", "unknown flag: --not-found-graze"},
 		{"both spellings", "--enabled-providers=aws --cloud-provider=aws", "not both"},
