@@ -191,7 +191,12 @@ func (s *services) applyTo(ctx context.Context, st step, chosen func(*serviceNam
 			return errors.New("no Service suits it")
 		}
 		n := suitable[st.pick%len(suitable)]
-		return s.change(ctx, n, stored[n.name], st)
+		err = s.change(ctx, n, stored[n.name], st)
+		// No other Service has these ports, but the API server can hold on to one until its own repair, minutes later.
+		if apierrors.IsInvalid(err) && strings.Contains(err.Error(), "port is already allocated") {
+			n.firstNodePort += 100
+		}
+		return err
 	})
 }
 
