@@ -56,7 +56,7 @@ type Server struct {
 
 	denied, unlisted map[string]bool
 	buckets          map[string]*rate.Limiter
-	throttled, haste int
+	haste            int
 
 	// operations has when each ends, and busy the one under way on each route table.
 	operations map[string]time.Time
@@ -136,12 +136,6 @@ func (s *Server) Deny(group string, denied bool) {
 	s.locked(func() { s.denied[strings.ToLower(group)] = denied })
 }
 
-// Throttled counts the requests that were refused with status 429.
-func (s *Server) Throttled() (count int) {
-	s.locked(func() { count = s.throttled })
-	return count
-}
-
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	path := strings.ToLower(strings.TrimSuffix(r.URL.Path, "/"))
 	parts := strings.Split(path, "/")
@@ -198,7 +192,6 @@ func (s *Server) admit(w http.ResponseWriter, bucket string, perMinute int) bool
 	if s.buckets[bucket].Allow() {
 		return true
 	}
-	s.throttled++
 	w.Header().Set("Retry-After", fmt.Sprint(max(1, 60/perMinute/s.haste)))
 	refuse(w, http.StatusTooManyRequests, "OperationNotAllowed")
 	return false

@@ -50,7 +50,6 @@ type Server struct {
 	routeQuota int
 	denied     bool
 	reads      *rate.Limiter
-	throttled  int
 }
 
 // New starts a Server.
@@ -119,12 +118,6 @@ func (s *Server) LiftReadQuota() { s.reads.SetLimit(rate.Inf) }
 // Deny takes away, or gives back, all of the caller's rights.
 func (s *Server) Deny(denied bool) { s.locked(func() { s.denied = denied }) }
 
-// Throttled counts the requests that were refused for their rate.
-func (s *Server) Throttled() (count int) {
-	s.locked(func() { count = s.throttled })
-	return count
-}
-
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -143,7 +136,6 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	case s.denied:
 		refuse(w, http.StatusForbidden, "forbidden", "Required 'compute.instances.list' permission")
 	case r.Method == http.MethodGet && !s.reads.Allow():
-		s.throttled++
 		refuse(w, http.StatusForbidden, "rateLimitExceeded", "Quota exceeded for quota metric 'Read requests'")
 	default:
 		s.serveCompute(w, r, "projects/"+strings.Replace(path, ProjectNumber, Project, 1))
