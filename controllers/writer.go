@@ -8,7 +8,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/kubernetes"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
 
@@ -59,7 +58,7 @@ func NewWriter(shard sharding.Name, kube *rest.Config, registry prometheus.Regis
 	if err != nil {
 		return nil, fmt.Errorf("creating a Kubernetes client for shard %s: %w", shard, err)
 	}
-	metadataClient, err := metadata.NewForConfig(kube)
+	metadataClient, err := nodestore.NewClient(kube)
 	if err != nil {
 		return nil, fmt.Errorf("creating a metadata client for shard %s: %w", shard, err)
 	}

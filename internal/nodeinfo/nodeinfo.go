@@ -81,6 +81,14 @@ func ReadinessOf(node *v1.Node) Readiness {
 	return readiness
 }
 
+// Starting reports whether the Node's kubelet has said since its registration that it is
+// not Ready. A new Node stays so until it has a network plugin.
+func Starting(node *v1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool {
+		return c.Type == v1.NodeReady && c.Status == v1.ConditionFalse && !c.LastTransitionTime.After(node.CreationTimestamp.Time)
+	})
+}
+
 // Differs reports whether a Node has changed in a way that can alter who owns it
 // or what becomes of it. A kubelet's heartbeat is no such change. Either may be nil.
 func Differs(old, current *v1.Node) bool {

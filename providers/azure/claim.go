@@ -69,7 +69,7 @@ func (l *lookup) fitsByName(ctx context.Context, node *v1.Node, vm virtualMachin
 // scale sets it reads only those whose VMs are named like the Node.
 func (l *lookup) indexesFor(node *v1.Node) ([]index, error) {
 	group := l.group
-	if labelled := node.Labels[groupLabel]; validName.MatchString(labelled) {
+	if labelled := node.Labels[groupLabel]; validName().MatchString(labelled) {
 		group = labelled
 	}
 	compute := strings.ToLower(groupID(l.subscription, group) + computePath)

@@ -169,7 +169,7 @@ func subscriptionOf(report *configfile.Report, key, value string) string {
 
 func nameOf(report *configfile.Report, key, value string) string {
 	value = strings.TrimSpace(value)
-	if !validName.MatchString(value) {
+	if !validName().MatchString(value) {
 		report.Faultf(key, "must be a name of letters, digits and the marks _ . ( ) -")
 	}
 	return value

@@ -2,10 +2,10 @@ package azure
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 const (
@@ -17,8 +17,8 @@ const (
 )
 
 var (
-	validName = regexp.MustCompile(`^` + namePattern + `$`)
-	machineID = regexp.MustCompile(`^(?i)/subscriptions/([0-9a-f-]+)/resourceGroups/(` + namePattern + `)/providers/Microsoft\.Compute/` +
+	validName = cloudapi.LazyRegexp(`^` + namePattern + `$`)
+	machineID = cloudapi.LazyRegexp(`^(?i)/subscriptions/([0-9a-f-]+)/resourceGroups/(` + namePattern + `)/providers/Microsoft\.Compute/` +
 		`(?:virtualMachines/(` + namePattern + `)|virtualMachineScaleSets/(` + namePattern + `)/virtualMachines/(?:[\w.-]+_)?(\d+))$`)
 )
 
@@ -31,7 +31,7 @@ type vmRef struct {
 }
 
 func parseRef(resourceID string) (vmRef, error) {
-	parts := machineID.FindStringSubmatch(resourceID)
+	parts := machineID().FindStringSubmatch(resourceID)
 	if parts == nil {
 		return vmRef{}, fmt.Errorf("%.300q is not the resource ID of a VM", resourceID)
 	}

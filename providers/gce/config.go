@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 	"github.com/multiccm/multiccm/providers/internal/configfile"
 )
 
@@ -71,11 +72,11 @@ func loadSettings(opts providers.Options) (settings, error) {
 		g.Network = parts[2]
 	}
 	s := settings{
-		project:        checked(report, "project-id", g.Project, validProject),
-		zone:           checked(report, "local-zone", g.Zone, validZone),
+		project:        checked(report, "project-id", g.Project, validProject()),
+		zone:           checked(report, "local-zone", g.Zone, validZone()),
 		allZones:       g.Multizone || g.Regional,
-		networkProject: checked(report, "network-project-id", g.NetworkProject, validProject),
-		network:        checked(report, "network-name", g.Network, validName),
+		networkProject: checked(report, "network-project-id", g.NetworkProject, validProject()),
+		network:        checked(report, "network-name", g.Network, validName()),
 		ipv6First:      checked(report, "stack-type", strings.ToUpper(g.StackType), validStackType) == "IPV6",
 		api:            strings.TrimRight(cmp.Or(g.API, "https://compute.googleapis.com/compute/v1"), "/") + "/",
 		login:          loadLogin(report, g, opts),
@@ -93,7 +94,7 @@ func loadSettings(opts providers.Options) (settings, error) {
 }
 
 var (
-	validZone      = regexp.MustCompile(`^[a-z][-a-z0-9]{0,50}[0-9]-[a-z0-9]{1,10}$`)
+	validZone      = cloudapi.LazyRegexp(`^[a-z][-a-z0-9]{0,50}[0-9]-[a-z0-9]{1,10}$`)
 	validStackType = regexp.MustCompile(`^(IPV4|IPV4_IPV6|IPV6)$`)
 )
 
@@ -102,9 +103,9 @@ func checked(report *configfile.Report, key, value string, valid *regexp.Regexp)
 	value = strings.TrimSpace(value)
 	if value != "" && !valid.MatchString(value) {
 		report.Faultf("global."+key, "must be %s", map[*regexp.Regexp]string{
-			validProject:   "the ID or the number of a project",
-			validZone:      "the name of a zone, such as europe-west1-b",
-			validName:      "the name or the URL of a network",
+			validProject(): "the ID or the number of a project",
+			validZone():    "the name of a zone, such as europe-west1-b",
+			validName():    "the name or the URL of a network",
 			validStackType: "IPV4, IPV4_IPV6 or IPV6",
 		}[valid])
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 const (
@@ -17,11 +18,11 @@ const (
 )
 
 var (
-	validName    = regexp.MustCompile(`^` + namePattern + `$`)
-	validProject = regexp.MustCompile(`^` + projectPattern + `$`)
+	validName    = cloudapi.LazyRegexp(`^` + namePattern + `$`)
+	validProject = cloudapi.LazyRegexp(`^` + projectPattern + `$`)
 
 	// An instance's name may be followed by a domain, as in a Node's name.
-	instanceID   = regexp.MustCompile(`^(` + projectPattern + `)/(` + namePattern + `)/(` + namePattern + `)(?:\.[-a-z0-9.]+)?$`)
+	instanceID   = cloudapi.LazyRegexp(`^(` + projectPattern + `)/(` + namePattern + `)/(` + namePattern + `)(?:\.[-a-z0-9.]+)?$`)
 	instanceLink = regexp.MustCompile(`projects/([^/]+)/zones/([^/]+)/instances/([^/]+)$`)
 )
 
@@ -32,7 +33,7 @@ type instanceRef struct{ project, zone, name string }
 func (r instanceRef) String() string { return r.project + "/" + r.zone + "/" + r.name }
 
 func parseRef(key string) (instanceRef, error) {
-	parts := instanceID.FindStringSubmatch(key)
+	parts := instanceID().FindStringSubmatch(key)
 	if parts == nil {
 		return instanceRef{}, fmt.Errorf("%.200q is not PROJECT/ZONE/INSTANCE", key)
 	}

@@ -52,7 +52,7 @@ func (b *backend) Lookup(ctx context.Context, queries []providers.Query, answer 
 // instanceName returns "" for a Node whose name no instance can have.
 func instanceName(node *v1.Node) string {
 	name, _, _ := strings.Cut(node.Name, ".")
-	if !validName.MatchString(name) {
+	if !validName().MatchString(name) {
 		return ""
 	}
 	return name

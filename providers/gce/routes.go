@@ -61,7 +61,7 @@ func (s *session) networkPath(ctx context.Context) (string, error) {
 	if name == "" {
 		// The answer is projects/NUMBER/networks/NAME.
 		own, err := s.askHost(ctx, "instance/network-interfaces/0/network")
-		if name = path.Base(own); err != nil || !validName.MatchString(name) {
+		if name = path.Base(own); err != nil || !validName().MatchString(name) {
 			return "", fmt.Errorf("network-name is not set: %w", cmp.Or(err, errGarbled))
 		}
 	}
@@ -74,7 +74,7 @@ func routesPath(network string) string { return path.Dir(path.Dir(network)) + "/
 // Tables lists only the routes that are marked as a CCM's. GCE takes several for one
 // destination, so an operator's is never in the way.
 func (r routes) Tables(ctx context.Context) ([]providers.RouteTable, error) {
-	if !validName.MatchString(r.namePrefix()) {
+	if !validName().MatchString(r.namePrefix()) {
 		return nil, errors.New("--cluster-name begins the names of the routes, so it must be a letter and then lower-case letters, digits and dashes")
 	}
 	s, err := r.admitted(ctx)

@@ -35,7 +35,7 @@ func (b *backend) open(ctx context.Context, _ *session) (*session, error) {
 		}
 		s.zone = path.Base(s.zone)
 	}
-	if !validProject.MatchString(s.project) || !validZone.MatchString(s.zone) {
+	if !validProject().MatchString(s.project) || !validZone().MatchString(s.zone) {
 		return nil, fmt.Errorf("%w of the metadata server", errGarbled)
 	}
 	s.project, err = b.projectName(ctx, s.project)
@@ -48,7 +48,7 @@ func (b *backend) projectName(ctx context.Context, project string) (string, erro
 		return project, nil
 	}
 	answer, err := call[named](ctx, b, request{operation: "GetProject", method: http.MethodGet, path: "projects/" + project, query: url.Values{"fields": {"name"}}})
-	if err == nil && !validProject.MatchString(answer.Name) {
+	if err == nil && !validProject().MatchString(answer.Name) {
 		err = fmt.Errorf("GetProject: %w", errGarbled)
 	}
 	return answer.Name, err
@@ -69,7 +69,7 @@ func (s *session) searchedZones(ctx context.Context) ([]string, error) {
 	listed, err := list[named](ctx, s.backend, "ListZones", "projects/"+s.project+"/zones", "name eq '"+region+"-.*'", "name")
 	var zones []string
 	for _, zone := range listed {
-		if validName.MatchString(zone.Name) && strings.HasPrefix(zone.Name, region+"-") {
+		if validName().MatchString(zone.Name) && strings.HasPrefix(zone.Name, region+"-") {
 			zones = append(zones, zone.Name)
 		}
 	}

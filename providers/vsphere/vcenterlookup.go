@@ -49,19 +49,23 @@ func (l *vcenterLookup) findAll(ctx context.Context, s *vcenter.Session) error {
 	}
 	current := index.Current()
 	known := slices.DeleteFunc(slices.Clone(l.pending), func(q *vmQuery) bool {
-		return q.handleIn(s.Scope) == "" && (!current || len(index.Handles(q.key.UUID)) == 0)
+		recorded := q.handleIn(s.Scope)
+		if !current {
+			return recorded == ""
+		}
+		return !index.Has(recorded) && len(index.Handles(q.key.UUID)) == 0
 	})
 	if len(known) > 0 {
-		if err := l.readCandidates(ctx, s, known, nil, false); err != nil {
+		if err := l.readCandidates(ctx, s, known, vcenter.Found{}); err != nil {
 			return err
 		}
 	}
 	for len(l.pending) > 0 {
-		found, fresh, err := s.Search(ctx, searchKeys(l.pending))
+		found, err := s.Search(ctx, searchKeys(l.pending))
 		if err != nil {
 			return err
 		}
-		if err := l.readCandidates(ctx, s, l.pending, found, fresh); err != nil {
+		if err := l.readCandidates(ctx, s, l.pending, found); err != nil {
 			return err
 		}
 	}
@@ -70,7 +74,8 @@ func (l *vcenterLookup) findAll(ctx context.Context, s *vcenter.Session) error {
 
 // readCandidates reads the VMs that may match the queries, and reports the queries
 // to which a search could add nothing. After a fresh search, that is all of them.
-func (l *vcenterLookup) readCandidates(ctx context.Context, s *vcenter.Session, queries []*vmQuery, found vcenter.Candidates, searched bool) error {
+func (l *vcenterLookup) readCandidates(ctx context.Context, s *vcenter.Session, queries []*vmQuery, found vcenter.Found) error {
+	searched := found.Fresh
 	current := l.client.Index.Current()
 	candidates := make([][]string, len(queries))
 	for i, q := range queries {
@@ -83,7 +88,7 @@ func (l *vcenterLookup) readCandidates(ctx context.Context, s *vcenter.Session, 
 		zones = s.NewZoneReader(ctx, l.nodes.Categories)
 		l.zoneReads.Go(func() { _ = panics.Recover(zones.Prefetch) }) // Locate returns the error.
 	}
-	inventory, err := s.Read(ctx, handles, zones != nil)
+	inventory, err := read(ctx, s, handles, zones != nil, found)
 	if err != nil {
 		return err
 	}
@@ -110,10 +115,21 @@ func (l *vcenterLookup) readCandidates(ctx context.Context, s *vcenter.Session, 
 	return nil
 }
 
+// read makes no call if there is no VM to read, and the search has shown the datacenters.
+func read(ctx context.Context, s *vcenter.Session, handles []string, forZones bool, found vcenter.Found) (vcenter.Inventory, error) {
+	if len(handles) == 0 && found.Datacenters != nil {
+		return *found.Datacenters, nil
+	}
+	return s.Read(ctx, handles, forZones)
+}
+
 // followCandidates returns the handles to read for a query, and has the watch report their changes.
-func (l *vcenterLookup) followCandidates(q *vmQuery, scope string, found vcenter.Candidates) []string {
-	handles := append(l.client.Index.Handles(q.key.UUID), found[q.key]...)
-	if recorded := q.handleIn(scope); recorded != "" {
+func (l *vcenterLookup) followCandidates(q *vmQuery, scope string, found vcenter.Found) []string {
+	handles := append(l.client.Index.Handles(q.key.UUID), found.Candidates[q.key]...)
+	recorded := q.handleIn(scope)
+	// One that a listing of every VM has just left out is for confirmDestroyed to ask about.
+	unlisted := found.Datacenters != nil && !l.client.Index.Has(recorded)
+	if recorded != "" && !unlisted {
 		handles = append(handles, recorded)
 	}
 	slices.Sort(handles)

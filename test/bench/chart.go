@@ -15,12 +15,12 @@ const (
 // chart draws a panel of bars for each headline measure: the median, with a line for the range.
 func (r *results) chart() string {
 	panels := []row{
-		{title: "1,000 Nodes join at once", measure: measure{burstTime, 1000}},
-		{title: "Cloud calls for that", measure: measure{cloudCalls, 1000}},
-		{title: "One Node joins", measure: measure{singleTime, 1000}},
-		{title: "100 dead Nodes are removed", measure: measure{buryTime, 1000}},
-		{title: "Peak memory for 5,000 Nodes", measure: measure{peakMemory, 5000}},
-		{title: "CPU for 5,000 Nodes", measure: measure{cpuTime, 5000}},
+		{title: "1,000 Nodes join at once", measure: measure{readyJoins, 1000, seconds}},
+		{title: "Cloud calls for that", measure: measure{readyJoins, 1000, cloudCalls}},
+		{title: "One Node joins", measure: measure{singleJoin, 1, milliseconds}},
+		{title: "100 dead Nodes are removed", measure: measure{deaths, 100, seconds}},
+		{title: "Peak memory for 5,000 Nodes", measure: measure{readyJoins, 5000, peakMemory}},
+		{title: "CPU for 5,000 Nodes", measure: measure{readyJoins, 5000, cpuTime}},
 	}
 	var svg strings.Builder
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="13" fill="#222">`+"\n"+
@@ -38,7 +38,7 @@ func (r *results) panel(panel row) string {
 	}
 	x := func(value float64) float64 { return labelWidth + barWidth*value/longest }
 	svg, y := fmt.Sprintf(`<text font-weight="bold">%s</text>`+"\n", panel.title), 0
-	for _, who := range columns() {
+	for _, who := range nodeTable().columns {
 		values := samples[who]
 		if len(values) == 0 {
 			continue

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/multiccm/multiccm/test/harness/ccm"
 	"github.com/multiccm/multiccm/test/harness/process"
 )
 
@@ -25,8 +26,18 @@ func (b *bench) profile(ctx context.Context, t *trial, size int) (done func() er
 		return errors.Join(err, os.MkdirAll(b.profiles, 0o750), os.WriteFile(filepath.Join(b.profiles, name), []byte(body), 0o600))
 	}
 	var cpu errgroup.Group
-	cpu.Go(func() error { return save("profile", fmt.Sprint("?seconds=", size/250)) })
+	cpu.Go(func() error { return save("profile", fmt.Sprint("?seconds=", size/100)) })
 	return func() error { return errors.Join(cpu.Wait(), save("heap", "?gc=1")) }
+}
+
+// uncachePrograms makes the two programs whose memory is compared start as on a new machine.
+func uncachePrograms() error {
+	own, ownErr := ccm.Binary()
+	stock, stockErr := process.Find("aws-cloud-controller-manager")
+	if err := errors.Join(ownErr, stockErr); err != nil {
+		return err
+	}
+	return errors.Join(process.Uncache(own), process.Uncache(stock))
 }
 
 // ownCPU is that of the simulators and the kubelets' stand-ins.

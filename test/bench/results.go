@@ -7,31 +7,50 @@ import (
 	"sync"
 )
 
+// workload is something that a contender is made to do.
+type workload int
+
+const (
+	readyJoins workload = iota + 1
+	kubeadmJoins
+	cloudJoins // on Azure and GCE
+	ociJoins
+	singleJoin
+	deaths
+	largeInventory
+	afterTerm
+	afterKill
+	idleHour
+
+	// These have Services.
+	restart
+	joinWithServices
+	unrelatedChanges
+)
+
 // quantity is something measured.
 type quantity struct{ name, unit string }
 
 var (
-	burstTime    = quantity{"burst", " s"}
-	serverShare  = quantity{"server", "%"}
-	cloudCalls   = quantity{"calls", ""}
+	seconds      = quantity{"time", " s"}
+	milliseconds = quantity{"time", " ms"}
+	serverShare  = quantity{"share", "%"}
 	peakMemory   = quantity{"memory", " MiB"}
-	cpuTime      = quantity{"cpu", " s"}
-	singleTime   = quantity{"single", " ms"}
-	buryTime     = quantity{"bury", " s"}
-	afterTerm    = quantity{"term", " s"}
-	afterKill    = quantity{"kill", " s"}
-	idleCalls    = quantity{"idle calls", ""}
-	idleWrites   = quantity{"idle writes", ""}
-	idleRenewals = quantity{"idle renewals", ""}
-
-	cloudBurstTime  = quantity{"burst on Azure and GCE", " s"}
-	cloudBurstCalls = quantity{"calls on Azure and GCE", ""}
+	cpuTime      = quantity{"CPU", " s"}
+	cloudCalls   = quantity{"calls", ""}
+	listings     = quantity{"listings", ""}
+	throttled    = quantity{"throttled calls", ""}
+	bytesRead    = quantity{"bytes", " kB"}
+	renewals     = quantity{"renewals", ""}
+	otherWrites  = quantity{"writes", ""}
+	warnings     = quantity{"warnings", ""}
 )
 
-// measure is a quantity in a cluster of some size.
+// measure is a quantity of a workload. size counts its Nodes or its Services.
 type measure struct {
+	workload workload
+	size     int
 	quantity
-	nodes int
 }
 
 // results holds one sample for each round.
@@ -52,11 +71,17 @@ func (r *results) add(who contender, m measure, value float64) {
 	r.samples[m][who] = append(r.samples[m][who], value)
 }
 
-// ratios divides round by round.
-func ratios(values, bases []float64, scale float64) []float64 {
-	quotients := make([]float64, min(len(values), len(bases)))
+// ratios divides round by round. Where one side has had fewer rounds, it divides the medians.
+func ratios(values, bases []float64) []float64 {
+	switch {
+	case len(values) == 0 || len(bases) == 0:
+		return nil
+	case len(values) != len(bases):
+		return []float64{median(values) / median(bases)}
+	}
+	quotients := make([]float64, len(values))
 	for i := range quotients {
-		quotients[i] = values[i] / bases[i] * scale
+		quotients[i] = values[i] / bases[i]
 	}
 	return quotients
 }

@@ -8,105 +8,95 @@ import (
 	"github.com/multiccm/multiccm/test/harness/golden"
 )
 
-// row is one line of the table: a measure, or its ratio to a base.
+const missedMark = " **missed**"
+
+// table has a column for each contender, and one for the targets.
+type table struct {
+	title   string
+	columns []contender
+	rows    []row
+}
+
+// row is one line of a table: a measure, or its ratio to a base.
 type row struct {
 	title string
 	measure
 
-	// base is unset for a plain figure. Without baseOf, it is the contender's own, and the ratio is per Node.
+	// base is unset for a plain figure. Without baseOf, it is the contender's own.
 	base   measure
 	baseOf contender
 
-	// limits are multiccm's targets, on AWS and on vSphere.
-	limits []float64
+	limits limits
 
 	// only, if set, is the one contender that the row is for.
 	only contender
 }
 
-func both(limit float64) []float64 { return []float64{limit, limit} }
+// limits are the targets of a row: the most that each contender's median may be.
+type limits map[contender]float64
 
-func rows() []row {
-	burst := measure{burstTime, 1000}
-	perNode := func(title string, q quantity) row {
-		return row{title: "… " + title + " per Node, against 1,000", measure: measure{q, 10000}, base: measure{q, 1000}, limits: both(1.3)}
+// anyBackend stands for multiccm on each of its backends.
+const anyBackend contender = "multiccm"
+
+func atMost(limit float64) limits { return limits{anyBackend: limit} }
+
+func (l limits) of(who contender) (limit float64, has bool) {
+	limit, has = l[who]
+	if !has && who.isMulticcm() {
+		limit, has = l[anyBackend]
 	}
-	against := func(who contender, m measure, limits []float64) row {
-		return row{title: "… against " + string(who), measure: m, base: m, baseOf: who, limits: limits}
-	}
-	return []row{
-		{title: "1,000 Nodes join at once", measure: burst},
-		against(floor, burst, both(1.25)),
-		against(tuned, burst, both(1)),
-		{title: "… behind the gateway, against the same CCM alone", measure: burst, base: burst, baseOf: tuned, limits: both(1.1), only: asChild},
-		{title: "… share of the cores that the API server and etcd used", measure: measure{serverShare, 1000}},
-		{title: "… cloud calls, from the start", measure: measure{cloudCalls, 1000}, limits: []float64{20, 50}},
-		{title: "One Node joins", measure: measure{singleTime, 1000}},
-		against(tuned, measure{singleTime, 1000}, both(0.4)),
-		{title: "100 dead Nodes are removed, from NotReady", measure: measure{buryTime, 1000}},
-		{title: "… against the floor of 1,000", measure: measure{buryTime, 1000}, base: burst, baseOf: floor, limits: both(0.25)},
-		{title: "5,000 Nodes join at once", measure: measure{burstTime, 5000}},
-		against(floor, measure{burstTime, 5000}, nil),
-		{title: "Peak memory for 5,000", measure: measure{peakMemory, 5000}},
-		against(tuned, measure{peakMemory, 5000}, both(0.6)),
-		{title: "CPU for 5,000", measure: measure{cpuTime, 5000}},
-		against(tuned, measure{cpuTime, 5000}, both(0.6)),
-		{title: "10,000 Nodes join at once", measure: measure{burstTime, 10000}},
-		perNode("time", burstTime), perNode("CPU", cpuTime), perNode("memory", peakMemory),
-		{title: "Peak memory, 100 Nodes among 20,000 VMs", measure: measure{peakMemory, 100}},
-		{title: "From SIGTERM until the standby has initialised a Node", measure: measure{afterTerm, 100}, limits: both(1)},
-		{title: "The same from SIGKILL", measure: measure{afterKill, 100}, limits: both(16)},
-		{title: "Cloud calls in an idle hour, 1,000 Nodes", measure: measure{idleCalls, 1000}},
-		{title: "… renewals of the Lease", measure: measure{idleRenewals, 1000}},
-		{title: "… other writes", measure: measure{idleWrites, 1000}, limits: both(0)},
-	}
+	return limit, has
+}
+
+// against returns a row that divides a measure by another contender's.
+func against(who contender, m measure, l limits) row {
+	return row{title: "… against " + string(who), measure: m, base: m, baseOf: who, limits: l}
 }
 
 // values returns what a row shows for a contender, and its unit.
 func (r *results) values(row row, who contender) ([]float64, string) {
 	own := r.samples[row.measure][who]
 	switch {
-	case row.only != "" && row.only != who:
+	case row.only != "" && row.only != who, row.baseOf == who:
 		return nil, ""
 	case row.base == measure{}:
 		return own, row.unit
 	case row.baseOf == "":
-		return ratios(own, r.samples[row.base][who], float64(row.base.nodes)/float64(row.nodes)), "×"
-	case row.baseOf == who:
-		return nil, ""
+		return ratios(own, r.samples[row.base][who]), "×"
 	}
-	return ratios(own, r.samples[row.base][row.baseOf], 1), "×"
+	return ratios(own, r.samples[row.base][row.baseOf]), "×"
 }
 
-func columns() []contender {
-	return []contender{floor, stock, tuned, asChild, onAWS, onVSphere, onStatic}
+// tables returns those that have any result.
+func (r *results) tables() string {
+	var texts []string
+	for _, t := range allTables() {
+		if text := r.render(t); text != "" {
+			texts = append(texts, text)
+		}
+	}
+	return strings.Join(texts, "\n")
 }
 
-// table returns the tables that have any result.
-func (r *results) table() string {
-	tables := []string{r.tableOf(columns(), rows()), r.tableOf(cloudColumns(), cloudRows())}
-	return strings.Join(slices.DeleteFunc(tables, func(table string) bool { return table == "" }), "\n")
-}
-
-func (r *results) tableOf(columns []contender, rows []row) string {
-	head := []string{""}
-	for _, who := range columns {
+func (r *results) render(t table) string {
+	head := []string{t.title}
+	for _, who := range t.columns {
 		head = append(head, string(who))
 	}
-	table := ""
-	for _, row := range rows {
+	body := ""
+	for _, row := range t.rows {
 		var cells []string
-		for _, who := range columns {
+		for _, who := range t.columns {
 			cells = append(cells, r.cell(row, who))
 		}
 		if strings.Join(cells, "") != "" {
-			table += golden.Row(slices.Concat([]string{row.title}, cells, []string{row.target()})...)
+			body += golden.Row(slices.Concat([]string{row.title}, cells, []string{row.target(t.columns)})...)
 		}
 	}
-	if table == "" {
+	if body == "" {
 		return ""
 	}
-	return golden.Head(append(head, "Target")...) + table
+	return golden.Head(append(head, "Target")...) + body
 }
 
 func (r *results) cell(row row, who contender) string {
@@ -115,29 +105,19 @@ func (r *results) cell(row row, who contender) string {
 		return ""
 	}
 	text := spread(values, unit)
-	if limit, has := row.limitOf(who); has && median(values) > limit {
-		text += " **missed**"
+	if limit, has := row.limits.of(who); has && median(values) > limit {
+		text += missedMark
 	}
 	return text
 }
 
-// limitOf returns a contender's target. One that the clouds share holds for all of multiccm.
-func (r row) limitOf(who contender) (limit float64, has bool) {
-	switch {
-	case r.limits == nil || !who.isMulticcm() && who != r.only:
-		return 0, false
-	case who == onVSphere:
-		return r.limits[1], true
+// target lists the different limits, in the order of the columns.
+func (r row) target(columns []contender) string {
+	var texts []string
+	for _, who := range columns {
+		if limit, has := r.limits.of(who); has {
+			texts = append(texts, fmt.Sprint("≤ ", limit))
+		}
 	}
-	return r.limits[0], who == onAWS || r.limits[0] == r.limits[1]
-}
-
-func (r row) target() string {
-	switch {
-	case r.limits == nil:
-		return ""
-	case r.limits[0] == r.limits[1]:
-		return fmt.Sprint("≤ ", r.limits[0])
-	}
-	return fmt.Sprintf("≤ %v, ≤ %v", r.limits[0], r.limits[1])
+	return strings.Join(slices.Compact(texts), ", ")
 }

@@ -11,20 +11,24 @@ import (
 func sampleResults() *results {
 	r := &results{}
 	for who, times := range map[contender][]float64{floor: {4, 5, 8}, onAWS: {5, 6, 8}, onVSphere: {6, 10, 8}} {
-		for _, seconds := range times {
-			r.add(who, measure{burstTime, 1000}, seconds)
-			r.add(who, measure{burstTime, 10000}, 11*seconds)
+		for _, elapsed := range times {
+			r.add(who, measure{readyJoins, 1000, seconds}, elapsed)
 		}
 	}
+	r.add(onAWS, measure{readyJoins, 10000, seconds}, 66)
+	r.add(onVSphere, measure{readyJoins, 10000, seconds}, 104)
+	r.add(onAWS, measure{readyJoins, 1000, cloudCalls}, 21)
+	r.add(onVSphere, measure{readyJoins, 1000, cloudCalls}, 21)
 	return r
 }
 
 func TestTheTableDividesRoundByRoundAndMarksAMiss(t *testing.T) {
-	table := sampleResults().table()
+	table := sampleResults().tables()
 	for _, want := range []string{
-		"| 1,000 Nodes join at once | 5 s (4–8) |  |  |  | 6 s (5–8) | 8 s (6–10) |  |  |\n",
+		"| 1,000 Ready Nodes join at once | 5 s (4–8) |  |  |  | 6 s (5–8) | 8 s (6–10) |  |  |\n",
 		"| … against floor |  |  |  |  | 1.20× (1–1.25) | 1.50× (1–2) **missed** |  | ≤ 1.25 |\n",
-		"| … time per Node, against 1,000 | 1.10× |  |  |  | 1.10× | 1.10× |  | ≤ 1.3 |\n",
+		"| … cloud calls, from the start |  |  |  |  | 21 **missed** | 21 |  | ≤ 20, ≤ 40 |\n",
+		"| 10,000 Ready Nodes against 1,000: time | 11× | 13× **missed** |  |  | ≤ 12 |\n",
 	} {
 		if !strings.Contains(table, want) {
 			t.Errorf("the table lacks %q:\n%s", want, table)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,9 @@ const (
 	// A CCM has settled once it has used next to no CPU, and made no call, for quietSpell.
 	quietSpell = 700 * time.Millisecond
 	quietCPU   = 30 * time.Millisecond
+
+	// quietSpellWithServices outlasts the second for which changes of Nodes are batched.
+	quietSpellWithServices = 1500 * time.Millisecond
 )
 
 // trial is one contender on a cluster and a cloud of its own.
@@ -42,22 +46,30 @@ type trial struct {
 	nodes   coreclient.NodeInterface
 	witness *witness
 
+	// balancers is nil in a scenario without Services.
+	balancers *balancers
+
 	// ccm is nil for the floor.
 	ccm      *ccm.CCM
 	cleanups []func()
 }
 
 // start leaves a cluster without Nodes, and a CCM that acts and has settled. Call close even if it fails.
-func (t *trial) start(ctx context.Context, machines int, audit bool) (err error) {
+func (t *trial) start(ctx context.Context, s scenario) (err error) {
 	if t.dir, err = os.MkdirTemp("", "multiccm-bench-"); err != nil {
 		return err
 	}
 	t.cleanups = append(t.cleanups, func() { _ = os.RemoveAll(t.dir) })
-	if t.fleet, err = t.who.newFleet(machines); err != nil {
+	if s.balanced {
+		t.fleet, t.balancers, err = t.who.newBalancers(ctx, s.machines)
+	} else {
+		t.fleet, err = t.who.newFleet(s.machines)
+	}
+	if err != nil {
 		return err
 	}
 	t.cleanups = append(t.cleanups, t.fleet.close)
-	if t.cluster, err = cluster.Start(ctx, cluster.Options{NoAudit: !audit}); err != nil {
+	if t.cluster, err = cluster.Start(ctx, cluster.Options{NoAudit: !s.idle}); err != nil {
 		return err
 	}
 	t.cleanups = append(t.cleanups, func() { _ = t.cluster.Close() })
@@ -75,6 +87,9 @@ func (t *trial) start(ctx context.Context, machines int, audit bool) (err error)
 	t.cleanups = append(t.cleanups, t.witness.stop)
 	if t.who == floor {
 		return nil
+	}
+	if err := uncachePrograms(); err != nil {
+		return err
 	}
 	if t.ccm, err = t.startReplica(ctx); err != nil {
 		return err
@@ -117,6 +132,10 @@ func (t *trial) awaitHolder(ctx context.Context) error {
 
 // settle waits until the replica, and the simulator that works for it in this process, are idle.
 func (t *trial) settle(ctx context.Context, replica *ccm.CCM) error {
+	spell := quietSpell
+	if t.balancers != nil {
+		spell = quietSpellWithServices
+	}
 	for lastCPU, lastCalls := -time.Hour, -1; ; {
 		usage, err := replica.Usage()
 		if err != nil {
@@ -127,7 +146,7 @@ func (t *trial) settle(ctx context.Context, replica *ccm.CCM) error {
 			return nil
 		}
 		lastCPU, lastCalls = cpu, calls
-		if !notify.Sleep(ctx, realClock, quietSpell, nil) {
+		if !notify.Sleep(ctx, realClock, spell, nil) {
 			return ctx.Err()
 		}
 	}
@@ -154,7 +173,7 @@ func (t *trial) join(ctx context.Context, specs []cluster.NodeSpec) (time.Durati
 			patching.Go(func() error {
 				workers <- struct{}{}
 				defer func() { <-workers }()
-				return t.patchTwice(ctx, spec.Name)
+				return t.patchTwice(ctx, spec)
 			})
 		}
 		return err
@@ -166,10 +185,12 @@ func (t *trial) join(ctx context.Context, specs []cluster.NodeSpec) (time.Durati
 }
 
 // patchTwice is the floor: what any CCM writes to a new Node, with no cloud to ask and nothing to watch.
-func (t *trial) patchTwice(ctx context.Context, name string) error {
+func (t *trial) patchTwice(ctx context.Context, spec cluster.NodeSpec) error {
+	name := spec.Name
 	addresses := fmt.Sprintf(`{"status":{"addresses":[{"type":"InternalIP","address":"10.0.0.4"},`+
 		`{"type":"InternalDNS","address":%[1]q},{"type":"Hostname","address":%[1]q}]}}`, name)
-	const labels = `{"spec":{"taints":null},"metadata":{"labels":{"topology.k8s.aws/zone-id":"sim1-az1",` +
+	providerID := cmp.Or(spec.ProviderID, "aws:///us-east-1a/i-0123456789abcdef0")
+	labels := `{"spec":{"taints":null,"providerID":"` + providerID + `"},"metadata":{"labels":{"topology.k8s.aws/zone-id":"sim1-az1",` +
 		`"node.kubernetes.io/instance-type":"m5.large","beta.kubernetes.io/instance-type":"m5.large",` +
 		`"topology.kubernetes.io/zone":"us-east-1a","failure-domain.beta.kubernetes.io/zone":"us-east-1a",` +
 		`"topology.kubernetes.io/region":"us-east-1","failure-domain.beta.kubernetes.io/region":"us-east-1"}}}`

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -27,13 +26,8 @@ import (
 	"github.com/multiccm/multiccm/providers/stockccm"
 )
 
-const (
-	// shutdownTimeout is within a Pod's default grace period.
-	shutdownTimeout = 25 * time.Second
-
-	// gcPercent favours memory, which a control plane reserves all the time, over CPU in rare bursts.
-	gcPercent = 60
-)
+// shutdownTimeout is within a Pod's default grace period.
+const shutdownTimeout = 25 * time.Second
 
 // Run runs the command line in os.Args with the given types of backend, and
 // returns the exit code. It stops cleanly on SIGTERM and SIGINT.
@@ -66,9 +60,7 @@ func runManager(ctx context.Context, opts *options) error {
 	if err != nil {
 		return err
 	}
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
+	tuneGoRuntime()
 	logger := klog.FromContext(ctx)
 	logger.Info("Starting multiccm", "version", version.String(), "identity", config.Election.Identity)
 	if idle := opts.flagsWithoutEffect(); len(idle) > 0 {

@@ -84,11 +84,12 @@ func (c *Controller) Run(ctx context.Context) {
 func (c *Controller) sync(ctx context.Context, name string) error {
 	status := c.Observer.Status(name)
 	view := c.Observer.View()
+	answered := status.Observation.Answered
 	decision := c.Policy.Decide(deletion.Facts{
 		Status:      status,
 		Now:         view.Now,
 		HasSibling:  c.LocalSibling || view.Peers.HasSibling(view.Shard),
-		ScopeCounts: func() deletion.ScopeCounts { return c.counter.countsAfter(status.Observation.Answered) },
+		ScopeCounts: func() deletion.ScopeCounts { return c.counter.countsAfter(answered) },
 	})
 	if decision.Action == deletion.Leave && (status.Relation == sharding.Foreign || status.Observation.Found()) {
 		c.Reporter.Clear(name)

@@ -5,11 +5,13 @@ package nodestore
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
+	"slices"
+	"strconv"
 	"unique"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -28,7 +30,7 @@ type Cache struct {
 
 // NewCache returns a Cache that indexes Nodes by the machine ID of each of these types.
 func NewCache(kube *rest.Config, types []providers.Type) (*Cache, error) {
-	client, err := coreclient.NewForConfig(kube)
+	client, err := newNodeClient(kube)
 	if err != nil {
 		return nil, fmt.Errorf("creating a client for Nodes: %w", err)
 	}
@@ -40,12 +42,12 @@ func NewCache(kube *rest.Config, types []providers.Type) (*Cache, error) {
 	for _, t := range types {
 		indexers[t.Name] = func(obj any) ([]string, error) {
 			if id, err := t.ParseID(obj.(*v1.Node).Spec.ProviderID); err == nil {
-				return []string{id}, nil
+				return []string{bucketOf(id)}, nil
 			}
 			return nil, nil // An error would panic the informer.
 		}
 	}
-	nodes := informer.New(client.RESTClient(), "nodes", metav1.NamespaceAll, &v1.Node{}, indexers)
+	nodes := informer.New(client, "nodes", metav1.NamespaceAll, &v1.Node{}, indexers)
 	err = nodes.SetTransform(func(obj any) (any, error) {
 		if node, ok := obj.(*v1.Node); ok {
 			trim(node)
@@ -58,26 +60,39 @@ func NewCache(kube *rest.Config, types []providers.Type) (*Cache, error) {
 	return &Cache{informer: nodes, metadata: metadataClient.Resource(v1.SchemeGroupVersion.WithResource("nodes"))}, nil
 }
 
+// bucketOf returns a machine's key in the index. Machines share keys, because
+// client-go keeps a map for each key, which takes half as much memory as a Node.
+func bucketOf(id string) string {
+	const buckets = 512
+	return strconv.Itoa(int(crc32.ChecksumIEEE([]byte(id)) % buckets))
+}
+
 // trim drops what no controller reads, which is most of a Node's size.
 func trim(node *v1.Node) {
 	node.ManagedFields = nil
 	status := v1.NodeStatus{Addresses: node.Status.Addresses, NodeInfo: node.Status.NodeInfo}
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == v1.NodeReady || condition.Type == v1.NodeNetworkUnavailable {
+			condition.Type = intern(condition.Type)
+			condition.Reason = intern(condition.Reason)
+			condition.Message = intern(condition.Message)
 			status.Conditions = append(status.Conditions, condition)
 		}
 	}
 	node.Status = status
-	intern(node.Labels)
-	intern(node.Annotations)
-}
-
-// intern saves memory by letting Nodes share equal keys and values.
-func intern(values map[string]string) {
-	for key, value := range values {
-		values[unique.Make(key).Value()] = unique.Make(value).Value()
+	for i, taint := range node.Spec.Taints {
+		node.Spec.Taints[i].Key = intern(taint.Key)
+		node.Spec.Taints[i].Effect = intern(taint.Effect)
+	}
+	for _, values := range []map[string]string{node.Labels, node.Annotations} {
+		for key, value := range values {
+			values[intern(key)] = intern(value)
+		}
 	}
 }
+
+// intern saves memory by letting Nodes share equal strings.
+func intern[S ~string](text S) S { return unique.Make(text).Value() }
 
 // Run watches until ctx ends.
 func (c *Cache) Run(ctx context.Context) { c.informer.RunWithContext(ctx) }
@@ -103,8 +118,11 @@ func (c *Cache) List() []*v1.Node { return asNodes(c.informer.GetStore().List())
 
 // WithMachine returns the Nodes whose providerID names the machine.
 func (c *Cache) WithMachine(t providers.Type, id string) []*v1.Node {
-	objects, _ := c.informer.GetIndexer().ByIndex(t.Name, id) // Fails only for a type that NewCache was not given.
-	return asNodes(objects)
+	objects, _ := c.informer.GetIndexer().ByIndex(t.Name, bucketOf(id)) // Fails only for a type that NewCache was not given.
+	return slices.DeleteFunc(asNodes(objects), func(node *v1.Node) bool {
+		own, _ := t.ParseID(node.Spec.ProviderID) // It has been parsed for the index.
+		return own != id
+	})
 }
 
 func asNodes(objects []any) []*v1.Node {

@@ -102,9 +102,15 @@ func diffMap(from, to map[string]string) map[string]*string {
 
 // applyTo returns what the API server would make of node.
 func (p mergePatch) applyTo(node *v1.Node) *v1.Node {
-	node = node.DeepCopy()
+	node = p.applyToBody(node.DeepCopy())
 	node.Labels = patchMap(node.Labels, p.Metadata.Labels)
 	node.Annotations = patchMap(node.Annotations, p.Metadata.Annotations)
+	return node
+}
+
+// applyToBody is applyTo for the spec and the status. The result shares the rest with node.
+func (p mergePatch) applyToBody(node *v1.Node) *v1.Node {
+	node = new(*node)
 	node.Spec.ProviderID = cmp.Or(p.Spec.ProviderID, node.Spec.ProviderID)
 	if p.Spec.Taints != nil {
 		node.Spec.Taints = *p.Spec.Taints
@@ -121,7 +127,7 @@ func (p mergePatch) applyTo(node *v1.Node) *v1.Node {
 	}
 	for _, condition := range p.Status.Conditions {
 		replaced := func(c v1.NodeCondition) bool { return c.Type == condition.Type }
-		node.Status.Conditions = append(slices.DeleteFunc(node.Status.Conditions, replaced), condition)
+		node.Status.Conditions = append(slices.DeleteFunc(slices.Clone(node.Status.Conditions), replaced), condition)
 	}
 	return node
 }

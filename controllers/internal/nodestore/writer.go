@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
 
 	"github.com/multiccm/multiccm/controllers/internal/queue"
 	"github.com/multiccm/multiccm/internal/dryrun"
@@ -19,8 +20,13 @@ import (
 // fieldManager is how the chart's guard tells multiccm from a stock CCM that has the same user.
 const fieldManager = "multiccm"
 
-// NewStore returns a Store that writes to the API server. It uses the metadata
-// client because the answers then leave out the status, which is most of a Node.
+// NewClient returns a client for NewStore. It is a metadata client because the
+// answers then leave out the status, which is most of a Node.
+func NewClient(kube *rest.Config) (metadata.Interface, error) {
+	return metadata.NewForConfig(withBatchedReads(kube, answersBatch))
+}
+
+// NewStore returns a Store that writes to the API server.
 func NewStore(cache *Cache, client metadata.Interface) *Store {
 	return &Store{Cache: cache, writer: &apiWriter{
 		cache:   cache,
@@ -82,9 +88,9 @@ func (w *apiWriter) patch(ctx context.Context, node *v1.Node, change mergePatch)
 	w.repeats.Record(time.Now(), string(node.UID), description)
 
 	// The patch was applied to exactly this version, so the rest of the result is known.
-	written := change.applyTo(node)
+	written := change.applyToBody(node)
 	written.ObjectMeta = answer.ObjectMeta
-	trim(written)
+	written.ManagedFields = nil
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if isNewer(written, w.cache.Get(written.Name)) {

@@ -47,7 +47,9 @@ func (o *Observer) backlog() backlog {
 	defer o.mu.Unlock()
 	b := backlog{size: len(o.pending)}
 	for _, e := range o.pending {
-		b.rereads = b.rereads || !e.observation.Started.IsZero()
+		if !e.observation.Started.IsZero() {
+			b.rereads++
+		}
 	}
 	return b
 }

@@ -10,10 +10,13 @@ const (
 	// of new Nodes may wait longer than the gap, but no longer than longestWait.
 	quietPeriod = 100 * time.Millisecond
 	longestWait = 2 * time.Second
+
+	// longestRereadWait is that bound for a batch that has no new Node.
+	longestRereadWait = time.Second
 )
 
-// pacer decides when to send the next batch. A single lookup is sent at once.
-// While more keep coming, the gap between batches doubles, so a burst costs few
+// pacer decides when to send the next batch. A single new Node is sent at once.
+// While more keep coming, the gap between batches grows, so a burst costs few
 // cloud calls however fast Nodes join.
 type pacer struct {
 	last time.Time
@@ -33,7 +36,7 @@ func (p *pacer) delay(now time.Time) time.Duration {
 		p.last, p.gap = now, shortestGap
 		return 0
 	}
-	p.last, p.gap = now.Add(wait), min(2*p.gap, longestGap)
+	p.last, p.gap = now.Add(wait), min(4*p.gap, longestGap)
 	return wait
 }
 
@@ -41,17 +44,27 @@ func (p *pacer) delay(now time.Time) time.Duration {
 type backlog struct {
 	size int
 
-	// rereads is true if one of them has been looked up before. Its machine may
-	// have died, so the batch does not wait for the end of a burst.
-	rereads bool
+	// rereads counts those that have been looked up before.
+	rereads int
 }
 
 // extend reports whether a batch that is due should wait for another quietPeriod.
 func (p *pacer) extend(now time.Time, b backlog) bool {
 	until := now.Add(quietPeriod)
-	if p.gap < longestGap || b.rereads || b.size <= p.size || until.Sub(p.opened) > longestWait {
+	if b.size <= p.size || until.Sub(p.opened) > p.patience(b) {
 		return false
 	}
 	p.last, p.size = until, b.size
 	return true
+}
+
+// patience returns for how long a batch may wait while it keeps growing.
+func (p *pacer) patience(b backlog) time.Duration {
+	switch {
+	case b.rereads == b.size:
+		return longestRereadWait // Machines often die in groups.
+	case b.rereads == 0 && p.gap == longestGap:
+		return longestWait
+	}
+	return 0 // A machine that may have died does not wait for a burst of new ones to end.
 }

@@ -40,16 +40,20 @@ func pollInterval(s nodestate.Status, unchangedFor time.Duration) int {
 		return backedOff
 	case needsPolling:
 		return everyTick
+	case nodeinfo.Starting(s.Node):
+		return backedOff
 	case state == providers.Unknown:
 		return afterErrors
 	}
 	return onRefresh
 }
 
-// suspect reports whether the Node is not Ready, or is marked missing.
+// suspect reports whether the Node is marked missing, or is not Ready. A new Node on a running
+// machine is not suspect: if its kubelet ends, it turns Unknown and is looked up at once.
 func suspect(s nodestate.Status) bool {
 	_, missing := sharding.MissingSince(s.Node)
-	return missing || !nodeinfo.ReadinessOf(s.Node).Ready
+	starting := nodeinfo.Starting(s.Node) && s.Observation.State == providers.Running
+	return missing || !nodeinfo.ReadinessOf(s.Node).Ready && !starting
 }
 
 // outdated reports whether the Node needs a lookup at once: it has had none, or

@@ -4,9 +4,10 @@ package smbios
 
 import (
 	"bytes"
-	"encoding/hex"
 	"slices"
 	"strings"
+
+	"github.com/google/uuid"
 )
 
 // UUID is a machine's system UUID. The zero value means that there is none.
@@ -15,21 +16,18 @@ type UUID [16]byte
 // ParseUUID returns the zero UUID for anything but the 8-4-4-4-12 form.
 func ParseUUID(text string) UUID {
 	text = strings.TrimSpace(text)
-	if len(text) != 36 || text[8] != '-' || text[13] != '-' || text[18] != '-' || text[23] != '-' {
+	if len(text) != 36 { // The library takes other forms too.
 		return UUID{}
 	}
-	raw, err := hex.DecodeString(strings.ReplaceAll(text, "-", ""))
-	if err != nil || len(raw) != len(UUID{}) {
+	id, err := uuid.Parse(text)
+	if err != nil {
 		return UUID{}
 	}
-	return UUID(raw)
+	return UUID(id)
 }
 
 // String returns the 8-4-4-4-12 form, in lower case.
-func (u UUID) String() string {
-	text := hex.EncodeToString(u[:])
-	return text[:8] + "-" + text[8:12] + "-" + text[12:16] + "-" + text[16:20] + "-" + text[20:]
-}
+func (u UUID) String() string { return uuid.UUID(u).String() }
 
 // IsZero reports whether there is no UUID.
 func (u UUID) IsZero() bool { return u == UUID{} }

@@ -68,10 +68,21 @@ type Server struct {
 	held  bool
 }
 
-// NewForTest starts a Server with a gateway, two IP pools and the profiles "tcp" and "udp".
+// NewForTest starts a Server that is closed when the test ends.
 func NewForTest(t testing.TB) *Server {
 	t.Helper()
-	s := &Server{
+	s, err := New()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(s.Proxy.Close)
+	return s
+}
+
+// New starts a Server with a gateway, two IP pools and the profiles "tcp" and "udp".
+// Closing its Proxy stops it.
+func New() (s *Server, err error) {
+	s = &Server{
 		clock:     clock.RealClock{},
 		limiter:   rate.NewLimiter(requestsPerSecond, requestsPerSecond),
 		pageSize:  defaultPageSize,
@@ -88,8 +99,8 @@ func NewForTest(t testing.TB) *Server {
 	s.Put("/infra/lb-app-profiles/fast-tcp", `{"display_name":"tcp","resource_type":"LBFastTcpProfile"}`)
 	s.Put("/infra/lb-app-profiles/fast-udp", `{"display_name":"udp","resource_type":"LBFastUdpProfile"}`)
 	s.Put("/infra/lb-app-profiles/http", `{"display_name":"tcp","resource_type":"LBHttpProfile"}`)
-	s.Proxy = faultproxy.NewForTest(t, faultproxy.Options{Handler: s, TLS: true})
-	return s
+	s.Proxy, err = faultproxy.New(faultproxy.Options{Handler: s, TLS: true})
+	return s, err
 }
 
 // Config returns the sections of a vsphere.conf in YAML, with routes, load balancers and a class "internal".

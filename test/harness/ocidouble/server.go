@@ -51,10 +51,20 @@ type Server struct {
 	calls      map[string]int
 }
 
-// NewForTest starts a Server whose pages hold up to pageSize items.
+// NewForTest starts a Server that is closed when the test ends.
 func NewForTest(t testing.TB, pageSize int) *Server {
 	t.Helper()
-	s := &Server{
+	s, err := New(pageSize)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(s.Proxy.Close)
+	return s
+}
+
+// New starts a Server whose pages hold up to pageSize items. Closing its Proxy stops it.
+func New(pageSize int) (s *Server, err error) {
+	s = &Server{
 		keys:       map[string]*rsa.PublicKey{apiKeyID: &Key().PublicKey},
 		host:       RegionInfo{Name: Region, Key: "PHX", Realm: "oc1", Domain: "oraclecloud.com"},
 		pageSize:   pageSize,
@@ -80,8 +90,8 @@ func NewForTest(t testing.TB, pageSize int) *Server {
 		mux.HandleFunc(route.method+" /20160918/"+route.path, s.checked(route.operation, route.handle))
 	}
 	s.handler = mux
-	s.Proxy = faultproxy.NewForTest(t, faultproxy.Options{Handler: mux})
-	return s
+	s.Proxy, err = faultproxy.New(faultproxy.Options{Handler: mux})
+	return s, err
 }
 
 // NewTLSProxy returns a second way in, whose certificate no system trusts.

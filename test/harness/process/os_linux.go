@@ -2,10 +2,12 @@ package process
 
 import (
 	"errors"
+	"os"
 	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 )
 
 const maxRSSUnit = 1024
@@ -14,6 +16,17 @@ const maxRSSUnit = 1024
 // parent decides the order of a shutdown.
 func childAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+}
+
+// Uncache drops a program from the page cache. How much of a program counts as resident
+// depends on how it got there, so two that are compared should both come from the disk.
+func Uncache(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return errors.Join(file.Sync(), unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED))
 }
 
 func liveUsage(pid int) (Usage, error) {

@@ -14,3 +14,6 @@ const maxRSSUnit = 1 // macOS counts bytes.
 func childAttributes() *syscall.SysProcAttr { return nil }
 
 func liveUsage(int) (Usage, error) { return Usage{}, errors.ErrUnsupported }
+
+// Uncache does nothing here.
+func Uncache(string) error { return nil }

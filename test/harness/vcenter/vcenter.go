@@ -10,7 +10,9 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"sync"
 	"sync/atomic"
@@ -124,8 +126,19 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		s.mu.RLock()
 		defer s.mu.RUnlock()
 	}
-	s.model.Service.ServeMux.ServeHTTP(w, r)
+	answer := httptest.NewRecorder()
+	s.model.Service.ServeMux.ServeHTTP(answer, r)
+	maps.Copy(w.Header(), answer.Header())
+	w.WriteHeader(answer.Code)
+	_, _ = w.Write(bytes.ReplaceAll(answer.Body.Bytes(), []byte(simulatedType), []byte(realType)))
 }
+
+// How an element's type is written. vCenter declares the namespace once, in the
+// envelope. The simulator does so for each value, which doubles the size of an answer.
+const (
+	simulatedType = ` xmlns:_XMLSchema-instance="http://www.w3.org/2001/XMLSchema-instance" _XMLSchema-instance:type=`
+	realType      = ` xsi:type=`
+)
 
 // Close stops the server and removes its files.
 func (s *Server) Close() {

@@ -32,6 +32,7 @@ func (w *watches) observe(ctx *simulator.Context, call *simulator.Method) (mo.Re
 	case "WaitForUpdatesEx", "DestroyPropertyCollector":
 		if collector, ok := ctx.Session.Get(call.This).(*simulator.PropertyCollector); ok {
 			w.note(ctx, collector, call.Name == "WaitForUpdatesEx")
+			return missingReporter{collector}, nil
 		}
 	}
 	return nil, nil
@@ -42,6 +43,30 @@ type pageCanceller struct{ types.ManagedObjectReference }
 
 func (pageCanceller) CancelRetrievePropertiesEx(*types.CancelRetrievePropertiesEx) soap.HasFault {
 	return &methods.CancelRetrievePropertiesExBody{Res: &types.CancelRetrievePropertiesExResponse{}}
+}
+
+// missingReporter is a property collector whose first update has the missingSet that the
+// API documents for reportMissingObjectsInResults. The simulator leaves it out.
+type missingReporter struct{ *simulator.PropertyCollector }
+
+func (m missingReporter) WaitForUpdatesEx(ctx *simulator.Context, request *types.WaitForUpdatesEx) soap.HasFault {
+	answer := m.PropertyCollector.WaitForUpdatesEx(ctx, request).(*methods.WaitForUpdatesExBody)
+	if request.Version != "" || answer.Res == nil {
+		return answer
+	}
+	for _, ref := range m.Filter {
+		update := types.PropertyFilterUpdate{Filter: ref}
+		for _, object := range ctx.Session.Get(ref).(*simulator.PropertyFilter).Spec.ObjectSet {
+			if ctx.Session.Get(object.Obj) == nil {
+				fault := types.LocalizedMethodFault{Fault: &types.ManagedObjectNotFound{Obj: object.Obj}}
+				update.MissingSet = append(update.MissingSet, types.MissingObject{Obj: object.Obj, Fault: fault})
+			}
+		}
+		if len(update.MissingSet) > 0 {
+			answer.Res.Returnval.FilterSet = append(answer.Res.Returnval.FilterSet, update)
+		}
+	}
+	return answer
 }
 
 func (w *watches) note(ctx *simulator.Context, collector *simulator.PropertyCollector, waiting bool) {

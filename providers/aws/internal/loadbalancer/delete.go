@@ -18,6 +18,7 @@ import (
 // Delete looks for the parts of both kinds, since the annotations may have changed.
 // It needs only the Service's name and UID.
 func (m *manager) Delete(ctx context.Context, service *v1.Service, apply providers.Apply) error {
+	defer m.listings.Done(service)
 	run, err := m.start(ctx, service, apply)
 	if err != nil {
 		return err

@@ -26,6 +26,7 @@ import (
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/network"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/reconcile"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/targets"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 // balancer is a Service's load balancer of one kind, as it was just read.
@@ -45,6 +46,7 @@ type manager struct {
 	instances  *targets.Cache
 	firewall   *firewall.Firewall
 	memory     reconcile.Memory
+	listings   cloudapi.SharedListings
 	deleted    deletedServices
 }
 
@@ -94,6 +96,12 @@ func (m *manager) Ensure(ctx context.Context, service *v1.Service, nodes provide
 	if err := m.Validate(service); err != nil {
 		return nil, err
 	}
+	return m.listings.Ensure(ctx, service, apply, func(ctx context.Context, apply providers.Apply) (*v1.LoadBalancerStatus, error) {
+		return m.ensure(ctx, service, nodes, apply)
+	})
+}
+
+func (m *manager) ensure(ctx context.Context, service *v1.Service, nodes providers.Targets, apply providers.Apply) (*v1.LoadBalancerStatus, error) {
 	run, err := m.start(ctx, service, apply)
 	if err != nil {
 		return nil, err
@@ -143,7 +151,11 @@ func checkKind(want *model.LoadBalancer, kind model.Kind) error {
 	return reconcile.InvalidServicef("annotation %s: %s is a %s load balancer, which AWS cannot change: %s, or create the Service anew", model.AnnotationType, want.Name, kind, fix)
 }
 
+// UpdateTargets registers and deregisters on the word of shared listings, as doing either
+// twice is harmless. The firewall reads the security groups again before it changes one.
 func (m *manager) UpdateTargets(ctx context.Context, service *v1.Service, nodes providers.Targets, apply providers.Apply) error {
+	ctx = m.listings.Join(ctx, service)
+	defer m.listings.Done(service)
 	run, err := m.start(ctx, service, apply)
 	if err != nil {
 		return err

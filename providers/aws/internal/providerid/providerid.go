@@ -49,11 +49,11 @@ func Parse(providerID string) (ID, error) {
 	}
 
 	var id ID
-	segments := strings.Split(strings.Trim(path, "/"), "/")
-	if len(segments) > 1 {
-		id.Zone = segments[0]
+	segments := strings.Trim(path, "/")
+	if zone, _, several := strings.Cut(segments, "/"); several {
+		id.Zone = zone
 	}
-	name := segments[len(segments)-1]
+	name := segments[strings.LastIndex(segments, "/")+1:]
 	switch {
 	case IsInstance(name):
 		id.Instance = name

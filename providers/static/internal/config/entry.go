@@ -44,7 +44,7 @@ type Entry struct {
 func (e *Entry) IsPattern() bool { return e.glob != "" || e.selector != nil }
 
 // globForm has the characters of a Node's name, and those that path.Match adds.
-var globForm = regexp.MustCompile(`^[a-z0-9.*?\[\]^-]{1,253}$`)
+var globForm = regexp.MustCompile(`^[a-z0-9.*?\[\]^-]+$`)
 
 // placeholderUUIDs are what firmware reports if its maker has set no UUID. Many machines share each.
 var placeholderUUIDs = []string{
@@ -114,7 +114,7 @@ func (l *loader) identifyByName(e *Entry, written string) {
 	switch {
 	case len(validation.IsDNS1123Subdomain(name)) == 0:
 		e.name = name
-	case strings.ContainsAny(name, "*?[") && globForm.MatchString(name) && globErr == nil:
+	case strings.ContainsAny(name, "*?[") && len(name) <= validation.DNS1123SubdomainMaxLength && globForm.MatchString(name) && globErr == nil:
 		e.glob = name
 	default:
 		l.report.Faultf(key, "must be the name of a Node, or a glob such as gpu-* or rack[1-3]-??")

@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 const defaultOwner = "vsphere-cloud-controller-manager"
@@ -20,6 +21,7 @@ type balancers struct {
 	clusterName   string
 	readClusterID func(context.Context) (string, error)
 	knownPools    knownPools
+	listings      cloudapi.SharedListings
 
 	// commonTags are set on every object.
 	commonTags tags
@@ -65,8 +67,14 @@ func (b *balancers) Ensure(ctx context.Context, service *v1.Service, targets pro
 	if err != nil {
 		return nil, err
 	}
+	return b.listings.Ensure(ctx, service, apply, func(ctx context.Context, apply providers.Apply) (*v1.LoadBalancerStatus, error) {
+		return b.ensure(ctx, service, spec, targets, apply)
+	})
+}
+
+func (b *balancers) ensure(ctx context.Context, service *v1.Service, spec serviceSpec, targets providers.Targets, apply providers.Apply) (*v1.LoadBalancerStatus, error) {
 	var address string
-	err = retryConflict.Do(ctx, func() error {
+	err := retryConflict.Do(ctx, func() error {
 		b.knownPools.forget(service)
 		r, err := b.start(ctx, service, apply)
 		if err == nil {
@@ -81,10 +89,12 @@ func (b *balancers) Ensure(ctx context.Context, service *v1.Service, targets pro
 }
 
 func (b *balancers) UpdateTargets(ctx context.Context, service *v1.Service, targets providers.Targets, apply providers.Apply) error {
+	defer b.listings.Done(service)
 	return retryConflict.Do(ctx, func() error { return b.updateTargets(ctx, service, targets, apply) })
 }
 
 func (b *balancers) Delete(ctx context.Context, service *v1.Service, apply providers.Apply) error {
+	defer b.listings.Done(service)
 	b.knownPools.forget(service)
 	return retryConflict.Do(ctx, func() error {
 		r, err := b.start(ctx, service, apply)

@@ -9,7 +9,9 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 
+	"github.com/multiccm/multiccm/internal/notify"
 	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers/internal/smbios"
 )
@@ -20,6 +22,10 @@ const (
 
 	// announceWithin is how soon a working watch shows a new VM.
 	announceWithin = time.Second
+
+	// gatherFor is how long the watch holds a change back. VMs are often made and
+	// destroyed in groups, and one lookup can then serve the whole group.
+	gatherFor = 500 * time.Millisecond
 
 	firstFeedRetry, lastFeedRetry = 250 * time.Millisecond, 10 * time.Second
 )
@@ -67,6 +73,8 @@ func (s *Session) watch(ctx context.Context, view moref, changed func(smbios.UUI
 	if _, err := methods.CreateFilter(ctx, s.soap, &types.CreateFilter{This: collector, Spec: spec}); err != nil {
 		return err
 	}
+	s.watchedView.Store(&view)
+	defer s.watchedView.CompareAndSwap(&view, nil)
 	return (&feed{Session: s, collector: collector}).run(ctx, changed)
 }
 
@@ -82,7 +90,7 @@ func (f *feed) run(ctx context.Context, changed func(smbios.UUID)) error {
 	finish := index.beginListing()
 	for more := true; more; {
 		var err error
-		more, err = f.next(ctx, changed, false)
+		more, err = f.next(ctx, longPoll, changed, false)
 		if err != nil {
 			return err
 		}
@@ -107,19 +115,39 @@ func (f *feed) run(ctx context.Context, changed func(smbios.UUID)) error {
 		}, announceWithin, ctx.Done())
 	})
 	for {
-		if _, err := f.next(ctx, changed, true); err != nil {
+		ids, err := f.gather(ctx)
+		for _, id := range ids {
+			changed(id)
+		}
+		if err != nil {
 			return err
 		}
 	}
 }
 
+// gather waits for updates. It returns the followed VMs that have changed by then, or within gatherFor.
+func (f *feed) gather(ctx context.Context) (ids []smbios.UUID, err error) {
+	note := func(id smbios.UUID) { ids = append(ids, id) }
+	more, err := f.next(ctx, longPoll, note, true)
+	if err != nil || len(ids) == 0 {
+		return ids, err
+	}
+	if !more && !notify.Sleep(ctx, clock.RealClock{}, gatherFor, nil) {
+		return ids, ctx.Err()
+	}
+	for more = true; more && err == nil; {
+		more, err = f.next(ctx, 0, note, true)
+	}
+	return ids, err
+}
+
 // next waits for updates and applies them. It reports whether vCenter has more
 // waiting. Until the feed has caught up, every VM enters, so that is not reported.
-func (f *feed) next(ctx context.Context, changed func(smbios.UUID), caughtUp bool) (more bool, err error) {
+func (f *feed) next(ctx context.Context, maxWait time.Duration, changed func(smbios.UUID), caughtUp bool) (more bool, err error) {
 	answer, err := methods.WaitForUpdatesEx(ctx, f.soap, &types.WaitForUpdatesEx{
 		This:    f.collector,
 		Version: f.version,
-		Options: &types.WaitOptions{MaxWaitSeconds: new(int32(longPoll / time.Second)), MaxObjectUpdates: pageSize},
+		Options: &types.WaitOptions{MaxWaitSeconds: new(int32(maxWait / time.Second)), MaxObjectUpdates: pageSize},
 	})
 	if err != nil {
 		return false, err

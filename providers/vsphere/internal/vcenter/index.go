@@ -70,6 +70,14 @@ func (x *Index) Len() int {
 	return len(x.byHandle)
 }
 
+// Has reports whether the index has the VM.
+func (x *Index) Has(handle string) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	_, has := x.byHandle[handle]
+	return has
+}
+
 // Handles returns the VMs that had a canonical UUID.
 func (x *Index) Handles(id smbios.UUID) []string {
 	x.mu.Lock()

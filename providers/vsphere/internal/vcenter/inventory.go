@@ -15,6 +15,8 @@ type Inventory struct {
 	entities map[moref]entity
 }
 
+func newInventory() Inventory { return Inventory{VMs: map[string]*VM{}, entities: map[moref]entity{}} }
+
 // entity is a folder, datacenter, cluster, host or resource pool.
 type entity struct {
 	name   string
@@ -42,7 +44,8 @@ func plain(ref moref) moref { return moref{Type: ref.Type, Value: ref.Value} }
 
 // chain returns an object and its ancestors, nearest first.
 func (inv Inventory) chain(ref moref) []moref {
-	var chain []moref
+	const usualDepth = 6
+	chain := make([]moref, 0, usualDepth)
 	for ref = plain(ref); ref.Value != "" && !slices.Contains(chain, ref); ref = plain(inv.entities[ref].parent) {
 		chain = append(chain, ref)
 	}

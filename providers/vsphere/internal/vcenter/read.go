@@ -14,7 +14,7 @@ const vmsPerRead = 1000
 // for each thousand VMs. It leaves out the VMs that do not exist, and brings the
 // index up to date. forZones adds the hosts and resource pools.
 func (s *Session) Read(ctx context.Context, handles []string, forZones bool) (Inventory, error) {
-	inventory := Inventory{VMs: map[string]*VM{}, entities: map[moref]entity{}}
+	inventory := newInventory()
 	batches := slices.Collect(slices.Chunk(slices.Compact(slices.Sorted(slices.Values(handles))), vmsPerRead))
 	if len(batches) == 0 {
 		batches = append(batches, nil)
@@ -46,7 +46,7 @@ func (s *Session) Read(ctx context.Context, handles []string, forZones bool) (In
 func readSpec(root moref, handles []string, forZones bool) types.PropertyFilterSpec {
 	// A step's name is valid in the whole spec, so only the root's entry defines the steps.
 	steps := []types.BaseSelectionSpec{
-		step("down", "Folder", "childEntity", "down"),
+		stepDown(),
 		step("up", "ManagedEntity", "parent", "up"),
 		step("vApp", vmType, "parentVApp", "up"),
 		step("host", vmType, "runtime.host", "up"),
@@ -69,6 +69,9 @@ func readSpec(root moref, handles []string, forZones bool) types.PropertyFilterS
 		ReportMissingObjectsInResults: new(true),
 	}
 }
+
+// stepDown leads from the root folder to every datacenter.
+func stepDown() types.BaseSelectionSpec { return step("down", "Folder", "childEntity", "down") }
 
 func step(name, from, path, next string) types.BaseSelectionSpec {
 	return &types.TraversalSpec{SelectionSpec: types.SelectionSpec{Name: name}, Type: from, Path: path, SelectSet: named(next)}

@@ -2,7 +2,6 @@ package vcenter
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -23,32 +22,45 @@ type SearchKey struct {
 // Candidates are the handles of the VMs that may match each key.
 type Candidates map[SearchKey][]string
 
-// Search asks vCenter which VMs match the keys. fresh is false if the candidates
-// come from a listing that another caller has just made. They then cannot prove
-// that a VM is missing.
-func (s *Session) Search(ctx context.Context, keys []SearchKey) (found Candidates, fresh bool, err error) {
+// Found is the outcome of a Search.
+type Found struct {
+	Candidates Candidates
+
+	// Fresh is false if the candidates come from a listing that another caller has
+	// just made. They then cannot prove that a VM is missing.
+	Fresh bool
+
+	// Datacenters is set if the Search has listed every VM. It is what a Read of no VM would show.
+	Datacenters *Inventory
+}
+
+// Search asks vCenter which VMs match the keys.
+func (s *Session) Search(ctx context.Context, keys []SearchKey) (found Found, err error) {
 	c := s.client
 	// A call for each key is cheaper than a listing while the keys are few. The
 	// larger the inventory, the more keys that holds for.
 	if len(keys) <= 8+c.Index.Len()/500 {
-		found, err = s.findEach(ctx, keys)
-		return found, true, err
+		candidates, err := s.findEach(ctx, keys)
+		return Found{Candidates: candidates, Fresh: true}, err
 	}
 	wasCurrent := c.Index.Current()
 	unlock := c.listing.Lock(ctx)
 	defer unlock()
 	if !wasCurrent && c.Index.Current() {
-		found = Candidates{}
+		found.Candidates = Candidates{}
 		for _, key := range keys {
-			found[key] = c.Index.Handles(key.UUID)
+			found.Candidates[key] = c.Index.Handles(key.UUID)
 		}
-		return found, false, nil
+		return found, nil
+	}
+	if view := s.watchedView.Load(); view != nil {
+		return s.listAll(ctx, *view, keys)
 	}
 	err = s.withView(ctx, func(view moref) (err error) {
 		found, err = s.listAll(ctx, view, keys)
 		return err
 	})
-	return found, true, err
+	return found, err
 }
 
 func (s *Session) findEach(ctx context.Context, keys []SearchKey) (Candidates, error) {
@@ -94,8 +106,8 @@ func (s *Session) find(ctx context.Context, id smbios.UUID, hostName string) ([]
 	return answer.Returnval, nil
 }
 
-// listAll reads the UUID of every VM, which also renews the index.
-func (s *Session) listAll(ctx context.Context, view moref, keys []SearchKey) (Candidates, error) {
+// listAll reads the datacenters and the UUID of every VM, which also renews the index.
+func (s *Session) listAll(ctx context.Context, view moref, keys []SearchKey) (Found, error) {
 	index := s.client.Index
 	paths := []string{pathUUID}
 	if slices.ContainsFunc(keys, func(key SearchKey) bool { return key.HostName != "" }) {
@@ -105,8 +117,18 @@ func (s *Session) listAll(ctx context.Context, view moref, keys []SearchKey) (Ca
 	for _, key := range keys {
 		found[key] = nil
 	}
+	spec := viewSpec(view, paths...)
+	spec.ObjectSet = append(spec.ObjectSet, types.ObjectSpec{Obj: s.content.RootFolder, SelectSet: []types.BaseSelectionSpec{stepDown()}})
+	for _, kind := range []string{"Folder", "Datacenter"} {
+		spec.PropSet = append(spec.PropSet, types.PropertySpec{Type: kind, PathSet: []string{"name", "parent"}})
+	}
+	datacenters := newInventory()
 	finish := index.beginListing()
-	err := s.retrieve(ctx, viewSpec(view, paths...), func(object types.ObjectContent) {
+	err := s.retrieve(ctx, spec, func(object types.ObjectContent) {
+		if object.Obj.Type != vmType {
+			datacenters.add(object)
+			return
+		}
 		id := smbios.ParseUUID(property[string](object, pathUUID))
 		index.put(object.Obj.Value, id)
 		for _, key := range []SearchKey{{UUID: id.Canonical()}, {HostName: strings.ToLower(property[string](object, pathHostName))}} {
@@ -116,43 +138,11 @@ func (s *Session) listAll(ctx context.Context, view moref, keys []SearchKey) (Ca
 		}
 	})
 	if err != nil {
-		return nil, err
+		return Found{}, err
+	}
+	if _, answered := datacenters.entities[plain(s.content.RootFolder)]; !answered {
+		return Found{}, errEmptyAnswer
 	}
 	finish()
-	return found, nil
-}
-
-// ConfirmDestroyed asks about each handle that a Read left out. Its error is nil if
-// vCenter says that the VM does not exist. Each takes a call of its own, because a
-// fault names only one object.
-func (s *Session) ConfirmDestroyed(ctx context.Context, handles []string) (map[string]error, error) {
-	var mu sync.Mutex
-	results := map[string]error{}
-	err := concurrently(ctx, handles, func(ctx context.Context, handle string) error {
-		err := s.confirmDestroyed(ctx, handle)
-		mu.Lock()
-		defer mu.Unlock()
-		results[handle] = err
-		return nil
-	})
-	return results, err
-}
-
-func (s *Session) confirmDestroyed(ctx context.Context, handle string) error {
-	if _, known := s.destroyed.Get(handle); known {
-		return nil
-	}
-	spec := types.PropertyFilterSpec{
-		ObjectSet: []types.ObjectSpec{{Obj: vmRef(handle)}},
-		PropSet:   []types.PropertySpec{{Type: vmType, PathSet: []string{"name"}}},
-	}
-	err := s.retrieve(ctx, spec, func(types.ObjectContent) {})
-	switch {
-	case notFound(err):
-		s.destroyed.Add(handle, nil)
-		return nil
-	case err == nil:
-		return fmt.Errorf("VM %s cannot be read, but still exists", handle)
-	}
-	return fmt.Errorf("look for VM %s: %w", handle, err)
+	return Found{Candidates: found, Fresh: true, Datacenters: &datacenters}, nil
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 
 	"github.com/vmware/govmomi/fault"
 	"github.com/vmware/govmomi/vapi/rest"
@@ -37,6 +38,8 @@ type Session struct {
 	tags *tagCache
 	// destroyed holds the handles that vCenter has said do not exist.
 	destroyed *lru.Cache
+	// watchedView is the view of every VM that a running watch holds open, or nil.
+	watchedView atomic.Pointer[moref]
 }
 
 func (c *Client) openSession(ctx context.Context, expired *Session) (*Session, error) {

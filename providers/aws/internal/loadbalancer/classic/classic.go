@@ -29,7 +29,7 @@ type Balancer struct {
 
 // Find reads the Service's load balancer.
 func Find(ctx context.Context, run *reconcile.Run, fw *firewall.Firewall) (*Balancer, error) {
-	actual, exists, err := reconcile.Named(run.Classics(ctx, run.Want.Name))
+	actual, exists, err := run.FindClassic(ctx)
 	return &Balancer{run: run, firewall: fw, name: &run.Want.Name, title: "Classic load balancer " + run.Want.Name, exists: exists, actual: actual}, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -13,6 +14,7 @@ import (
 	"github.com/multiccm/multiccm/providers/aws/internal/config"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/reconcile"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/targets"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 const (
@@ -57,6 +59,16 @@ func (f *Frontend) AllowIngress(ctx context.Context, access Access) error {
 	if f.ingressDisabled {
 		return access.switchOnce()
 	}
+	if cloudapi.SharesListings(ctx) {
+		inPlace, err := f.rulesInPlace(ctx, access)
+		if err != nil {
+			return err
+		}
+		if inPlace {
+			return access.switchOnce()
+		}
+		ctx = cloudapi.WithOwnListings(ctx)
+	}
 	// edited are the groups in which earlier passes have revoked rules.
 	edited := sets.New[string]()
 	for attempt := 1; ; attempt++ {
@@ -71,6 +83,21 @@ func (f *Frontend) AllowIngress(ctx context.Context, access Access) error {
 			return api.NewRetryError(err.Error(), contentionDelay)
 		}
 	}
+}
+
+// rulesInPlace reports whether a shared listing of the groups shows nothing to change.
+// That listing began after the last pass that has revoked any rule.
+func (f *Frontend) rulesInPlace(ctx context.Context, access Access) (bool, error) {
+	pass := f.passes.begin()
+	defer pass.end()
+	groups, err := cloudapi.Listing(ctx, fmt.Sprint("security groups ", pass.revocationsBefore), func() ([]group, error) {
+		return listGroups(ctx, f.run, reconcile.Filter("vpc-id", f.run.VPC))
+	})
+	if err != nil {
+		return false, err
+	}
+	p := f.planner(groups, access, nil).plan()
+	return pass.need(p.needs) && len(p.edits) == 0 && p.err == nil, nil
 }
 
 func (a *Access) switchOnce() error {

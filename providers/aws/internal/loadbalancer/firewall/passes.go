@@ -22,6 +22,8 @@ type placedRule struct {
 type passes struct {
 	mu   sync.Mutex
 	open []*pass
+	// revocations counts the passes that have ended, and had set out to revoke rules.
+	revocations int
 }
 
 // pass is one load balancer's reading and changing of the Nodes' groups.
@@ -30,13 +32,15 @@ type pass struct {
 	needs, revokes sets.Set[placedRule]
 	// concurrent are the passes that were open at some time while this one was.
 	concurrent []*pass
+	// revocationsBefore is the count of revocations when it began.
+	revocationsBefore int
 }
 
 // begin must come before the groups are read.
 func (all *passes) begin() *pass {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	p := &pass{all: all, needs: sets.New[placedRule](), revokes: sets.New[placedRule](), concurrent: slices.Clone(all.open)}
+	p := &pass{all: all, needs: sets.New[placedRule](), revokes: sets.New[placedRule](), concurrent: slices.Clone(all.open), revocationsBefore: all.revocations}
 	for _, other := range all.open {
 		other.concurrent = append(other.concurrent, p)
 	}
@@ -49,6 +53,9 @@ func (p *pass) end() {
 	defer p.all.mu.Unlock()
 	p.all.open = slices.DeleteFunc(p.all.open, func(other *pass) bool { return other == p })
 	p.concurrent = nil
+	if len(p.revokes) > 0 {
+		p.all.revocations++
+	}
 }
 
 // need keeps concurrent passes from revoking the rules. It returns false if one has

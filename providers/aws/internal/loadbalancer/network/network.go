@@ -29,7 +29,7 @@ type Balancer struct {
 
 // Find reads the Service's load balancer.
 func Find(ctx context.Context, run *reconcile.Run, fw *firewall.Firewall) (*Balancer, error) {
-	actual, exists, err := reconcile.Named(run.Networks(ctx, run.Want.Name))
+	actual, exists, err := run.FindNetwork(ctx)
 	if exists {
 		run.Needs.Insert(model.Network)
 	}

@@ -54,6 +54,30 @@ func Missing(want, have map[string]string) map[string]string {
 	return missing
 }
 
+// FindClassic returns the Service's Classic load balancer.
+func (r *Run) FindClassic(ctx context.Context) (_ elbtypes.LoadBalancerDescription, found bool, _ error) {
+	return find(ctx, r, model.Classic, r.Classics, func(lb elbtypes.LoadBalancerDescription) *string { return lb.LoadBalancerName })
+}
+
+// FindNetwork returns the Service's Network load balancer.
+func (r *Run) FindNetwork(ctx context.Context) (_ v2types.LoadBalancer, found bool, _ error) {
+	return find(ctx, r, model.Network, r.Networks, func(lb v2types.LoadBalancer) *string { return lb.LoadBalancerName })
+}
+
+// find looks in a shared listing, if there is one. Only a call by name shows that a load balancer is absent.
+func find[T any](ctx context.Context, r *Run, kind model.Kind, list func(context.Context, ...string) ([]T, error), nameOf func(T) *string) (one T, found bool, _ error) {
+	if cloudapi.SharesListings(ctx) && r.Needs.Has(kind) {
+		all, err := cloudapi.Listing(ctx, string(kind), func() ([]T, error) { return list(ctx) })
+		if err != nil {
+			return one, false, err
+		}
+		if i := slices.IndexFunc(all, func(lb T) bool { return aws.ToString(nameOf(lb)) == r.Want.Name }); i >= 0 {
+			return all[i], true, nil
+		}
+	}
+	return named(list(ctx, r.Want.Name))
+}
+
 // Classics lists the region's Classic load balancers: those named, or else all.
 func (r *Run) Classics(ctx context.Context, names ...string) ([]elbtypes.LoadBalancerDescription, error) {
 	return listELB(ctx, r, model.Classic, "DescribeLoadBalancers", func(ctx context.Context, token *string) ([]elbtypes.LoadBalancerDescription, *string, error) {
@@ -76,10 +100,10 @@ func (r *Run) Networks(ctx context.Context, names ...string) ([]v2types.LoadBala
 	})
 }
 
-// Named returns the load balancer from a listing by name. Only the error
+// named returns the load balancer from a listing by name. Only the error
 // LoadBalancerNotFound means that it is absent, since the SDK turns a malformed
 // response into an empty list.
-func Named[T any](list []T, err error) (one T, found bool, _ error) {
+func named[T any](list []T, err error) (one T, found bool, _ error) {
 	switch {
 	case cloud.Code(err) == LoadBalancerNotFound, errors.Is(err, errUnusedAPI):
 		return one, false, nil
@@ -91,8 +115,15 @@ func Named[T any](list []T, err error) (one T, found bool, _ error) {
 	return list[0], true, nil
 }
 
-// TargetGroups lists the target groups of a load balancer or, for nil, of the VPC.
+// TargetGroups lists the target groups of the VPC. Given a load balancer, it may leave out the others'.
 func (r *Run) TargetGroups(ctx context.Context, loadBalancerARN *string) ([]v2types.TargetGroup, error) {
+	if cloudapi.SharesListings(ctx) {
+		return cloudapi.Listing(ctx, "target groups", func() ([]v2types.TargetGroup, error) { return r.listTargetGroups(ctx, nil) })
+	}
+	return r.listTargetGroups(ctx, loadBalancerARN)
+}
+
+func (r *Run) listTargetGroups(ctx context.Context, loadBalancerARN *string) ([]v2types.TargetGroup, error) {
 	groups, err := listELB(ctx, r, model.Network, "DescribeTargetGroups", func(ctx context.Context, token *string) ([]v2types.TargetGroup, *string, error) {
 		out, err := r.ELBv2.DescribeTargetGroups(ctx, &elbv2.DescribeTargetGroupsInput{LoadBalancerArn: loadBalancerARN, Marker: token, PageSize: aws.Int32(elbPageSize)})
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/reconcile"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 // Subnet is a subnet of the cluster's VPC.
@@ -23,6 +24,10 @@ type All []Subnet
 
 // List reads the subnets of the cluster's VPC.
 func List(ctx context.Context, run *reconcile.Run) (All, error) {
+	return cloudapi.Listing(ctx, "subnets", func() ([]Subnet, error) { return list(ctx, run) })
+}
+
+func list(ctx context.Context, run *reconcile.Run) (All, error) {
 	found, err := reconcile.List("DescribeSubnets", func(token *string) ([]types.Subnet, *string, error) {
 		out, err := run.EC2.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{Filters: reconcile.Filter("vpc-id", run.VPC), MaxResults: aws.Int32(1000), NextToken: token})
 		if err != nil {
@@ -79,21 +84,29 @@ func (all All) Choose(ctx context.Context, run *reconcile.Run) ([]string, error)
 	return d.choose(candidates, run.VPC)
 }
 
-func (d *discovery) read(ctx context.Context, run *reconcile.Run) error {
-	zones, err := run.EC2.DescribeAvailabilityZones(ctx, &ec2.DescribeAvailabilityZonesInput{})
+func (d *discovery) read(ctx context.Context, run *reconcile.Run) (err error) {
+	d.zones, err = cloudapi.Listing(ctx, "zones", func() ([]types.AvailabilityZone, error) { return listZones(ctx, run) })
+	if err != nil || d.internal {
+		return err
+	}
+	d.tables, err = cloudapi.Listing(ctx, "route tables", func() ([]types.RouteTable, error) { return listRouteTables(ctx, run) })
+	return err
+}
+
+func listZones(ctx context.Context, run *reconcile.Run) ([]types.AvailabilityZone, error) {
+	out, err := run.EC2.DescribeAvailabilityZones(ctx, &ec2.DescribeAvailabilityZonesInput{})
 	if err != nil {
-		return cloud.Explain(err)
+		return nil, cloud.Explain(err)
 	}
-	d.zones = zones.AvailabilityZones
-	if d.internal {
-		return nil
-	}
-	d.tables, err = reconcile.List("DescribeRouteTables", func(token *string) ([]types.RouteTable, *string, error) {
+	return out.AvailabilityZones, nil
+}
+
+func listRouteTables(ctx context.Context, run *reconcile.Run) ([]types.RouteTable, error) {
+	return reconcile.List("DescribeRouteTables", func(token *string) ([]types.RouteTable, *string, error) {
 		out, err := run.EC2.DescribeRouteTables(ctx, &ec2.DescribeRouteTablesInput{Filters: reconcile.Filter("vpc-id", run.VPC), MaxResults: aws.Int32(100), NextToken: token})
 		if err != nil {
 			return nil, nil, err
 		}
 		return out.RouteTables, out.NextToken, nil
 	})
-	return err
 }

@@ -1,0 +1,46 @@
+package app
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+const (
+	// cores is how many the process runs on. It mostly waits for the network, and with
+	// more, Go spends CPU and memory on handing small tasks from one to another.
+	cores = 1
+
+	// Up to smallHeap, the heap doubles between two collections, as in any Go program.
+	// Beyond that it grows by leastGCPercent, because a control plane reserves a
+	// process's peak memory all the time, and needs its CPU only in rare bursts.
+	smallHeap      = 36 << 20
+	leastGCPercent = 30
+	mostGCPercent  = 100
+)
+
+// tuneGoRuntime sets what the environment leaves open.
+func tuneGoRuntime() {
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(cores)
+	}
+	if os.Getenv("GOGC") == "" {
+		adjustGCPercent()
+	}
+}
+
+// adjustGCPercent suits GOGC to the live heap, now and after each collection.
+func adjustGCPercent() {
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	debug.SetGCPercent(gcPercent(live[0].Value.Uint64()))
+
+	garbage := new(*int) // The next collection frees it.
+	runtime.AddCleanup(garbage, func(struct{}) { adjustGCPercent() }, struct{}{})
+}
+
+func gcPercent(liveBytes uint64) int {
+	toSmallHeap := int(100*smallHeap/max(liveBytes, 1)) - 100
+	return min(max(toSmallHeap, leastGCPercent), mostGCPercent)
+}
