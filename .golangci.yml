@@ -53,12 +53,14 @@ linters:
           allow:
             - $gostd
             - github.com/go-logr/logr
+            - github.com/google/uuid
             - github.com/joho/godotenv
             - github.com/multiccm/multiccm/
             - github.com/prometheus/client_golang/
             - github.com/spf13/
             - go.yaml.in/yaml/
             - golang.org/x/
+            - google.golang.org/protobuf/encoding/protowire
             - gopkg.in/evanphx/json-patch.v4
             - gopkg.in/gcfg.v1
             - gopkg.in/warnings.v0

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -267,4 +268,31 @@ func TestTheBackendsAnnotationsAreAddedAndOverwriteNone(t *testing.T) {
 	r.await("a", "annotated", func(n *v1.Node) bool {
 		return n.Annotations["example.com/new"] == "a" && n.Annotations["example.com/set"] == "mine"
 	})
+}
+
+func TestANodeThatWaitsForTheRateLimitGetsNoWarning(t *testing.T) {
+	r := newFixture(t)
+	r.withoutFeed()
+	r.boot("a", "10.0.0.1")
+	var lookups atomic.Int32
+	r.cloud.Intercept(func(ctx context.Context, queries []providers.Query, answer func(int, providers.Result), next providertest.LookupFunc) {
+		round := lookups.Add(1)
+		next(ctx, queries, func(i int, result providers.Result) {
+			switch {
+			case round <= 2:
+				result = providers.Result{Err: providers.ErrPostponed}
+			case round <= 4:
+				result.Machine.Incomplete = providers.ErrPostponed
+			}
+			answer(i, result)
+		})
+	})
+	r.register(cluster.NodeSpec{Name: "a", ProviderID: "sky://a", Uninitialized: true})
+	r.start()
+	r.awaitEvent("a", "Synced")
+	events, err := r.Events(t.Context(), "Node", "a")
+	r.must(err)
+	if len(events) != 1 {
+		t.Errorf("got the Events %v", events)
+	}
 }

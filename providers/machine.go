@@ -10,6 +10,10 @@ import (
 // ErrAmbiguous marks a query that several machines match equally well.
 var ErrAmbiguous = errors.New("several machines match")
 
+// ErrPostponed marks a Result, or a Machine's Incomplete, whose reads did not fit into the
+// backend's own rate limit. Nothing is wrong, so the query is repeated without a Warning.
+var ErrPostponed = errors.New("it waits its turn under the shard's rate limit")
+
 // Query asks for the machine of one Node.
 type Query struct {
 	// Node is shared and must not be changed. Of its status, only the addresses,

@@ -68,7 +68,7 @@ func call[Request, Response any](ctx context.Context, operation string, send fun
 
 // shorten drops the troubleshooting advice that the SDK appends to its errors.
 func shorten(err error) error {
-	if errors.Is(err, providers.ErrRejected) {
+	if errors.Is(err, providers.ErrRejected) || errors.Is(err, providers.ErrPostponed) {
 		return err // It is one of ours, and short already.
 	}
 	line, _, _ := strings.Cut(err.Error(), "\n")

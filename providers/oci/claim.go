@@ -18,17 +18,12 @@ import (
 // match exactly one live instance of the compartment: its display name or else, in
 // the cluster's VCN, its host name label or address.
 func (l *lookup) claim(ctx context.Context, node *v1.Node) (*core.Instance, error) {
-	instances, err := l.instances()
+	listed, err := l.instances()
 	if err != nil {
 		return nil, err
 	}
-	var named []string
-	for id, instance := range instances {
-		if strings.EqualFold(ptr.Deref(instance.DisplayName, ""), node.Name) {
-			named = append(named, id)
-		}
-	}
-	matches, err := l.filterCandidates(ctx, node, instances, named)
+	instances := listed.byID
+	matches, err := l.filterCandidates(ctx, node, instances, listed.byName[strings.ToLower(node.Name)])
 	if err == nil && len(matches) == 0 && l.vcn != "" {
 		matches, err = l.matchInVCN(ctx, node, instances)
 	}

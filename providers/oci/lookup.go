@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/oracle/oci-go-sdk/v65/core"
 	"golang.org/x/sync/errgroup"
@@ -32,7 +33,7 @@ type lookup struct {
 	*session
 	useListing bool
 
-	instances   func() (map[string]*core.Instance, error)
+	instances   func() (instanceList, error)
 	attachments func() (map[string][]core.VnicAttachment, error)
 	access      func() error
 	hosts       func(v1.IPFamily) (map[string][]string, error)
@@ -50,6 +51,9 @@ func (b *backend) Lookup(ctx context.Context, queries []providers.Query, answer 
 	}
 
 	l := s.newLookup(ctx, len(queries) > maxDirectGets)
+	if recent := s.recent.Load(); recent.serves(queries) {
+		l.use(recent)
+	}
 	var states, addresses errgroup.Group
 	states.SetLimit(concurrentCalls)
 	slots, refreshes := make(chan struct{}, concurrentCalls), 0
@@ -99,27 +103,45 @@ func notReady(node *v1.Node) bool {
 
 func (s *session) newLookup(ctx context.Context, useListing bool) *lookup {
 	l := &lookup{session: s, useListing: useListing}
+	began := time.Now()
 	l.access = sync.OnceValue(func() error { return s.checkAccess(ctx) })
 	l.hosts = cloudapi.OncePerKey(func(family v1.IPFamily) (map[string][]string, error) { return l.readHosts(ctx, family) })
-	l.vnic = cloudapi.OncePerKey(func(id string) (core.Vnic, error) { return s.getVNIC(ctx, id) })
-	l.attachmentsOf = cloudapi.OncePerKey(func(instance *core.Instance) ([]core.VnicAttachment, error) { return l.readAttachments(ctx, instance) })
-	l.instances = sync.OnceValues(func() (map[string]*core.Instance, error) {
-		all, err := s.listInstances(ctx)
-		byID := map[string]*core.Instance{}
-		for i := range all {
-			byID[ptr.Deref(all[i].Id, "")] = &all[i]
+	l.vnic = cloudapi.OncePerKey(func(id string) (core.Vnic, error) {
+		if outOfTime(ctx, began) {
+			return core.Vnic{}, providers.ErrPostponed
 		}
-		return byID, err
+		return s.getVNIC(ctx, id)
 	})
+	l.attachmentsOf = cloudapi.OncePerKey(func(instance *core.Instance) ([]core.VnicAttachment, error) { return l.readAttachments(ctx, instance) })
+	l.instances = sync.OnceValues(func() (instanceList, error) { return s.readInstances(ctx) })
 	l.attachments = sync.OnceValues(func() (map[string][]core.VnicAttachment, error) {
 		all, err := s.listAttachments(ctx, s.compartment, nil)
 		byInstance := map[string][]core.VnicAttachment{}
 		for _, attachment := range all {
 			byInstance[*attachment.InstanceId] = append(byInstance[*attachment.InstanceId], attachment)
 		}
+		if err == nil && useListing {
+			if instances, err := l.instances(); err == nil {
+				s.keep(&listing{instances, byInstance}, began)
+			}
+		}
 		return byInstance, err
 	})
 	return l
+}
+
+// use makes the lookup answer from an earlier one's listing.
+func (l *lookup) use(earlier *listing) {
+	l.useListing = true
+	l.instances = func() (instanceList, error) { return earlier.instances, nil }
+	l.attachments = func() (map[string][]core.VnicAttachment, error) { return earlier.attachments, nil }
+}
+
+// outOfTime reports whether a lookup has used nine tenths of its time. A call that
+// still had to wait for the rate limit would then fail as if OCI had not answered.
+func outOfTime(ctx context.Context, began time.Time) bool {
+	deadline, set := ctx.Deadline()
+	return set && time.Until(deadline) < deadline.Sub(began)/10
 }
 
 func (l *lookup) readAttachments(ctx context.Context, instance *core.Instance) ([]core.VnicAttachment, error) {
@@ -158,8 +180,8 @@ var errNoMatch = errors.New("no instance matches")
 // directly, as it may be in another compartment.
 func (l *lookup) byID(ctx context.Context, id string) (*core.Instance, error) {
 	if l.useListing {
-		if listed, err := l.instances(); err != nil || listed[id] != nil {
-			return listed[id], err
+		if listed, err := l.instances(); err != nil || listed.byID[id] != nil {
+			return listed.byID[id], err
 		}
 	}
 	answer, err := l.getInstance(ctx, id)

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -171,6 +172,56 @@ func TestCallsForABatch(t *testing.T) {
 		if got := fmt.Sprint(f.TakeCalls()); got != tc.want {
 			t.Errorf("got the calls %s, want %s", got, tc.want)
 		}
+	}
+}
+
+func TestABurstOfNewNodesSharesOneListingThatDecidesNoDeletion(t *testing.T) {
+	f := newFixture(t, 100)
+	f.FullPages()
+	var joining []providers.Query
+	for range 20 {
+		joining = append(joining, queryFor(cluster.NodeSpec{Name: f.Launch(ocidouble.Instance{}).Name, Uninitialized: true}.Node()))
+	}
+	doomed := f.Launch(ocidouble.Instance{})
+	f.lookup(joining[:10]...)
+	f.TakeCalls()
+	for _, result := range f.lookup(joining[10:]...) {
+		if len(result.Machine.Addresses) == 0 {
+			t.Fatalf("got %+v", result)
+		}
+	}
+	if got := fmt.Sprint(f.TakeCalls()); got != "map[GetVnic:10]" {
+		t.Errorf("the second batch made the calls %s", got)
+	}
+
+	f.SetState(doomed.ID, "TERMINATED")
+	query := queryFor(doomed.Node())
+	query.Initialize = false
+	if got := f.lookup(query)[0]; got.State != providers.Terminated {
+		t.Errorf("an initialised Node got %+v", got)
+	}
+	f.expect(providers.Running, cluster.NodeSpec{Name: f.Launch(ocidouble.Instance{}).Name, Uninitialized: true}.Node())
+}
+
+func TestNodesBeyondTheRateLimitArePostponed(t *testing.T) {
+	f := newFixture(t, 100)
+	f.FullPages()
+	var queries []providers.Query
+	for range 30 {
+		queries = append(queries, queryFor(f.Launch(ocidouble.Instance{}).Node()))
+	}
+	f.open(strings.Replace(f.Config(), "disableRateLimiter: true", "rateLimitQPSRead: 0.001, rateLimitBucketRead: 12", 1))
+	var initialised, postponed atomic.Int32
+	f.backend.Lookup(t.Context(), queries, func(_ int, result providers.Result) {
+		switch {
+		case len(result.Machine.Addresses) > 0:
+			initialised.Add(1)
+		case errors.Is(result.Machine.Incomplete, providers.ErrPostponed):
+			postponed.Add(1)
+		}
+	})
+	if initialised.Load() != 10 || postponed.Load() != 20 {
+		t.Errorf("%d Nodes got addresses and %d were postponed, want 10 and 20", initialised.Load(), postponed.Load())
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 
 	"github.com/oracle/oci-go-sdk/v65/common"
 	"github.com/oracle/oci-go-sdk/v65/core"
@@ -27,6 +28,9 @@ type session struct {
 
 	// realmUnknown is true if the API's domain is the SDK's default, for want of a better one.
 	realmUnknown bool
+
+	// recent is the last listing of the compartment, or nil once that is too old.
+	recent atomic.Pointer[listing]
 }
 
 // session logs in once for all callers. The SDK renews the token from then on.

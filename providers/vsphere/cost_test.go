@@ -91,3 +91,19 @@ func TestAListingIsReadToItsLastPage(t *testing.T) {
 		r.expect(providers.Running, each(vms[pageSize:], byID)...)
 	})
 }
+
+func TestManyDestroyedVMsCostOneListingAndOneFilter(t *testing.T) {
+	server := sim.NewForTest(t)
+	vms, r := seed(t, server, 101, sim.VM{}), newRig(t, sim.Config(server))
+	r.startFeed()
+	queries := each(vms, func(vm sim.VM) providers.Query { return recorded(server, vm) })
+	r.expect(providers.Running, queries...)
+	for _, vm := range vms[1:] {
+		check(t, server.Destroy(vm))
+	}
+	eventually(t, "the feed has seen them go", func() bool { return r.vcenters[0].Index.Len() == 1 })
+
+	reread := func() { r.expect(providers.Vanished, queries[1:]...) }
+	r.expectCalls(map[string]int{"RetrievePropertiesEx": 1, "CreatePropertyCollector": 1, "CreateFilter": 1, "DestroyPropertyCollector": 1}, reread)
+	r.expectCalls(map[string]int{"RetrievePropertiesEx": 1}, reread)
+}

@@ -150,6 +150,27 @@ func TestNoFaultMakesALiveVMMissing(t *testing.T) {
 	}
 }
 
+func TestManyVMsVanishOnlyIfVCenterSaysSoOfEach(t *testing.T) {
+	rewrite := func(pattern, with string) faultproxy.Fault {
+		return faultproxy.RewriteResponse(func(_ *http.Response, body []byte) []byte {
+			return regexp.MustCompile(pattern).ReplaceAll(body, []byte(with))
+		})
+	}
+	server := sim.NewForTest(t)
+	queries := each(seed(t, server, 20, sim.VM{}), func(vm sim.VM) providers.Query { return recorded(server, vm) })
+	inject(server, "RetrievePropertiesEx", rewrite(`<objects><obj type="VirtualMachine">.*?</objects>`, ""))
+	expectText(t, newRig(t, sim.Config(server)).expect(providers.Unknown, queries...).Err, "still exists")
+
+	t.Log("The filter misses each VM for another reason.")
+	inject(server, "WaitForUpdatesEx", rewrite(`<objectSet><kind>enter</kind>(<obj .*?</obj>).*?</objectSet>`,
+		`<missingSet>$1<fault><fault xsi:type="SystemError"/></fault></missingSet>`))
+	expectText(t, newRig(t, sim.Config(server)).expect(providers.Unknown, queries...).Err, "still exists")
+
+	server.Proxy.RemoveRules()
+	inject(server, "RetrievePropertiesEx", soapReply(200, `<RetrievePropertiesExResponse xmlns="urn:vim25"/>`))
+	expectText(t, newRig(t, sim.Config(server)).expect(providers.Unknown, each(seed(t, server, 20, sim.VM{}), byID)...).Err, "empty")
+}
+
 func TestAFailedSearchIsNoMiss(t *testing.T) {
 	server := sim.NewForTest(t)
 	live, dead, r := create(t, server, sim.VM{}), create(t, server, sim.VM{}), newRig(t, sim.Config(server))

@@ -66,7 +66,7 @@ func TestNewTagsArePickedUp(t *testing.T) {
 	check(t, server.Tag(vm, sim.OnDatacenter, sim.RegionCategory, "r"))
 	expectZone("a")
 	check(t, server.Tag(vm, sim.OnHost, sim.ZoneCategory, "b"))
-	r.clock.Step(5 * time.Second)
+	r.clock.Step(10 * time.Second)
 	expectZone("b")
 
 	// A tag that is deleted between two calls makes the reading start over.

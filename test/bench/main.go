@@ -11,6 +11,7 @@ import (
 	"os/signal"
 	"regexp"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -43,22 +44,38 @@ func run(ctx context.Context) error {
 	flag.Parse()
 
 	started := time.Now()
-	var failures error
-	for _, s := range scenarios() {
-		if b.scenarios.MatchString(s.name) {
-			if err := b.play(ctx, s); err != nil { // The other scenarios' results are still worth having.
-				failures = errors.Join(failures, fmt.Errorf("scenario %s: %w", s.name, err))
-				fmt.Fprintln(os.Stderr, "bench:", s.name, "has failed:", err)
-			}
-		}
-	}
+	failures := b.playAll(ctx)
 	report := b.results.tables() + "\n" + b.conditions(time.Since(started))
 	fmt.Print(report)
-	if b.docs != "" && failures == nil {
-		failures = publish(b.docs, report, b.results.chart())
+	if b.docs != "" {
+		failures = errors.Join(failures, publish(b.docs, report, b.results.chart()))
 	}
 	if count := strings.Count(report, missedMark); count > 0 {
 		failures = errors.Join(failures, fmt.Errorf("%d targets were missed", count))
 	}
 	return failures
+}
+
+// playAll goes on after a scenario has failed, as the others' results are still worth having.
+func (b *bench) playAll(ctx context.Context) error {
+	all := scenarios()
+	failures := make([]error, len(all))
+	var waiting sync.WaitGroup
+	for i, s := range all {
+		play := func() {
+			if err := b.play(ctx, s); err != nil {
+				failures[i] = fmt.Errorf("scenario %s: %w", s.name, err)
+				fmt.Fprintln(os.Stderr, "bench: scenario", s.name, "has failed")
+			}
+		}
+		switch {
+		case !b.scenarios.MatchString(s.name):
+		case s.idle:
+			waiting.Go(play)
+		default:
+			play()
+		}
+	}
+	waiting.Wait()
+	return errors.Join(failures...)
 }

@@ -82,19 +82,21 @@ func cloudTable() table {
 
 func growthTable() table {
 	t := table{title: "Ten times the work", columns: []contender{onAWS, onVSphere, onNSX, onOCI}}
-	add := func(title string, w workload, from int, more ...quantity) {
-		for _, q := range append([]quantity{seconds, peakMemory, cloudCalls}, more...) {
+	add := func(title string, w workload, from int, quantities ...quantity) {
+		for _, q := range quantities {
 			t.rows = append(t.rows, row{title: title + " " + q.name, measure: measure{w, 10 * from, q}, base: measure{w, from, q}, limits: atMost(tenfold)})
 			title = "…"
 		}
 	}
-	add("10,000 Ready Nodes against 1,000:", readyJoins, 1000, cpuTime)
-	add("10,000 kubeadm Nodes against 1,000:", kubeadmJoins, 1000, cpuTime)
-	add("1,000 dead Nodes of 10,000 against 100 of 1,000:", deaths, 100)
-	add("400 Nodes without a providerID against 40:", ociJoins, 40)
-	add("One Node joins, 30 NLBs against 3:", joinWithServices, 3, bytesRead)
-	add("One Node joins, 100 Services against 10:", joinWithServices, 10, bytesRead)
-	add("Restart, 30 NLBs against 3:", restart, 3, bytesRead)
-	add("Restart, 100 Services against 10:", restart, 10, bytesRead)
+	add("10,000 Ready Nodes against 1,000:", readyJoins, 1000, seconds, peakMemory, cloudCalls, cpuTime)
+	add("10,000 kubeadm Nodes against 1,000:", kubeadmJoins, 1000, seconds, peakMemory, cloudCalls, cpuTime)
+	add("1,000 dead Nodes of 10,000 against 100 of 1,000:", deaths, 100, seconds, peakMemory, cloudCalls)
+	add("400 Nodes without a providerID against 40:", ociJoins, 40, seconds, peakMemory, cloudCalls)
+	add("One Node joins, 30 NLBs against 3:", joinWithServices, 3, seconds, peakMemory, cloudCalls, bytesRead)
+	add("One Node joins, 100 Services against 10:", joinWithServices, 10, seconds, peakMemory, cloudCalls, bytesRead)
+	add("Restart, 100 Services against 10:", restart, 10, seconds, peakMemory, cloudCalls, bytesRead)
+	// Three NLBs fit into ELB's burst of reads, and thirty do not. The time then shows only that limit.
+	add("Restart, 30 NLBs against 3:", restart, 3, cpuTime, peakMemory, cloudCalls, bytesRead)
+	t.rows = append(t.rows, row{title: "… time, set by ELB's rate limit", measure: measure{restart, 30, seconds}, base: measure{restart, 3, seconds}})
 	return t
 }

@@ -28,7 +28,8 @@ type scenario struct {
 	// balanced scenarios have a cloud with load balancers.
 	balanced bool
 
-	// idle scenarios count requests, so all contenders can run together.
+	// idle scenarios mostly wait, and count requests. So all contenders run together,
+	// and beside the scenarios that follow, which wait too.
 	idle bool
 }
 
@@ -47,11 +48,6 @@ func scenarios() []scenario {
 		{name: "5000", contenders: []contender{tuned, onAWS, onVSphere}, machines: 5000, play: joinAll(readyJoins)},
 		{name: "10000", contenders: ours, machines: 10000, play: (*bench).tenThousand, maxRounds: 1},
 		{name: "10000", contenders: ours, machines: 10000, play: joinAll(kubeadmJoins), maxRounds: 1},
-		withServices("elb", 3, serviceCounts{plain: 3, nlb: 3}, tuned, onAWS),
-		withServices("elb", 3, serviceCounts{nlb: 3}, onAWS),
-		withServices("elb", 3, serviceCounts{nlb: 30}, onAWS),
-		withServices("nsx", 100, serviceCounts{plain: 10}, onNSX),
-		withServices("nsx", 100, serviceCounts{plain: 100}, onNSX),
 		{name: "clouds", contenders: []contender{floor, onAzure, onScaleSet, onGCE}, machines: 1000, play: joinAll(cloudJoins)},
 		{name: "clouds", contenders: []contender{stockAzure, stockScaleSet, stockGCE}, machines: 1000, play: joinAll(cloudJoins), maxRounds: 1},
 		{name: "oci", contenders: []contender{onOCI}, machines: 40, play: (*bench).ociBurst, maxRounds: 1},
@@ -59,6 +55,11 @@ func scenarios() []scenario {
 		{name: "handover", contenders: []contender{stock, onAWS, onVSphere}, machines: 102, play: (*bench).handover, maxRounds: 1},
 		{name: "inventory", contenders: []contender{onVSphere}, machines: 20000, play: (*bench).inventory, maxRounds: 1},
 		{name: "idle", contenders: []contender{tuned, onAWS, onVSphere}, machines: 1000, play: (*bench).idle, maxRounds: 1, idle: true},
+		withServices("elb", 3, serviceCounts{plain: 3, nlb: 3}, tuned, onAWS),
+		withServices("elb", 3, serviceCounts{nlb: 3}, onAWS),
+		withServices("elb", 3, serviceCounts{nlb: 30}, onAWS),
+		withServices("nsx", 100, serviceCounts{plain: 10}, onNSX),
+		withServices("nsx", 100, serviceCounts{plain: 100}, onNSX),
 	}
 }
 

@@ -33,8 +33,8 @@ const (
 	quietSpell = 700 * time.Millisecond
 	quietCPU   = 30 * time.Millisecond
 
-	// quietSpellWithServices outlasts the second for which changes of Nodes are batched.
-	quietSpellWithServices = 1500 * time.Millisecond
+	// quietSpellWithServices outlasts the time for which changes of Nodes are batched.
+	quietSpellWithServices = 2500 * time.Millisecond
 )
 
 // trial is one contender on a cluster and a cloud of its own.

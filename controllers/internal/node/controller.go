@@ -118,6 +118,7 @@ func (c *Controller) syncWithoutMachine(ctx context.Context, status nodestate.St
 			_, err := c.Nodes.Update(ctx, node, desired)
 			return err
 		}
+	case errors.Is(err, providers.ErrPostponed):
 	case errors.Is(err, providers.ErrAmbiguous):
 		c.refuseClaim(ctx, node, err)
 	case err != nil && status.Relation != sharding.Claimable && !errors.Is(err, providers.ErrForeignID):
@@ -157,6 +158,7 @@ func (c *Controller) syncFound(ctx context.Context, status nodestate.Status) err
 	switch {
 	case p.obstacle == nil:
 		c.reportMistake(ctx, node.Name, status)
+	case errors.Is(p.obstacle, providers.ErrPostponed):
 	case nodeinfo.Uninitialized(node):
 		c.Reporter.Warn(ctx, node, reasonBlocked, fmt.Sprintf("Shard %s cannot initialise the Node yet: %v", c.shard.Name, p.obstacle))
 	default:

@@ -51,6 +51,11 @@ func (o *Observer) backlog() backlog {
 			b.rereads++
 		}
 	}
+	for _, e := range o.entries {
+		if e.unconsumed {
+			b.unconsumed++
+		}
+	}
 	return b
 }
 
@@ -65,7 +70,7 @@ type batch struct {
 
 // count leaves out errors that are about one Node, and not about the cloud.
 func (b *batch) count(err error) {
-	if err == nil || errors.Is(err, providers.ErrForeignID) || errors.Is(err, providers.ErrAmbiguous) {
+	if err == nil || errors.Is(err, providers.ErrForeignID) || errors.Is(err, providers.ErrAmbiguous) || errors.Is(err, providers.ErrPostponed) {
 		return
 	}
 	b.mu.Lock()

@@ -10,6 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/multiccm/multiccm/internal/nodestate"
 	"github.com/multiccm/multiccm/internal/panics"
 	"github.com/multiccm/multiccm/providers"
@@ -122,6 +124,25 @@ func TestPollInterval(t *testing.T) {
 		status := nodestate.Status{Node: c.node.Node(), Observation: nodestate.Observation{Result: providers.Result{State: c.state}}}
 		if got := pollInterval(status, c.unchanged); got != c.want {
 			t.Errorf("%s: got %d, want %d", name, got, c.want)
+		}
+	}
+}
+
+func TestANewNodeIsPolledSeldomOnlyWhileItsKubeletAndItsMachineRun(t *testing.T) {
+	for _, c := range []struct {
+		ready v1.ConditionStatus
+		state providers.State
+		want  int
+	}{
+		{v1.ConditionFalse, providers.Running, backedOff},
+		{v1.ConditionUnknown, providers.Running, everyTick},
+		{v1.ConditionFalse, providers.NotFound, everyTick},
+		{v1.ConditionFalse, providers.Unknown, everyTick},
+	} {
+		node := &v1.Node{Status: v1.NodeStatus{Conditions: []v1.NodeCondition{{Type: v1.NodeReady, Status: c.ready}}}}
+		status := nodestate.Status{Node: node, Observation: nodestate.Observation{Result: providers.Result{State: c.state}}}
+		if got := pollInterval(status, time.Minute); got != c.want {
+			t.Errorf("Ready=%s and %v: got %d, want %d", c.ready, c.state, got, c.want)
 		}
 	}
 }

@@ -11,7 +11,11 @@ const (
 	quietPeriod = 100 * time.Millisecond
 	longestWait = 2 * time.Second
 
-	// longestRereadWait is that bound for a batch that has no new Node.
+	// enoughWork is how many Nodes keep the workers busy for as long as a lookup takes.
+	// With fewer in their queue, a batch does not wait for the end of a burst.
+	enoughWork = 100
+
+	// longestRereadWait is how long a batch without a new Node may wait for more.
 	longestRereadWait = time.Second
 )
 
@@ -46,6 +50,9 @@ type backlog struct {
 
 	// rereads counts those that have been looked up before.
 	rereads int
+
+	// unconsumed counts the other Nodes, whose results wait for a worker.
+	unconsumed int
 }
 
 // extend reports whether a batch that is due should wait for another quietPeriod.
@@ -63,7 +70,7 @@ func (p *pacer) patience(b backlog) time.Duration {
 	switch {
 	case b.rereads == b.size:
 		return longestRereadWait // Machines often die in groups.
-	case b.rereads == 0 && p.gap == longestGap:
+	case b.rereads == 0 && p.gap == longestGap && b.unconsumed >= enoughWork:
 		return longestWait
 	}
 	return 0 // A machine that may have died does not wait for a burst of new ones to end.

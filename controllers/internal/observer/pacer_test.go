@@ -15,7 +15,7 @@ func TestPacerSpacesABurstAndLetsALoneQuestionPass(t *testing.T) {
 		wait := p.delay(now)
 		waits, now = append(waits, wait.Milliseconds()), now.Add(wait)
 	}
-	if diff := cmp.Diff([]int64{0, 25, 50, 100, 200, 400, 750, 750}, waits); diff != "" {
+	if diff := cmp.Diff([]int64{0, 25, 100, 400, 750, 750, 750, 750}, waits); diff != "" {
 		t.Error(diff)
 	}
 	if wait := p.delay(now.Add(time.Second)); wait != 0 {
@@ -24,18 +24,21 @@ func TestPacerSpacesABurstAndLetsALoneQuestionPass(t *testing.T) {
 }
 
 func TestPacerExtendsABatchOnlyWhileNodesKeepJoining(t *testing.T) {
-	growing := func(look int) backlog { return backlog{size: 1 + look} }
+	growing := func(look int) backlog { return backlog{size: 1 + look, unconsumed: enoughWork} }
 	for name, c := range map[string]struct {
 		earlier int // Batches just before this one.
 		pending func(look int) backlog
 		want    time.Duration
 	}{
-		"a lone Node":        {0, growing, 0},
-		"a short burst":      {3, growing, 100 * time.Millisecond},
-		"a long burst":       {8, growing, 1950 * time.Millisecond},
-		"the end of a burst": {8, func(look int) backlog { return growing(min(look, 2)) }, 1050 * time.Millisecond},
-		"a reread":           {8, func(look int) backlog { return backlog{size: 1 + look, rereads: true} }, longestGap},
-		"a late reread":      {8, func(look int) backlog { return backlog{size: 1 + look, rereads: look >= 2} }, 950 * time.Millisecond},
+		"a lone Node":           {0, growing, 0},
+		"a short burst":         {2, growing, 100 * time.Millisecond},
+		"a long burst":          {8, growing, 1950 * time.Millisecond},
+		"the end of a burst":    {8, func(look int) backlog { return growing(min(look, 2)) }, 1050 * time.Millisecond},
+		"a reread in a burst":   {8, func(look int) backlog { return backlog{size: 2 + look, rereads: 1, unconsumed: enoughWork} }, longestGap},
+		"a late reread":         {8, func(look int) backlog { return backlog{size: 1 + look, rereads: look / 2, unconsumed: enoughWork} }, 950 * time.Millisecond},
+		"idle workers":          {8, func(look int) backlog { return backlog{size: 1 + look} }, longestGap},
+		"a lone reread":         {0, func(int) backlog { return backlog{size: 1, rereads: 1} }, quietPeriod},
+		"Nodes that keep dying": {0, func(look int) backlog { return backlog{size: 1 + look, rereads: 1 + look} }, longestRereadWait},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var p pacer

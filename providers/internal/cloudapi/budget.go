@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/multiccm/multiccm/providers"
 )
 
 // maxRetryAfter bounds the pause that a server can ask for, so that one wrong
@@ -74,7 +76,7 @@ func (l *hostLimiter) wait(ctx context.Context) error {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case err != nil:
-			return fmt.Errorf("%w: too many requests are waiting for the limit of %g a second", ErrThrottled, l.tokens.Limit())
+			return fmt.Errorf("%w: %w of %g requests a second", ErrThrottled, providers.ErrPostponed, l.tokens.Limit())
 		case l.pauseLeft() <= 0:
 			return nil
 		}

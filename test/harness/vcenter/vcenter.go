@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -130,15 +131,14 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	s.model.Service.ServeMux.ServeHTTP(answer, r)
 	maps.Copy(w.Header(), answer.Header())
 	w.WriteHeader(answer.Code)
-	_, _ = w.Write(bytes.ReplaceAll(answer.Body.Bytes(), []byte(simulatedType), []byte(realType)))
+	_, _ = io.WriteString(w, asVCenterWritesTypes.Replace(answer.Body.String()))
 }
 
-// How an element's type is written. vCenter declares the namespace once, in the
-// envelope. The simulator does so for each value, which doubles the size of an answer.
-const (
-	simulatedType = ` xmlns:_XMLSchema-instance="http://www.w3.org/2001/XMLSchema-instance" _XMLSchema-instance:type=`
-	realType      = ` xsi:type=`
-)
+// asVCenterWritesTypes declares the namespace of types once, in the envelope. The
+// simulator does so for each value, which nearly doubles the size of an answer.
+var asVCenterWritesTypes = strings.NewReplacer(
+	` xmlns:_XMLSchema-instance="http://www.w3.org/2001/XMLSchema-instance"`, "",
+	` _XMLSchema-instance:type=`, ` xsi:type=`)
 
 // Close stops the server and removes its files.
 func (s *Server) Close() {

@@ -28,14 +28,22 @@ func (w *watches) observe(ctx *simulator.Context, call *simulator.Method) (mo.Re
 	case "Logout":
 		w.end(ctx.Map, func(session string) bool { return session == ctx.Session.Key })
 	case "CancelRetrievePropertiesEx":
-		return pageCanceller{call.This}, nil
+		return replace(call, &pageCanceller{call.This}), nil
 	case "WaitForUpdatesEx", "DestroyPropertyCollector":
 		if collector, ok := ctx.Session.Get(call.This).(*simulator.PropertyCollector); ok {
 			w.note(ctx, collector, call.Name == "WaitForUpdatesEx")
-			return missingReporter{collector}, nil
+			if wait, ok := call.Body.(*types.WaitForUpdatesEx); ok && wait.Version == "" {
+				return replace(call, &missingReporter{collector}), nil
+			}
 		}
 	}
 	return nil, nil
+}
+
+// replace renames a call's object, as the simulator would prefer the session's own to handler.
+func replace(call *simulator.Method, handler mo.Reference) mo.Reference {
+	call.This.Value += "-replaced"
+	return handler
 }
 
 // pageCanceller supplies a method of the property collector that the simulator lacks.
@@ -49,9 +57,9 @@ func (pageCanceller) CancelRetrievePropertiesEx(*types.CancelRetrievePropertiesE
 // API documents for reportMissingObjectsInResults. The simulator leaves it out.
 type missingReporter struct{ *simulator.PropertyCollector }
 
-func (m missingReporter) WaitForUpdatesEx(ctx *simulator.Context, request *types.WaitForUpdatesEx) soap.HasFault {
+func (m *missingReporter) WaitForUpdatesEx(ctx *simulator.Context, request *types.WaitForUpdatesEx) soap.HasFault {
 	answer := m.PropertyCollector.WaitForUpdatesEx(ctx, request).(*methods.WaitForUpdatesExBody)
-	if request.Version != "" || answer.Res == nil {
+	if answer.Res == nil {
 		return answer
 	}
 	for _, ref := range m.Filter {

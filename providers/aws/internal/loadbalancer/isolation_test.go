@@ -122,6 +122,29 @@ func TestARestartStaysWithinTheELBBuckets(t *testing.T) {
 	expect(t, "throttled", false, slices.ContainsFunc(reads, func(call faultproxy.Call) bool { return call.Status == http.StatusBadRequest }))
 }
 
+func TestANewNodeCostsEachListingOnceForAllServices(t *testing.T) {
+	f := newFixture(t)
+	var services []*v1.Service
+	for i := range 4 {
+		service := newService(i + 1)
+		if i%2 == 1 {
+			annotate(service, "type", "nlb")
+		}
+		f.just(f.ensuring(service))
+		services = append(services, service)
+	}
+	f.nodes.Owned = append(f.nodes.Owned, f.launch(1)...)
+	f.Proxy.ResetCalls()
+	for _, service := range services {
+		f.just(f.retargeting(service))
+		f.expectTargets(service, f.nodes.Owned...)
+	}
+	expect(t, "calls", map[string]int{
+		"DescribeInstances": 1, "DescribeLoadBalancers": 2, "DescribeTargetGroups": 1, "DescribeSubnets": 1, "DescribeSecurityGroups": 1,
+		"DescribeTargetHealth": 2, "RegisterTargets": 2, "RegisterInstancesWithLoadBalancer": 2,
+	}, f.Proxy.Counts())
+}
+
 func isNetworkAPI(call faultproxy.Call) bool { return call.Form.Get("Version") == "2015-12-01" }
 
 func TestClassicNeedsNoOtherELBAPI(t *testing.T) {

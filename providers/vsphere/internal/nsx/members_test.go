@@ -3,6 +3,7 @@ package nsx
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -48,6 +49,30 @@ func TestANodeChangeCostsTheSameForEachServiceHoweverManyThereAre(t *testing.T) 
 	calls, bytes := cost(8)
 	if callsOfOne != 4 || calls != 4 || bytes != bytesOfOne {
 		t.Errorf("each of 8 Services costs %d calls and %d bytes, and a single one %d and %d", calls, bytes, callsOfOne, bytesOfOne)
+	}
+}
+
+func TestARestartListsThePoolsTwiceHoweverManyServicesThereAre(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.SetPageSize(1000)
+	var services []*v1.Service
+	for i := range 6 {
+		service := newService(fmt.Sprint("web-", i))
+		service.Status.LoadBalancer.Ingress = []v1.LoadBalancerIngress{{IP: f.ensure(service, owning(1))}}
+		services = append(services, service)
+	}
+	restarted := f.cluster(ourID)
+	f.Proxy.ResetCalls()
+	for _, service := range services[1:] {
+		restarted.ensure(service, owning(1))
+	}
+	if listings := f.Proxy.Count("GET /policy/api/v1" + pools.path); listings != 2 {
+		t.Errorf("the pools were listed %d times", listings)
+	}
+	restarted.ensure(services[0], owning(2))
+	if members := f.show(pools.path, "@members"); !slices.Contains(members, "[10.0.0.2]") {
+		t.Errorf("the last Service's change was not made: %v", members)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/types"
+	"k8s.io/klog/v2"
 )
 
 // callsOfAFilter is what it costs to ask about any number of VMs with a filter.
@@ -19,7 +20,8 @@ func (s *Session) ConfirmDestroyed(ctx context.Context, handles []string) (map[s
 	if unconfirmed := s.unconfirmed(handles); len(unconfirmed) > callsOfAFilter {
 		for batch := range slices.Chunk(unconfirmed, vmsPerRead) {
 			if err := s.confirmTogether(ctx, batch); err != nil {
-				return nil, fmt.Errorf("look for %d VMs: %w", len(batch), err)
+				klog.FromContext(ctx).V(2).Info("Asking about each missing VM by itself", "vcenter", s.client.Name, "err", err)
+				break
 			}
 		}
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // snapshotTTL is how long one snapshot of the tags serves a burst of new Nodes.
-const snapshotTTL = 5 * time.Second
+const snapshotTTL = 10 * time.Second
 
 // Topology is the names of the zone and region tags that apply to a VM.
 type Topology struct {

@@ -1,0 +1,106 @@
+package cloudapi
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/multiccm/multiccm/providers"
+)
+
+func servedService(uid types.UID) *v1.Service {
+	service := &v1.Service{}
+	service.UID = uid
+	service.Status.LoadBalancer.Ingress = []v1.LoadBalancerIngress{{IP: "192.0.2.1"}}
+	return service
+}
+
+// countingCloud answers each listing with its number.
+type countingCloud struct{ reads int }
+
+func (c *countingCloud) list(ctx context.Context) int {
+	items, _ := Listing(ctx, "objects", func() ([]int, error) {
+		c.reads++
+		return []int{c.reads}, nil
+	})
+	return items[0]
+}
+
+func TestAServiceGetsOnlyRecentListingsFromAfterItsLastSync(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var shared SharedListings
+		var cloud countingCloud
+		var got []int
+		sync := func(uid types.UID) {
+			got = append(got, cloud.list(shared.Join(t.Context(), servedService(uid))))
+			shared.Done(servedService(uid))
+		}
+		sync("a")
+		sync("b")
+		sync("a") // It may have written since the first listing.
+		sync("b")
+		shared.Done(servedService("c")) // A deletion, say.
+		sync("c")
+		time.Sleep(listingsTTL + time.Second)
+		sync("d")
+		if want := []int{1, 1, 2, 2, 3, 4}; !slices.Equal(got, want) {
+			t.Errorf("got the listings %v, want %v", got, want)
+		}
+	})
+}
+
+func TestNoChangeRestsOnASharedListing(t *testing.T) {
+	var shared SharedListings
+	var cloud countingCloud
+	var changedOn []int
+	ensure := func(uid types.UID, needsChange bool) {
+		apply := func(_ string, change func() error) error { return change() }
+		_, err := shared.Ensure(t.Context(), servedService(uid), apply, func(ctx context.Context, apply providers.Apply) (*v1.LoadBalancerStatus, error) {
+			listing := cloud.list(ctx)
+			if needsChange {
+				_ = apply("change", func() error { // A backend may go on after an error.
+					changedOn = append(changedOn, listing)
+					return nil
+				})
+			}
+			return &v1.LoadBalancerStatus{}, nil
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, uid := range []types.UID{"first", "second", "third", "fourth"} {
+		ensure(uid, false)
+	}
+	ensure("drifted", true)
+	if cloud.reads != 3 || !slices.Equal(changedOn, []int{3}) {
+		t.Errorf("after %d listings, the changes rested on %v; want one on the third", cloud.reads, changedOn)
+	}
+}
+
+func TestAListingThatFailsOrHangsIsNotShared(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var shared SharedListings
+		ctx, cancel := context.WithCancel(shared.Join(t.Context(), servedService("a")))
+		defer cancel()
+		if _, err := Listing(ctx, "objects", func() ([]int, error) { return nil, errors.ErrUnsupported }); !errors.Is(err, errors.ErrUnsupported) {
+			t.Fatalf("got %v", err)
+		}
+		go func() {
+			_, _ = Listing(ctx, "objects", func() ([]int, error) {
+				<-ctx.Done()
+				return nil, ctx.Err()
+			})
+		}()
+		synctest.Wait()
+		if got := new(countingCloud).list(ctx); got != 1 {
+			t.Errorf("got listing %d", got)
+		}
+	})
+}
