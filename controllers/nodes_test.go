@@ -290,7 +290,7 @@ func TestANodeThatWaitsForTheRateLimitGetsNoWarning(t *testing.T) {
 	r.register(cluster.NodeSpec{Name: "a", ProviderID: "sky://a", Uninitialized: true})
 	r.start()
 	r.awaitEvent("a", "Synced")
-	events, err := r.Events(t.Context(), "Node", "a")
+	events, err := r.cluster.Events(t.Context(), "Node", "a")
 	r.must(err)
 	if len(events) != 1 {
 		t.Errorf("got the Events %v", events)

@@ -119,7 +119,7 @@ func (o *options) addTo(fs *pflag.FlagSet) {
 func (o *options) setFastDefaults() {
 	o.stock.Generic.ClientConnection.QPS = 2000
 	o.stock.Generic.ClientConnection.Burst = 2000
-	o.stock.NodeController.ConcurrentNodeSyncs = 64
+	o.stock.NodeController.ConcurrentNodeSyncs = 32
 	o.stock.NodeLifecycleController.ConcurrentNodeLifecycleSyncs = 32
 	o.stock.NodeLifecycleController.NodeMonitorPeriod.Duration = 4 * time.Second
 	o.stock.ServiceController.ConcurrentServiceSyncs = 8
