@@ -64,7 +64,9 @@ func TestThePollSparesOnlyHealthyNodesThatWaitForAWorker(t *testing.T) {
 	arrive("busy", false)
 	writing()
 	arrive("healthy", false)
-	arrive("unready", true)
+	arrive("starting", true)
+	arrive("unready", false)
+	r.must(r.cluster.SetReady(t.Context(), "unready", false))
 
 	reads := map[string]int{}
 	cluster.Eventually(t, "the poll to read the Node that is not Ready, and the one in hand", func(context.Context) error {
@@ -77,8 +79,8 @@ func TestThePollSparesOnlyHealthyNodesThatWaitForAWorker(t *testing.T) {
 		}
 		return nil
 	})
-	if reads["healthy"] != 1 {
-		t.Errorf("want one read of the healthy Node, got %v", reads)
+	if reads["healthy"] != 1 || reads["starting"] != 1 {
+		t.Errorf("want one read each of the healthy and the starting Node, got %v", reads)
 	}
 	release()
 	r.await("healthy", "initialised", initialised)
@@ -273,6 +275,7 @@ func TestTheBackendsAnnotationsAreAddedAndOverwriteNone(t *testing.T) {
 func TestANodeThatWaitsForTheRateLimitGetsNoWarning(t *testing.T) {
 	r := newFixture(t)
 	r.withoutFeed()
+	r.config.PollPeriod = 50 * time.Millisecond
 	r.boot("a", "10.0.0.1")
 	var lookups atomic.Int32
 	r.cloud.Intercept(func(ctx context.Context, queries []providers.Query, answer func(int, providers.Result), next providertest.LookupFunc) {

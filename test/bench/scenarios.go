@@ -29,7 +29,7 @@ type scenario struct {
 	balanced bool
 
 	// idle scenarios mostly wait, and count requests. So all contenders run together,
-	// and beside the scenarios that follow, which wait too.
+	// and beside the scenarios with Services that follow, which wait too and last longer.
 	idle bool
 }
 
@@ -46,6 +46,12 @@ func scenarios() []scenario {
 		{name: "1000", contenders: []contender{stock}, machines: 1000 + singles, play: (*bench).thousand, maxRounds: 1},
 		{name: "kubeadm", contenders: []contender{floor, onAWS, onVSphere}, machines: 1000, play: joinAll(kubeadmJoins)},
 		{name: "5000", contenders: []contender{tuned, onAWS, onVSphere}, machines: 5000, play: joinAll(readyJoins)},
+		{name: "idle", contenders: []contender{tuned, onAWS, onVSphere}, machines: 1000, play: (*bench).idle, maxRounds: 1, idle: true},
+		withServices("elb", 3, serviceCounts{plain: 3, nlb: 3}, tuned, onAWS),
+		withServices("elb", 3, serviceCounts{nlb: 3}, onAWS),
+		withServices("elb", 3, serviceCounts{nlb: 30}, onAWS),
+		withServices("nsx", 100, serviceCounts{plain: 10}, onNSX),
+		withServices("nsx", 100, serviceCounts{plain: 100}, onNSX),
 		{name: "10000", contenders: ours, machines: 10000, play: (*bench).tenThousand, maxRounds: 1},
 		{name: "10000", contenders: ours, machines: 10000, play: joinAll(kubeadmJoins), maxRounds: 1},
 		{name: "clouds", contenders: []contender{floor, onAzure, onScaleSet, onGCE}, machines: 1000, play: joinAll(cloudJoins)},
@@ -54,12 +60,6 @@ func scenarios() []scenario {
 		{name: "oci", contenders: []contender{onOCI}, machines: 400, play: (*bench).ociBurst, maxRounds: 1},
 		{name: "handover", contenders: []contender{stock, onAWS, onVSphere}, machines: 102, play: (*bench).handover, maxRounds: 1},
 		{name: "inventory", contenders: []contender{onVSphere}, machines: 20000, play: (*bench).inventory, maxRounds: 1},
-		{name: "idle", contenders: []contender{tuned, onAWS, onVSphere}, machines: 1000, play: (*bench).idle, maxRounds: 1, idle: true},
-		withServices("elb", 3, serviceCounts{plain: 3, nlb: 3}, tuned, onAWS),
-		withServices("elb", 3, serviceCounts{nlb: 3}, onAWS),
-		withServices("elb", 3, serviceCounts{nlb: 30}, onAWS),
-		withServices("nsx", 100, serviceCounts{plain: 10}, onNSX),
-		withServices("nsx", 100, serviceCounts{plain: 100}, onNSX),
 	}
 }
 
