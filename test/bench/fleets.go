@@ -112,6 +112,7 @@ func newVMs(count int) (*fleet, error) {
 	}
 	wanted := make([]vcenter.VM, count)
 	for i := range wanted {
+		wanted[i].Name = fmt.Sprint("vm-", i) // Of ten thousand random names, two may be the same.
 		wanted[i].Zone = "zone-" + string("abc"[i%3])
 	}
 	vms, err := server.CreateVMs(wanted...)
