@@ -12,9 +12,13 @@ import (
 	"github.com/multiccm/multiccm/internal/nodestate"
 )
 
-// countsTTL is how long a count is reused. Counting visits every Node, so the
-// Nodes that are synced at the same moment share one count.
-const countsTTL = 100 * time.Millisecond
+// A count is reused for countsTTL, or for countsTTLPerNode times the cluster's Nodes if that is
+// longer. Counting visits every Node. With a fixed limit, a large cluster's count would be out
+// of date by its end, and each deletion would make its own.
+const (
+	countsTTL        = 100 * time.Millisecond
+	countsTTLPerNode = 100 * time.Microsecond
+)
 
 // scopeCounter counts the shard's Nodes for the brake. When too few machines
 // have a recent lookup to decide, it has the others looked up.
@@ -39,13 +43,20 @@ func (c *scopeCounter) countsAfter(answered time.Time) deletion.ScopeCounts {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := c.clock.Now()
-	if !c.countedAt.After(answered) || now.Sub(c.countedAt) > countsTTL {
+	if !reusable(c.countedAt, len(c.statuses), answered, now) {
 		c.countedAt = now
 		c.statuses = c.observer.Statuses()
 		c.counts = c.policy.CountByScope(c.statuses, c.evidence.Current())
 		c.refreshed = map[string]bool{}
 	}
 	return c.counts
+}
+
+// reusable reports whether a count of so many Nodes may decide about a lookup. One that began
+// before the lookup's answer never may, as it could lack the other machines that are missing.
+func reusable(countedAt time.Time, nodes int, answered, now time.Time) bool {
+	ttl := max(countsTTL, time.Duration(nodes)*countsTTLPerNode)
+	return countedAt.After(answered) && now.Sub(countedAt) <= ttl
 }
 
 // refresh queues a lookup of each machine of scope that has had none since the
