@@ -64,6 +64,16 @@ func (r Readiness) Equal(other Readiness) bool {
 	return r.Ready == other.Ready && r.Since.Equal(other.Since)
 }
 
+// ConditionStatus returns the status of one of the Node's conditions, or "" if the Node lacks it.
+func ConditionStatus(node *v1.Node, kind v1.NodeConditionType) v1.ConditionStatus {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == kind {
+			return condition.Status
+		}
+	}
+	return ""
+}
+
 // ReadinessOf reads the Node's Ready condition. A Node that has never reported
 // one counts as not Ready since its creation.
 func ReadinessOf(node *v1.Node) Readiness {

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/multiccm/multiccm/controllers/internal/queue"
 	"github.com/multiccm/multiccm/internal/nodeinfo"
@@ -84,10 +83,11 @@ func (c *Copier) reportDelivery(ctx context.Context, node *v1.Node, delivered []
 		c.Reporter.Clear(node.Name)
 		return nil
 	}
-	now := metav1.NewTime(c.Clock.Now())
 	condition := v1.NodeCondition{
-		Type: v1.NodeNetworkUnavailable, Status: v1.ConditionFalse, LastHeartbeatTime: now, LastTransitionTime: now,
-		Reason: "RouteCreated", Message: "The cloud delivers the Node's podCIDRs to its machine",
+		Type:    v1.NodeNetworkUnavailable,
+		Status:  v1.ConditionFalse,
+		Reason:  "RouteCreated",
+		Message: "The cloud delivers the Node's podCIDRs to its machine",
 	}
 	if slices.ContainsFunc(nodeinfo.PodCIDRs(node), func(podCIDR netip.Prefix) bool { return !slices.Contains(delivered, podCIDR) }) {
 		condition.Status = v1.ConditionTrue
@@ -97,8 +97,5 @@ func (c *Copier) reportDelivery(ctx context.Context, node *v1.Node, delivered []
 	} else {
 		c.Reporter.Clear(node.Name)
 	}
-	if slices.ContainsFunc(node.Status.Conditions, func(has v1.NodeCondition) bool { return has.Type == condition.Type && has.Status == condition.Status }) {
-		return nil
-	}
-	return c.Reporter.WriteFailed(ctx, node, c.Nodes.SetCondition(ctx, node, condition))
+	return c.Reporter.WriteFailed(ctx, node, c.Nodes.SetCondition(ctx, node, condition, c.Clock.Now()))
 }

@@ -3,8 +3,12 @@ package nodestore
 import (
 	"context"
 	"fmt"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/multiccm/multiccm/internal/nodeinfo"
 )
 
 // Store is the Cache plus the writes of one leadership term.
@@ -53,8 +57,14 @@ func (s *Store) SetAddresses(ctx context.Context, node *v1.Node, addresses []v1.
 	return s.patch(ctx, node, mergePatch{Status: &statusPatch{Addresses: addresses}})
 }
 
-// SetCondition replaces or adds one condition of node.
-func (s *Store) SetCondition(ctx context.Context, node *v1.Node, condition v1.NodeCondition) error {
+// SetCondition replaces or adds one condition of node, as of now. It sends nothing if the
+// condition has that status already.
+func (s *Store) SetCondition(ctx context.Context, node *v1.Node, condition v1.NodeCondition, now time.Time) error {
+	if nodeinfo.ConditionStatus(node, condition.Type) == condition.Status {
+		return nil
+	}
+	condition.LastHeartbeatTime = metav1.NewTime(now)
+	condition.LastTransitionTime = metav1.NewTime(now)
 	_, err := s.patch(ctx, node, mergePatch{Status: &statusPatch{Conditions: []v1.NodeCondition{condition}}})
 	return err
 }

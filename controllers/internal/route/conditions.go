@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	cloudapi "k8s.io/cloud-provider/api"
 
+	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/internal/nodestate"
 	"github.com/multiccm/multiccm/sharding"
 )
@@ -92,11 +91,7 @@ func progressOf(n need, j *job) (progress, error) {
 }
 
 func networkUnavailable(node *v1.Node) v1.ConditionStatus {
-	i := slices.IndexFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type == v1.NodeNetworkUnavailable })
-	if i < 0 {
-		return ""
-	}
-	return node.Status.Conditions[i].Status
+	return nodeinfo.ConditionStatus(node, v1.NodeNetworkUnavailable)
 }
 
 // syncCondition has a queue of its own, so that a Node's condition follows its own
@@ -175,22 +170,16 @@ func (c *Controller) reportNoPodCIDR(ctx context.Context, node *v1.Node) {
 }
 
 func (c *Controller) setCondition(ctx context.Context, node *v1.Node, isRouted bool) error {
-	now := metav1.NewTime(c.Clock.Now())
 	condition := v1.NodeCondition{
-		Type:               v1.NodeNetworkUnavailable,
-		Status:             v1.ConditionFalse,
-		LastHeartbeatTime:  now,
-		LastTransitionTime: now,
-		Reason:             "RouteCreated",
-		Message:            fmt.Sprintf("Shard %s has routed the Node's pods", c.shard.Name),
+		Type:    v1.NodeNetworkUnavailable,
+		Status:  v1.ConditionFalse,
+		Reason:  "RouteCreated",
+		Message: fmt.Sprintf("Shard %s has routed the Node's pods", c.shard.Name),
 	}
 	if !isRouted {
 		condition.Status = v1.ConditionTrue
 		condition.Reason = "NoRouteCreated"
 		condition.Message = fmt.Sprintf("Shard %s has not routed the Node's pods", c.shard.Name)
 	}
-	if networkUnavailable(node) == condition.Status {
-		return nil
-	}
-	return c.Nodes.SetCondition(ctx, node, condition)
+	return c.Nodes.SetCondition(ctx, node, condition, c.Clock.Now())
 }
