@@ -277,22 +277,25 @@ func TestANodeThatWaitsForTheRateLimitGetsNoWarning(t *testing.T) {
 	r.withoutFeed()
 	r.config.PollPeriod = 50 * time.Millisecond
 	r.boot("a", "10.0.0.1")
-	var lookups atomic.Int32
+	var stage atomic.Int32
 	r.cloud.Intercept(func(ctx context.Context, queries []providers.Query, answer func(int, providers.Result), next providertest.LookupFunc) {
-		round := lookups.Add(1)
 		next(ctx, queries, func(i int, result providers.Result) {
-			switch {
-			case round <= 2:
+			switch stage.Load() {
+			case 0:
 				result = providers.Result{Err: providers.ErrPostponed}
-			case round <= 4:
+			case 1:
 				result.Machine.Incomplete = providers.ErrPostponed
+				stage.Store(2)
 			}
 			answer(i, result)
 		})
 	})
 	r.register(cluster.NodeSpec{Name: "a", ProviderID: "sky://a", Uninitialized: true})
 	r.start()
+	r.awaitProblems("Waiting node/a")
+	stage.Store(1)
 	r.awaitEvent("a", "Synced")
+	r.awaitProblems()
 	events, err := r.cluster.Events(t.Context(), "Node", "a")
 	r.must(err)
 	if len(events) != 1 {

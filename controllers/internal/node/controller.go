@@ -119,12 +119,20 @@ func (c *Controller) syncWithoutMachine(ctx context.Context, status nodestate.St
 			return err
 		}
 	case errors.Is(err, providers.ErrPostponed):
+		c.reportPostponed(node)
 	case errors.Is(err, providers.ErrAmbiguous):
 		c.refuseClaim(ctx, node, err)
 	case err != nil && status.Relation != sharding.Claimable && !errors.Is(err, providers.ErrForeignID):
 		c.Reporter.Warn(ctx, node, reasonLookupFailed, fmt.Sprintf("Shard %s cannot read the machine: %v", c.shard.Name, err))
 	}
 	return nil
+}
+
+// reportPostponed shows in the shard's status that a new Node waits for the shard's own rate limit.
+func (c *Controller) reportPostponed(node *v1.Node) {
+	if nodeinfo.Uninitialized(node) {
+		c.Reporter.Wait(node, fmt.Sprintf("The Node is not initialised yet: %v", providers.ErrPostponed))
+	}
 }
 
 func (c *Controller) refuseClaim(ctx context.Context, node *v1.Node, cause error) {
@@ -159,6 +167,7 @@ func (c *Controller) syncFound(ctx context.Context, status nodestate.Status) err
 	case p.obstacle == nil:
 		c.reportMistake(ctx, node.Name, status)
 	case errors.Is(p.obstacle, providers.ErrPostponed):
+		c.reportPostponed(node)
 	case nodeinfo.Uninitialized(node):
 		c.Reporter.Warn(ctx, node, reasonBlocked, fmt.Sprintf("Shard %s cannot initialise the Node yet: %v", c.shard.Name, p.obstacle))
 	default:
