@@ -75,7 +75,6 @@ func (l *vcenterLookup) findAll(ctx context.Context, s *vcenter.Session) error {
 // readCandidates reads the VMs that may match the queries, and reports the queries
 // to which a search could add nothing. After a fresh search, that is all of them.
 func (l *vcenterLookup) readCandidates(ctx context.Context, s *vcenter.Session, queries []*vmQuery, found vcenter.Found) error {
-	searched := found.Fresh
 	current := l.client.Index.Current()
 	candidates := make([][]string, len(queries))
 	for i, q := range queries {
@@ -99,9 +98,9 @@ func (l *vcenterLookup) readCandidates(ctx context.Context, s *vcenter.Session, 
 		result := m.result(q, candidates[i])
 		seen := len(result.matches) > 0 || result.err != nil
 		switch {
-		case result.needsNoSearch() || seen && (searched || current):
+		case result.needsNoSearch() || seen && (found.Fresh || current):
 			hits = append(hits, m.withDatacenterError(result))
-		case searched:
+		case found.Fresh:
 			misses = append(misses, m.withDatacenterError(result))
 		}
 	}

@@ -1,18 +1,34 @@
 package vcenter
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/types"
 
+	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 	"github.com/multiccm/multiccm/providers/providertest"
 	"github.com/multiccm/multiccm/providers/vsphere/internal/config"
 	sim "github.com/multiccm/multiccm/test/harness/vcenter"
 )
+
+// newClient returns a Client whose lookups wait for each other for as long as a test needs.
+func newClient(t *testing.T, server *sim.Server, opts providers.Options) *Client {
+	timeouts := DefaultTimeouts()
+	timeouts.SharedRead = time.Hour
+	client := New(config.VCenter{
+		Address:     server.Proxy.Addr(),
+		TLS:         &tls.Config{InsecureSkipVerify: true},
+		Credentials: config.Credentials{User: sim.User, Password: sim.Password},
+	}, opts, timeouts, new(cloudapi.LoginBackoffs))
+	t.Cleanup(func() { _ = client.Close(context.WithoutCancel(t.Context())) })
+	return client
+}
 
 // The backend makes no write today. One that is added must stop at the write fence.
 func TestANewWriteStopsAtTheWriteFence(t *testing.T) {
@@ -20,12 +36,7 @@ func TestANewWriteStopsAtTheWriteFence(t *testing.T) {
 	shard := providertest.NewOptions(t, "")
 	fenced := errors.New("fenced")
 	shard.RefuseWrites(fenced)
-	client := New(config.VCenter{
-		Address:     server.Proxy.Addr(),
-		TLS:         &tls.Config{InsecureSkipVerify: true},
-		Credentials: config.Credentials{User: sim.User, Password: sim.Password},
-	}, shard.Options, DefaultTimeouts(), new(cloudapi.LoginBackoffs))
-	defer client.Close(t.Context())
+	client := newClient(t, server, shard.Options)
 
 	if err := client.Probe(t.Context()).Err; err != nil {
 		t.Fatalf("a login and a read behind the closed fence: %v", err)

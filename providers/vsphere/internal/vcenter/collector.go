@@ -65,6 +65,18 @@ func (s *Session) retrieveWhile(ctx context.Context, spec types.PropertyFilterSp
 	}
 }
 
+// withCollector runs f with a property collector of its own, as each can have only one waiter.
+func (s *Session) withCollector(ctx context.Context, f func(collector moref) error) error {
+	created, err := methods.CreatePropertyCollector(ctx, s.soap, &types.CreatePropertyCollector{This: s.content.PropertyCollector})
+	if err != nil {
+		return err
+	}
+	defer s.cleanUp(ctx, func(ctx context.Context) {
+		_, _ = methods.DestroyPropertyCollector(ctx, s.soap, &types.DestroyPropertyCollector{This: created.Returnval})
+	})
+	return f(created.Returnval)
+}
+
 // cleanUp frees something on the server, even if ctx has ended. A failure needs
 // no handling, as the server frees it anyway when the session ends.
 func (s *Session) cleanUp(ctx context.Context, free func(context.Context)) {

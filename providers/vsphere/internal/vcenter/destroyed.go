@@ -19,7 +19,8 @@ const callsOfAFilter = 4
 func (s *Session) ConfirmDestroyed(ctx context.Context, handles []string) (map[string]error, error) {
 	if unconfirmed := s.unconfirmed(handles); len(unconfirmed) > callsOfAFilter {
 		for batch := range slices.Chunk(unconfirmed, vmsPerRead) {
-			if err := s.confirmTogether(ctx, batch); err != nil {
+			err := s.withCollector(ctx, func(collector moref) error { return s.confirmTogether(ctx, collector, batch) })
+			if err != nil {
 				klog.FromContext(ctx).V(2).Info("Asking about each missing VM by itself", "vcenter", s.client.Name, "err", err)
 				break
 			}
@@ -46,15 +47,7 @@ func (s *Session) unconfirmed(handles []string) []string {
 
 // confirmTogether notes the VMs that are destroyed. It needs a filter, because only
 // a filter's first update has a fault for each missing object. A read fails at the first.
-func (s *Session) confirmTogether(ctx context.Context, handles []string) error {
-	created, err := methods.CreatePropertyCollector(ctx, s.soap, &types.CreatePropertyCollector{This: s.content.PropertyCollector})
-	if err != nil {
-		return err
-	}
-	collector := created.Returnval
-	defer s.cleanUp(ctx, func(ctx context.Context) {
-		_, _ = methods.DestroyPropertyCollector(ctx, s.soap, &types.DestroyPropertyCollector{This: collector})
-	})
+func (s *Session) confirmTogether(ctx context.Context, collector moref, handles []string) error {
 	spec := nameSpec(handles...)
 	spec.ReportMissingObjectsInResults = new(true)
 	if _, err := methods.CreateFilter(ctx, s.soap, &types.CreateFilter{This: collector, Spec: spec}); err != nil {

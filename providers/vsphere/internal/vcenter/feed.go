@@ -37,7 +37,9 @@ func (c *Client) Watch(ctx context.Context, changed func(smbios.UUID)) {
 		// Watch has a goroutine to itself, and must go on after a panic.
 		err := panics.Recover(func() error {
 			return c.withSession(ctx, func(s *Session) error {
-				return s.withView(ctx, func(view moref) error { return s.watch(ctx, view, changed) })
+				return s.withView(ctx, func(view moref) error {
+					return s.withCollector(ctx, func(collector moref) error { return s.watch(ctx, view, collector, changed) })
+				})
 			})
 		})
 		if ctx.Err() != nil {
@@ -56,16 +58,10 @@ func (c *Client) Watch(ctx context.Context, changed func(smbios.UUID)) {
 	}
 }
 
-// watch sets up a collector of its own, as each can have only one waiter.
-func (s *Session) watch(ctx context.Context, view moref, changed func(smbios.UUID)) error {
-	created, err := methods.CreatePropertyCollector(ctx, s.soap, &types.CreatePropertyCollector{This: s.content.PropertyCollector})
-	if err != nil {
-		return err
-	}
-	collector := created.Returnval
+// watch follows the VMs of a view through a collector that nothing else uses.
+func (s *Session) watch(ctx context.Context, view, collector moref, changed func(smbios.UUID)) error {
 	defer s.cleanUp(ctx, func(ctx context.Context) {
 		_, _ = methods.CancelWaitForUpdates(ctx, s.soap, &types.CancelWaitForUpdates{This: collector})
-		_, _ = methods.DestroyPropertyCollector(ctx, s.soap, &types.DestroyPropertyCollector{This: collector})
 	})
 
 	// These properties change seldom, even across a large inventory.

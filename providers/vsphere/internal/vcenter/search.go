@@ -2,8 +2,6 @@ package vcenter
 
 import (
 	"context"
-	"slices"
-	"strings"
 	"sync"
 
 	"github.com/vmware/govmomi/vim25/methods"
@@ -22,12 +20,12 @@ type SearchKey struct {
 // Candidates are the handles of the VMs that may match each key.
 type Candidates map[SearchKey][]string
 
-// Found is the outcome of a Search.
+// Found is the outcome of a Search. Several callers may get the same one, so none may change it.
 type Found struct {
 	Candidates Candidates
 
-	// Fresh is false if the candidates come from a listing that another caller has
-	// just made. They then cannot prove that a VM is missing.
+	// Fresh is false if the candidates come from a listing that began before the
+	// Search did. They then cannot prove that a VM is missing.
 	Fresh bool
 
 	// Datacenters is set if the Search has listed every VM. It is what a Read of no VM would show.
@@ -35,32 +33,14 @@ type Found struct {
 }
 
 // Search asks vCenter which VMs match the keys.
-func (s *Session) Search(ctx context.Context, keys []SearchKey) (found Found, err error) {
-	c := s.client
+func (s *Session) Search(ctx context.Context, keys []SearchKey) (Found, error) {
 	// A call for each key is cheaper than a listing while the keys are few. The
 	// larger the inventory, the more keys that holds for.
-	if len(keys) <= 8+c.Index.Len()/500 {
+	if len(keys) <= 8+s.client.Index.Len()/500 {
 		candidates, err := s.findEach(ctx, keys)
 		return Found{Candidates: candidates, Fresh: true}, err
 	}
-	wasCurrent := c.Index.Current()
-	unlock := c.listing.Lock(ctx)
-	defer unlock()
-	if !wasCurrent && c.Index.Current() {
-		found.Candidates = Candidates{}
-		for _, key := range keys {
-			found.Candidates[key] = c.Index.Handles(key.UUID)
-		}
-		return found, nil
-	}
-	if view := s.watchedView.Load(); view != nil {
-		return s.listAll(ctx, *view, keys)
-	}
-	err = s.withView(ctx, func(view moref) (err error) {
-		found, err = s.listAll(ctx, view, keys)
-		return err
-	})
-	return found, err
+	return s.searchByListing(ctx, keys)
 }
 
 func (s *Session) findEach(ctx context.Context, keys []SearchKey) (Candidates, error) {
@@ -104,45 +84,4 @@ func (s *Session) find(ctx context.Context, id smbios.UUID, hostName string) ([]
 		return nil, err
 	}
 	return answer.Returnval, nil
-}
-
-// listAll reads the datacenters and the UUID of every VM, which also renews the index.
-func (s *Session) listAll(ctx context.Context, view moref, keys []SearchKey) (Found, error) {
-	index := s.client.Index
-	paths := []string{pathUUID}
-	if slices.ContainsFunc(keys, func(key SearchKey) bool { return key.HostName != "" }) {
-		paths = append(paths, pathHostName)
-	}
-	found := Candidates{}
-	for _, key := range keys {
-		found[key] = nil
-	}
-	spec := viewSpec(view, paths...)
-	spec.ObjectSet = append(spec.ObjectSet, types.ObjectSpec{Obj: s.content.RootFolder, SelectSet: []types.BaseSelectionSpec{stepDown()}})
-	for _, kind := range []string{"Folder", "Datacenter"} {
-		spec.PropSet = append(spec.PropSet, types.PropertySpec{Type: kind, PathSet: []string{"name", "parent"}})
-	}
-	datacenters := newInventory()
-	finish := index.beginListing()
-	err := s.retrieve(ctx, spec, func(object types.ObjectContent) {
-		if object.Obj.Type != vmType {
-			datacenters.add(object)
-			return
-		}
-		id := smbios.ParseUUID(property[string](object, pathUUID))
-		index.put(object.Obj.Value, id)
-		for _, key := range []SearchKey{{UUID: id.Canonical()}, {HostName: strings.ToLower(property[string](object, pathHostName))}} {
-			if handles, wanted := found[key]; wanted && key != (SearchKey{}) {
-				found[key] = append(handles, object.Obj.Value)
-			}
-		}
-	})
-	if err != nil {
-		return Found{}, err
-	}
-	if _, answered := datacenters.entities[plain(s.content.RootFolder)]; !answered {
-		return Found{}, errEmptyAnswer
-	}
-	finish()
-	return Found{Candidates: found, Fresh: true, Datacenters: &datacenters}, nil
 }

@@ -40,6 +40,7 @@ type Session struct {
 	destroyed *lru.Cache
 	// watchedView is the view of every VM that a running watch holds open, or nil.
 	watchedView atomic.Pointer[moref]
+	listings    listingQueue
 }
 
 func (c *Client) openSession(ctx context.Context, expired *Session) (*Session, error) {
