@@ -81,26 +81,28 @@ func (s *SharedListings) Done(service *v1.Service) {
 	}
 }
 
-// EnsureFunc is a backend's Ensure for one Service.
-type EnsureFunc func(context.Context, providers.Apply) (*v1.LoadBalancerStatus, error)
+// EnsureFunc is a backend's Ensure for one Service. It may use applyTargets for a change of
+// targets that does no harm if the listings are out of date, and uses apply for all others.
+type EnsureFunc func(ctx context.Context, apply, applyTargets providers.Apply) (*v1.LoadBalancerStatus, error)
 
-// Ensure first tries ensure on shared listings, with every change refused. They can thus
-// show only that all is well. In any other case it runs ensure on listings of its own.
+// Ensure first tries ensure on shared listings, with every change but those of targets
+// refused. If that is not enough, or fails, it runs ensure on listings of its own.
 func (s *SharedListings) Ensure(ctx context.Context, service *v1.Service, apply providers.Apply, ensure EnsureFunc) (*v1.LoadBalancerStatus, error) {
 	defer s.Done(service)
 	l, isNew := s.join(service.UID)
 	if isNew || len(service.Status.LoadBalancer.Ingress) == 0 {
-		return ensure(ctx, apply) // It is alone so far, or is sure to need changes.
+		return ensure(ctx, apply, apply) // It is alone so far, or is sure to need changes.
 	}
 	var refused atomic.Bool
-	status, err := ensure(context.WithValue(ctx, listingsKey{}, l), func(string, func() error) error {
+	refuse := func(string, func() error) error {
 		refused.Store(true)
 		return errChangeNeeded
-	})
+	}
+	status, err := ensure(context.WithValue(ctx, listingsKey{}, l), refuse, apply)
 	if err == nil && !refused.Load() {
 		return status, nil
 	}
-	return ensure(ctx, apply)
+	return ensure(ctx, apply, apply)
 }
 
 // SharesListings reports whether [Listing] may return what another sync has read.

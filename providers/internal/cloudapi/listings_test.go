@@ -55,13 +55,13 @@ func TestAServiceGetsOnlyRecentListingsFromAfterItsLastSync(t *testing.T) {
 	})
 }
 
-func TestNoChangeRestsOnASharedListing(t *testing.T) {
+func TestNoChangeButOfTargetsRestsOnASharedListing(t *testing.T) {
 	var shared SharedListings
 	var cloud countingCloud
 	var changedOn []int
 	ensure := func(uid types.UID, needsChange bool) {
 		apply := func(_ string, change func() error) error { return change() }
-		_, err := shared.Ensure(t.Context(), servedService(uid), apply, func(ctx context.Context, apply providers.Apply) (*v1.LoadBalancerStatus, error) {
+		_, err := shared.Ensure(t.Context(), servedService(uid), apply, func(ctx context.Context, apply, _ providers.Apply) (*v1.LoadBalancerStatus, error) {
 			listing := cloud.list(ctx)
 			if needsChange {
 				_ = apply("change", func() error { // A backend may go on after an error.

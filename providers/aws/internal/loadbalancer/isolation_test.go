@@ -122,6 +122,29 @@ func TestARestartStaysWithinTheELBBuckets(t *testing.T) {
 	expect(t, "throttled", false, slices.ContainsFunc(reads, func(call faultproxy.Call) bool { return call.Status == http.StatusBadRequest }))
 }
 
+func TestARestartAfterAChangeOfNodesSharesItsListings(t *testing.T) {
+	eachKind(t, func(t *testing.T, kind string) {
+		f := newFixture(t)
+		var services []*v1.Service
+		for i := range 5 {
+			service := newService(i+1, "type", kind)
+			service.Status.LoadBalancer = *must(f.balancers.Ensure(t.Context(), service, f.nodes, forReal))(t)
+			services = append(services, service)
+		}
+		f.nodes.Owned = append(f.nodes.Owned[1:], f.launch(1)...)
+		f.restart()
+		f.Proxy.ResetCalls()
+		for _, service := range services {
+			f.just(f.ensuring(service))
+		}
+		// The first Service is alone so far, and lists for itself.
+		expect(t, "listings of the subnets", 2, f.Proxy.Count("DescribeSubnets"))
+		for _, service := range services {
+			f.expectTargets(service, f.nodes.Owned...)
+		}
+	})
+}
+
 func TestANewNodeCostsEachListingOnceForAllServices(t *testing.T) {
 	f := newFixture(t)
 	var services []*v1.Service

@@ -96,16 +96,17 @@ func (m *manager) Ensure(ctx context.Context, service *v1.Service, nodes provide
 	if err := m.Validate(service); err != nil {
 		return nil, err
 	}
-	return m.listings.Ensure(ctx, service, apply, func(ctx context.Context, apply providers.Apply) (*v1.LoadBalancerStatus, error) {
-		return m.ensure(ctx, service, nodes, apply)
+	return m.listings.Ensure(ctx, service, apply, func(ctx context.Context, apply, applyTargets providers.Apply) (*v1.LoadBalancerStatus, error) {
+		run, err := m.start(ctx, service, apply)
+		if err != nil {
+			return nil, err
+		}
+		run.ApplyTargets = applyTargets
+		return m.ensure(ctx, run, service, nodes)
 	})
 }
 
-func (m *manager) ensure(ctx context.Context, service *v1.Service, nodes providers.Targets, apply providers.Apply) (*v1.LoadBalancerStatus, error) {
-	run, err := m.start(ctx, service, apply)
-	if err != nil {
-		return nil, err
-	}
+func (m *manager) ensure(ctx context.Context, run *reconcile.Run, service *v1.Service, nodes providers.Targets) (*v1.LoadBalancerStatus, error) {
 	b, kind, err := m.locate(ctx, run)
 	if err != nil {
 		return nil, err
@@ -199,7 +200,9 @@ func (m *manager) start(ctx context.Context, service *v1.Service, apply provider
 	}
 	want, _ := model.Parse(service, m.settings) // Only Ensure needs a valid Service.
 	want.ClusterUID = run.Want.ClusterUID
-	run.Want, run.Apply = want, apply
+	run.Want = want
+	run.Apply = apply
+	run.ApplyTargets = apply
 
 	if want.Kind == model.Network || service.Spec.Type == v1.ServiceTypeLoadBalancer && !model.Declines(service) {
 		run.Needs.Insert(want.Kind)

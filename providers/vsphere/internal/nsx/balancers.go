@@ -67,19 +67,27 @@ func (b *balancers) Ensure(ctx context.Context, service *v1.Service, targets pro
 	if err != nil {
 		return nil, err
 	}
-	return b.listings.Ensure(ctx, service, apply, func(ctx context.Context, apply providers.Apply) (*v1.LoadBalancerStatus, error) {
-		return b.ensure(ctx, service, spec, targets, apply)
+	return b.listings.Ensure(ctx, service, apply, func(ctx context.Context, apply, applyTargets providers.Apply) (*v1.LoadBalancerStatus, error) {
+		return b.ensure(ctx, service, spec, targets, apply, applyTargets)
 	})
 }
 
-func (b *balancers) ensure(ctx context.Context, service *v1.Service, spec serviceSpec, targets providers.Targets, apply providers.Apply) (*v1.LoadBalancerStatus, error) {
+func (b *balancers) ensure(ctx context.Context, service *v1.Service, spec serviceSpec, targets providers.Targets,
+	apply, applyMembers providers.Apply,
+) (*v1.LoadBalancerStatus, error) {
+	retry := retryConflict
+	if cloudapi.SharesListings(ctx) {
+		retry.Attempts = 1 // Another attempt would get the same listings.
+	}
 	var address string
-	err := retryConflict.Do(ctx, func() error {
+	err := retry.Do(ctx, func() error {
 		b.knownPools.forget(service)
 		r, err := b.start(ctx, service, apply)
-		if err == nil {
-			address, err = r.ensure(ctx, spec, targets)
+		if err != nil {
+			return err
 		}
+		r.applyMembers = applyMembers
+		address, err = r.ensure(ctx, spec, targets)
 		return err
 	})
 	if address == "" && err != nil {

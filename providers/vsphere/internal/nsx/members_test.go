@@ -52,27 +52,46 @@ func TestANodeChangeCostsTheSameForEachServiceHoweverManyThereAre(t *testing.T) 
 	}
 }
 
-func TestARestartListsThePoolsTwiceHoweverManyServicesThereAre(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	f.SetPageSize(1000)
-	var services []*v1.Service
-	for i := range 6 {
+// served returns Services whose load balancers have one Node.
+func (f *fixture) served(count int) (services []*v1.Service) {
+	for i := range count {
 		service := newService(fmt.Sprint("web-", i))
 		service.Status.LoadBalancer.Ingress = []v1.LoadBalancerIngress{{IP: f.ensure(service, owning(1))}}
 		services = append(services, service)
 	}
+	return services
+}
+
+func TestARestartListsThePoolsTwiceHoweverManyServicesThereAre(t *testing.T) {
+	t.Parallel()
+	for members, targets := range map[string]providers.Targets{"[10.0.0.1]": owning(1), "[10.0.0.2 10.0.0.3]": owning(2, 3)} {
+		f := newFixture(t)
+		f.SetPageSize(1000)
+		services := f.served(6)
+		restarted := f.cluster(ourID)
+		f.Proxy.ResetCalls()
+		for _, service := range services {
+			restarted.ensure(service, targets)
+		}
+		if listings := f.Proxy.Count("GET /policy/api/v1" + pools.path); listings != 2 {
+			t.Errorf("for the members %s, the pools were listed %d times", members, listings)
+		}
+		f.expect("members", slices.Compact(f.show(pools.path, "@members")), members)
+	}
+}
+
+func TestAPoolThatHasChangedSinceASharedListingIsReadAgain(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	services := f.served(3)
 	restarted := f.cluster(ourID)
-	f.Proxy.ResetCalls()
-	for _, service := range services[1:] {
-		restarted.ensure(service, owning(1))
-	}
-	if listings := f.Proxy.Count("GET /policy/api/v1" + pools.path); listings != 2 {
-		t.Errorf("the pools were listed %d times", listings)
-	}
-	restarted.ensure(services[0], owning(2))
-	if members := f.show(pools.path, "@members"); !slices.Contains(members, "[10.0.0.2]") {
-		t.Errorf("the last Service's change was not made: %v", members)
+	restarted.ensure(services[0], owning(1))
+	restarted.ensure(services[1], owning(1)) // This makes the shared listing.
+	f.must(f.balancers.UpdateTargets(t.Context(), services[2], owning(1, 2), f.apply))
+
+	restarted.ensure(services[2], providers.Targets{Owned: nodes(3), Undecided: nodes(2)})
+	if members := f.show(pools.path, "@members"); !slices.Contains(members, "[10.0.0.2 10.0.0.3]") {
+		t.Errorf("the member that the listing lacks is lost: %v", members)
 	}
 }
 

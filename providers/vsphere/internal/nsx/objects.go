@@ -44,7 +44,7 @@ var errListChanged = errors.New("it keeps changing while it is read")
 // retryListChanged starts a list over if the collection has changed between two pages.
 var retryListChanged = cloudapi.Retry{Attempts: 6, If: func(err error) bool { return errors.Is(err, errListChanged) }}
 
-// list returns every object of the collection. Only a sync that changes nothing shares them with others.
+// list returns every object of the collection. A sync that shares them with others must not change them.
 func (col collection[Spec]) list(ctx context.Context, c *client) ([]*object[Spec], error) {
 	return cloudapi.Listing(ctx, col.path, func() (all []*object[Spec], err error) {
 		err = retryListChanged.Do(ctx, func() (err error) {

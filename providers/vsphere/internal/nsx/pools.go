@@ -4,10 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/multiccm/multiccm/providers"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 // healthCheckTag stands for the port on the monitor of healthCheckNodePort. No port
@@ -40,15 +42,24 @@ func (r *run) ensurePools(ctx context.Context, spec serviceSpec, targets provide
 			}
 		}
 		created := newPart(r, pools, pool{Name: r.displayName(), SNAT: snat}, append(tags{portTag(port)}, r.poolMarks()...)...)
-		o := takeOrNew(&r.own.pools, created, inUse)
-		desired := o.spec
-		desired.Monitors = monitorPaths
-		if err := r.savePool(ctx, o, desired, targets, r.apply); err != nil {
+		o, err := r.ensurePool(ctx, takeOrNew(&r.own.pools, created, inUse), monitorPaths, targets)
+		if err != nil {
 			return nil, err
 		}
 		kept = append(kept, o)
 	}
 	return kept, nil
+}
+
+// ensurePool returns the pool as it is afterwards.
+func (r *run) ensurePool(ctx context.Context, o *object[pool], monitorPaths []string, targets providers.Targets) (*object[pool], error) {
+	if o.fields != nil && slices.Equal(o.spec.Monitors, monitorPaths) && cloudapi.SharesListings(ctx) {
+		own := *o // Other syncs read o, and an update would replace it.
+		return &own, r.savePool(ctx, &own, own.spec, targets, r.applyMembers)
+	}
+	desired := o.spec
+	desired.Monitors = monitorPaths
+	return o, r.savePool(ctx, o, desired, targets, r.apply)
 }
 
 // ensureMonitor returns the monitor's path as a pool lists it.

@@ -24,6 +24,10 @@ type run struct {
 	claimant
 	apply providers.Apply
 
+	// applyMembers is Ensure's Apply for a pool of which only the members change. That may
+	// rest on a shared listing, as NSX rejects the update if the pool has changed since.
+	applyMembers providers.Apply
+
 	// own is the Service's share of all. Ensure takes out of it what is still needed.
 	all, own parts
 }

@@ -69,7 +69,7 @@ func (b *Balancer) syncInstances(ctx context.Context, pool *targets.Pool) target
 		return err
 	}))
 	for batch := range slices.Chunk(remove, targets.BatchSize) {
-		b.run.RecordError(b.run.Change("deregister "+reconcile.Summarize(batch)+" from "+b.title, func() error {
+		b.run.RecordError(b.run.ChangeTargets("deregister "+reconcile.Summarize(batch)+" from "+b.title, func() error {
 			_, err := b.run.ELB.DeregisterInstancesFromLoadBalancer(ctx, &elb.DeregisterInstancesFromLoadBalancerInput{LoadBalancerName: b.name, Instances: sdkInstances(batch)})
 			return err
 		}))

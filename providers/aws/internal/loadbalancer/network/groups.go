@@ -76,7 +76,7 @@ func (b *Balancer) syncTargets(ctx context.Context, g *group, pool *targets.Pool
 		for _, target := range batch {
 			ids = append(ids, aws.ToString(target.Id))
 		}
-		b.run.RecordError(b.run.Change("deregister "+reconcile.Summarize(ids)+" from "+g.String(), func() error {
+		b.run.RecordError(b.run.ChangeTargets("deregister "+reconcile.Summarize(ids)+" from "+g.String(), func() error {
 			_, err := b.run.ELBv2.DeregisterTargets(ctx, &elbv2.DeregisterTargetsInput{TargetGroupArn: &g.arn, Targets: batch})
 			return err
 		}))

@@ -32,6 +32,10 @@ type Run struct {
 	Memory  *Memory
 	Apply   providers.Apply
 
+	// ApplyTargets is the Apply for registering and deregistering targets. Doing either
+	// twice is harmless, so it is allowed even where Apply needs a fresh read.
+	ApplyTargets providers.Apply
+
 	// Needs has the kinds that the Service asks for or is known to have. The API of
 	// another kind may be out of the shard's reach, and unreachable then holds that kind.
 	Needs, unreachable sets.Set[model.Kind]
@@ -43,8 +47,17 @@ type Run struct {
 
 // Change makes one change to the cloud, unless this is a dry run.
 func (r *Run) Change(description string, change func() error) error {
+	return r.change(r.Apply, description, change)
+}
+
+// ChangeTargets is Change for registering or deregistering targets.
+func (r *Run) ChangeTargets(description string, change func() error) error {
+	return r.change(r.ApplyTargets, description, change)
+}
+
+func (r *Run) change(apply providers.Apply, description string, change func() error) error {
 	r.skipped++
-	return r.Apply(description, func() error {
+	return apply(description, func() error {
 		r.skipped--
 		if err := change(); err != nil {
 			return fmt.Errorf("%s: %w", description, cloud.Explain(err))

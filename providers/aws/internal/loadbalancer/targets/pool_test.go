@@ -46,7 +46,7 @@ func TestPool(t *testing.T) {
 }
 
 func TestRegisterInBatches(t *testing.T) {
-	run := &reconcile.Run{Apply: func(_ string, change func() error) error { return change() }}
+	run := &reconcile.Run{ApplyTargets: func(_ string, change func() error) error { return change() }}
 	var sizes []int
 	err := (&Pool{run: run}).Register(t.Context(), model.Network, "here", make([]string, 250), func(ids []string) error {
 		sizes = append(sizes, len(ids))

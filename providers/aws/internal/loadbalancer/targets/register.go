@@ -33,7 +33,7 @@ func (p *Pool) Register(ctx context.Context, kind model.Kind, where string, ids 
 		return try(ids[len(ids)/2:])
 	}
 	for batch := range slices.Chunk(ids, BatchSize) {
-		if err := p.run.Change("register "+reconcile.Summarize(batch)+" with "+where, func() error { return try(batch) }); err != nil {
+		if err := p.run.ChangeTargets("register "+reconcile.Summarize(batch)+" with "+where, func() error { return try(batch) }); err != nil {
 			return err
 		}
 	}
