@@ -86,9 +86,9 @@ func (s *session) listIPv6s(ctx context.Context, subnet string) ([]core.Ipv6, er
 	})
 }
 
-// vcnOf returns a subnet's VCN. It returns "" for a subnet that the credentials may
+// readVCN returns a subnet's VCN. It returns "" for a subnet that the credentials may
 // not read, which cannot be the cluster's.
-func (s *session) vcnOf(ctx context.Context, subnet string) (string, error) {
+func (s *session) readVCN(ctx context.Context, subnet string) (string, error) {
 	if vcn, known := s.networks.Load(subnet); known {
 		return vcn.(string), nil
 	}

@@ -89,7 +89,7 @@ func (l *lookup) matchesNode(ctx context.Context, node *v1.Node, instance *core.
 	if len(attachments) == 0 {
 		return false, fmt.Errorf("the instance %s has the Node's name, but shows no VNIC yet", *instance.Id)
 	}
-	inVCN, err := l.inVCN(ctx, attachments)
+	inVCN, err := l.inVCN(attachments)
 	if err != nil || !inVCN || len(reported) == 0 {
 		return inVCN, err
 	}
@@ -97,7 +97,7 @@ func (l *lookup) matchesNode(ctx context.Context, node *v1.Node, instance *core.
 }
 
 // inVCN is true for every instance if no VCN is configured.
-func (l *lookup) inVCN(ctx context.Context, attachments []core.VnicAttachment) (bool, error) {
+func (l *lookup) inVCN(attachments []core.VnicAttachment) (bool, error) {
 	if l.vcn == "" {
 		return true, nil
 	}
@@ -105,7 +105,7 @@ func (l *lookup) inVCN(ctx context.Context, attachments []core.VnicAttachment) (
 		if attachment.SubnetId == nil {
 			continue
 		}
-		vcn, err := l.vcnOf(ctx, *attachment.SubnetId)
+		vcn, err := l.vcnOf(*attachment.SubnetId)
 		if err != nil || vcn == l.vcn {
 			return err == nil, err
 		}
@@ -132,7 +132,7 @@ func (l *lookup) readHosts(ctx context.Context, family v1.IPFamily) (map[string]
 	hosts := map[string][]string{}
 	add := func(name string, vnic *string) { hosts[name] = append(hosts[name], instanceOf[ptr.Deref(vnic, "")]) }
 	for subnet := range subnets {
-		vcn, err := l.vcnOf(ctx, subnet)
+		vcn, err := l.vcnOf(subnet)
 		if err == nil && vcn == l.vcn {
 			err = l.visitHosts(ctx, subnet, family, add)
 		}

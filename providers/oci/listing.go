@@ -12,9 +12,14 @@ import (
 	"github.com/multiccm/multiccm/providers"
 )
 
-// listingTTL is how long one listing of the compartment serves a burst of new Nodes.
-// A machine takes longer than that from its launch to its kubelet's start.
-const listingTTL = 10 * time.Second
+const (
+	// listingTTL is how long one listing of the compartment serves a burst of new Nodes.
+	// A machine takes longer than that from its launch to its kubelet's start.
+	listingTTL = 10 * time.Second
+
+	// maxListingWait is how long a lookup waits for another's listing, before it makes its own.
+	maxListingWait = 3 * time.Second
+)
 
 // instanceList is the instances of the compartment.
 type instanceList struct {
@@ -40,21 +45,48 @@ type listing struct {
 	attachments map[string][]core.VnicAttachment
 }
 
-// keep lets later lookups use a listing, until listingTTL after it began.
-func (s *session) keep(l *listing, began time.Time) {
-	s.recent.Store(l)
-	time.AfterFunc(listingTTL-time.Since(began), func() { s.recent.CompareAndSwap(l, nil) })
+// shareListing lets a lookup of new Nodes use a recent listing, or else leaves its own for
+// the next ones. The batches of a burst overlap, so it waits for a listing that is under way.
+//
+// Any other lookup, and so every answer that can lead to a deletion, reads afresh.
+func (l *lookup) shareListing(ctx context.Context, queries []providers.Query) {
+	if slices.ContainsFunc(queries, func(query providers.Query) bool { return !query.Initialize }) {
+		return
+	}
+	unlock := l.listingLock.Lock(ctx)
+	defer unlock()
+	if recent := l.recent.Load(); recent != nil && recent.showsAllRunning(queries) {
+		l.useListing = true
+		l.instances = func() (instanceList, error) { return recent.instances, nil }
+		l.attachments = func() (map[string][]core.VnicAttachment, error) { return recent.attachments, nil }
+		return
+	}
+	if !l.useListing {
+		return
+	}
+	// An error is left for the queries, which get the same results from these two functions.
+	began := time.Now()
+	instances, err := l.instances()
+	if err != nil {
+		return
+	}
+	attachments, err := l.attachments()
+	if err != nil {
+		return
+	}
+	own := &listing{instances, attachments}
+	l.recent.Store(own)
+	time.AfterFunc(listingTTL-time.Since(began), func() { l.recent.CompareAndSwap(own, nil) })
 }
 
-// serves reports whether all queries are for new Nodes whose instances it shows running.
-// Anything else, and so every answer that can lead to a deletion, needs a fresh read.
-func (l *listing) serves(queries []providers.Query) bool {
-	return l != nil && !slices.ContainsFunc(queries, func(query providers.Query) bool {
+// showsAllRunning reports whether each query has exactly one instance, which is running.
+func (l *listing) showsAllRunning(queries []providers.Query) bool {
+	return !slices.ContainsFunc(queries, func(query providers.Query) bool {
 		ids := []string{query.ID}
 		if query.ID == "" {
 			ids = l.instances.byName[strings.ToLower(query.Node.Name)]
 		}
-		return !query.Initialize || len(ids) != 1 || !l.showsRunning(ids[0])
+		return len(ids) != 1 || !l.showsRunning(ids[0])
 	})
 }
 

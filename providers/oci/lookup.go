@@ -38,6 +38,7 @@ type lookup struct {
 	access      func() error
 	hosts       func(v1.IPFamily) (map[string][]string, error)
 	vnic        func(id string) (core.Vnic, error)
+	vcnOf       func(subnet string) (string, error)
 
 	// attachmentsOf is keyed by the pointer, which is the same throughout one query.
 	attachmentsOf func(*core.Instance) ([]core.VnicAttachment, error)
@@ -51,9 +52,7 @@ func (b *backend) Lookup(ctx context.Context, queries []providers.Query, answer 
 	}
 
 	l := s.newLookup(ctx, len(queries) > maxDirectGets)
-	if recent := s.recent.Load(); recent.serves(queries) {
-		l.use(recent)
-	}
+	l.shareListing(ctx, queries)
 	var states, addresses errgroup.Group
 	states.SetLimit(concurrentCalls)
 	slots, refreshes := make(chan struct{}, concurrentCalls), 0
@@ -112,6 +111,7 @@ func (s *session) newLookup(ctx context.Context, useListing bool) *lookup {
 		}
 		return s.getVNIC(ctx, id)
 	})
+	l.vcnOf = cloudapi.OncePerKey(func(subnet string) (string, error) { return s.readVCN(ctx, subnet) })
 	l.attachmentsOf = cloudapi.OncePerKey(func(instance *core.Instance) ([]core.VnicAttachment, error) { return l.readAttachments(ctx, instance) })
 	l.instances = sync.OnceValues(func() (instanceList, error) { return s.readInstances(ctx) })
 	l.attachments = sync.OnceValues(func() (map[string][]core.VnicAttachment, error) {
@@ -120,21 +120,9 @@ func (s *session) newLookup(ctx context.Context, useListing bool) *lookup {
 		for _, attachment := range all {
 			byInstance[*attachment.InstanceId] = append(byInstance[*attachment.InstanceId], attachment)
 		}
-		if err == nil && useListing {
-			if instances, err := l.instances(); err == nil {
-				s.keep(&listing{instances, byInstance}, began)
-			}
-		}
 		return byInstance, err
 	})
 	return l
-}
-
-// use makes the lookup answer from an earlier one's listing.
-func (l *lookup) use(earlier *listing) {
-	l.useListing = true
-	l.instances = func() (instanceList, error) { return earlier.instances, nil }
-	l.attachments = func() (map[string][]core.VnicAttachment, error) { return earlier.attachments, nil }
 }
 
 // outOfTime reports whether a lookup has used nine tenths of its time. A call that

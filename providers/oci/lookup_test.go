@@ -1,13 +1,17 @@
 package oci
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
@@ -201,6 +205,38 @@ func TestABurstOfNewNodesSharesOneListingThatDecidesNoDeletion(t *testing.T) {
 		t.Errorf("an initialised Node got %+v", got)
 	}
 	f.expect(providers.Running, cluster.NodeSpec{Name: f.Launch(ocidouble.Instance{}).Name, Uninitialized: true}.Node())
+}
+
+func TestOverlappingBatchesOfNewNodesListOnce(t *testing.T) {
+	f := newFixture(t, 100)
+	f.FullPages()
+	var joining []providers.Query
+	for range 30 {
+		joining = append(joining, queryFor(cluster.NodeSpec{Name: f.Launch(ocidouble.Instance{}).Name, Uninitialized: true}.Node()))
+	}
+	f.TakeCalls()
+	var batches sync.WaitGroup
+	for batch := range slices.Chunk(joining, 10) {
+		batches.Go(func() { f.lookup(batch...) })
+	}
+	batches.Wait()
+	if calls := f.TakeCalls(); calls["ListInstances"] != 1 || calls["ListVnicAttachments"] != 1 || calls["GetSubnet"] > 3 {
+		t.Errorf("three batches made the calls %v", calls)
+	}
+}
+
+func TestALookupNearItsDeadlinePostponesTheAddresses(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+	defer cancel()
+	if outOfTime(ctx, time.Now().Add(-5*time.Hour)) {
+		t.Error("a lookup with a sixth of its time left is out of time")
+	}
+	if !outOfTime(ctx, time.Now().Add(-11*time.Hour)) {
+		t.Error("a lookup with a twelfth of its time left is not out of time")
+	}
+	if outOfTime(context.WithoutCancel(ctx), time.Time{}) {
+		t.Error("a lookup without a deadline is out of time")
+	}
 }
 
 func TestNodesBeyondTheRateLimitArePostponed(t *testing.T) {

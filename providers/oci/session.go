@@ -30,7 +30,8 @@ type session struct {
 	realmUnknown bool
 
 	// recent is the last listing of the compartment, or nil once that is too old.
-	recent atomic.Pointer[listing]
+	recent      atomic.Pointer[listing]
+	listingLock *cloudapi.SoftLock
 }
 
 // session logs in once for all callers. The SDK renews the token from then on.
@@ -84,6 +85,7 @@ func (b *backend) connect(ctx context.Context, _ *session) (*session, error) {
 		compute:      core.ComputeClient{BaseClient: base},
 		network:      core.VirtualNetworkClient{BaseClient: base},
 		realmUnknown: !known && b.apiURL == "",
+		listingLock:  cloudapi.NewSoftLock(maxListingWait),
 	}, nil
 }
 
