@@ -39,7 +39,7 @@ func run(ctx context.Context) error {
 	flag.IntVar(&b.rounds, "rounds", 5, "How often to repeat each scenario. The long ones run less often.")
 	flag.TextVar(b.scenarios, "run", b.scenarios, "Run only the scenarios that match: "+scenarioNames()+".")
 	flag.TextVar(b.entries, "who", b.entries, "Run only the contenders whose names match.")
-	flag.StringVar(&b.profiles, "profiles", "", "A `directory` for multiccm's CPU and heap profiles of each burst.")
+	flag.StringVar(&b.profiles, "profiles", "", "A `directory` for multiccm's CPU and heap profiles of each burst of new or dead Nodes.")
 	flag.StringVar(&b.docs, "docs", "", "The `directory` whose performance.md and performance.svg get the results.")
 	flag.Parse()
 

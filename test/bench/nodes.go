@@ -37,7 +37,7 @@ func (b *bench) burst(ctx context.Context, t *trial, w workload, size int) error
 			specs[i].ProviderID = ""
 		}
 	}
-	profiled := b.profile(ctx, t, size)
+	profiled := b.profile(ctx, t, "joins", size)
 	before, beforeErr := t.cluster.CPU()
 	elapsed, err := t.join(ctx, specs)
 	after, afterErr := t.cluster.CPU()
@@ -96,10 +96,14 @@ func (b *bench) tenThousand(ctx context.Context, t *trial) error {
 // die counts the calls from the first machine's end until the last Node is gone.
 func (b *bench) die(ctx context.Context, t *trial, count int) error {
 	before := t.fleet.calls()
+	if err := t.terminate(ctx, count); err != nil {
+		return err
+	}
+	profiled := b.profile(ctx, t, "deaths", count)
 	elapsed, err := t.bury(ctx, count)
 	b.results.add(t.who, measure{deaths, count, seconds}, elapsed.Seconds())
 	b.results.add(t.who, measure{deaths, count, cloudCalls}, float64(t.fleet.calls()-before))
-	return errors.Join(err, b.noteUsage(t, deaths, count))
+	return errors.Join(err, b.noteUsage(t, deaths, count), profiled())
 }
 
 // ociBurst tells the listings from the other calls, and looks for false Warnings.

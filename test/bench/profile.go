@@ -15,14 +15,15 @@ import (
 	"github.com/multiccm/multiccm/test/harness/process"
 )
 
-// profile starts a CPU profile of about a burst's length. done waits for it, and adds one of the heap.
-func (b *bench) profile(ctx context.Context, t *trial, size int) (done func() error) {
+// profile starts a CPU profile of about as long as the work on so many Nodes takes.
+// done waits for it, and adds one of the heap.
+func (b *bench) profile(ctx context.Context, t *trial, work string, size int) (done func() error) {
 	if b.profiles == "" || !t.who.isMulticcm() {
 		return func() error { return nil }
 	}
 	save := func(kind, query string) error {
 		_, body, err := t.ccm.Get(ctx, "/debug/pprof/"+kind+query)
-		name := fmt.Sprintf("%s-%d.%s", strings.TrimPrefix(t.who.lease(), "multiccm-"), size, kind)
+		name := fmt.Sprintf("%s-%s-%d.%s", strings.TrimPrefix(t.who.lease(), "multiccm-"), work, size, kind)
 		return errors.Join(err, os.MkdirAll(b.profiles, 0o750), os.WriteFile(filepath.Join(b.profiles, name), []byte(body), 0o600))
 	}
 	var cpu errgroup.Group

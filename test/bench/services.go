@@ -21,8 +21,12 @@ const spareMachines = 10
 // serviceCounts says how many Services have no annotation, and how many ask for an NLB.
 type serviceCounts struct{ plain, nlb int }
 
-// serve gives a cluster Services, and then has rounds of a restart, changes that
-// concern no load balancer, and one Node that joins.
+// serve gives a cluster Services. It then has rounds of one Node that joins, of changes
+// that concern no load balancer, and of restarts.
+//
+// A new process looks for orphans and resyncs at growing intervals, and a count cannot tell
+// those calls from the others. So the restarts come last, and the other two have nearly
+// twice the rounds, of which those calls then reach too few to move the median.
 func serve(nodes int, counts serviceCounts) playFunc {
 	return func(b *bench, ctx context.Context, t *trial) error {
 		if _, err := t.join(ctx, t.fleet.nodes[:nodes]); err != nil {
@@ -32,40 +36,43 @@ func serve(nodes int, counts serviceCounts) playFunc {
 		if err != nil {
 			return err
 		}
-		for round := range min(b.rounds, spareMachines) {
-			if err := b.serveRound(ctx, t, len(services), t.fleet.nodes[nodes+round]); err != nil {
+		joining := t.fleet.nodes[nodes:][:min(2*b.rounds-1, spareMachines)]
+		for i := range joining {
+			err := b.countCalls(ctx, t, joinWithServices, len(services), func() error {
+				_, err := t.join(ctx, joining[i:i+1])
+				return err
+			})
+			if err != nil {
 				return err
 			}
-			if err := t.checkPools(ctx, services, nodes+round+1); err != nil {
+			if err := t.checkPools(ctx, services, nodes+i+1); err != nil {
 				return err
 			}
 		}
-		return nil
+		// The stock CCM keeps its Lease when it stops, so its restart would be mostly a wait.
+		if !t.who.isMulticcm() {
+			return nil
+		}
+		for _, node := range joining {
+			if err := b.countCalls(ctx, t, unrelatedChanges, len(services), func() error { return t.changeOthers(ctx, node.Name) }); err != nil {
+				return err
+			}
+		}
+		for range b.rounds {
+			if err := b.restart(ctx, t, len(services)); err != nil {
+				return err
+			}
+		}
+		return t.checkPools(ctx, services, nodes+len(joining))
 	}
 }
 
-func (b *bench) serveRound(ctx context.Context, t *trial, count int, joining cluster.NodeSpec) error {
-	t.balancers.throttle(true)
-	defer t.balancers.throttle(false)
-
-	// The stock CCM keeps its Lease when it stops, so its restart would be mostly a wait.
-	if t.who.isMulticcm() {
-		if err := t.ccm.Stop(); err != nil {
-			return err
-		}
-		err := b.countCalls(ctx, t, restart, count, func() (err error) {
-			t.ccm, err = t.startReplica(ctx)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		if err := b.countCalls(ctx, t, unrelatedChanges, count, func() error { return t.changeOthers(ctx, joining.Name) }); err != nil {
-			return err
-		}
+func (b *bench) restart(ctx context.Context, t *trial, services int) error {
+	if err := t.ccm.Stop(); err != nil {
+		return err
 	}
-	return b.countCalls(ctx, t, joinWithServices, count, func() error {
-		_, err := t.join(ctx, []cluster.NodeSpec{joining})
+	return b.countCalls(ctx, t, restart, services, func() (err error) {
+		t.ccm, err = t.startReplica(ctx)
 		return err
 	})
 }
@@ -73,6 +80,8 @@ func (b *bench) serveRound(ctx context.Context, t *trial, count int, joining clu
 // countCalls records the calls that follow an action, and the time until the last of them.
 func (b *bench) countCalls(ctx context.Context, t *trial, w workload, count int, action func() error) error {
 	lbs := t.balancers
+	lbs.throttle(true)
+	defer lbs.throttle(false)
 	lbs.proxy.ResetCalls()
 	lbs.bytesRead.Store(0)
 	lbs.throttled.Store(0)

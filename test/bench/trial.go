@@ -29,9 +29,10 @@ const (
 	// floorWorkers patch beside them, as a CCM's would.
 	floorWorkers = 64
 
-	// A CCM has settled once it has used next to no CPU, and made no call, for quietSpell.
-	quietSpell = 700 * time.Millisecond
-	quietCPU   = 30 * time.Millisecond
+	// A CCM has settled once it has made no call for quietSpell, and used at most
+	// quietCPUShare of a core in that time.
+	quietSpell    = 700 * time.Millisecond
+	quietCPUShare = 0.045
 
 	// quietSpellWithServices outlasts the time for which changes of Nodes are batched.
 	quietSpellWithServices = 2500 * time.Millisecond
@@ -142,7 +143,7 @@ func (t *trial) settle(ctx context.Context, replica *ccm.CCM) error {
 			return err
 		}
 		cpu, calls := usage.CPU+ownCPU(), t.fleet.calls()
-		if cpu-lastCPU <= quietCPU && calls == lastCalls {
+		if (cpu-lastCPU).Seconds() <= quietCPUShare*spell.Seconds() && calls == lastCalls {
 			return nil
 		}
 		lastCPU, lastCalls = cpu, calls
@@ -210,16 +211,18 @@ func (t *trial) report(ctx context.Context, specs []cluster.NodeSpec, fields str
 	})
 }
 
-// bury terminates the first machines, and returns the time from their Nodes' turning not Ready until all are deleted.
-func (t *trial) bury(ctx context.Context, count int) (time.Duration, error) {
+// terminate ends the first machines. It then lets the CCM settle, as their Nodes would stay Ready for most of a minute.
+func (t *trial) terminate(ctx context.Context, count int) error {
 	for i := range count {
 		if err := t.fleet.terminate(i); err != nil {
-			return 0, err
+			return err
 		}
 	}
-	if err := t.settle(ctx, t.ccm); err != nil { // A Node stays Ready for most of a minute.
-		return 0, err
-	}
+	return t.settle(ctx, t.ccm)
+}
+
+// bury returns the time from the first Nodes' turning not Ready until all of them are deleted.
+func (t *trial) bury(ctx context.Context, count int) (time.Duration, error) {
 	started := time.Now()
 	err := t.report(ctx, t.fleet.nodes[:count], fmt.Sprintf(`"status":"Unknown","lastTransitionTime":%q`, started.UTC().Format(time.RFC3339)))
 	if err == nil {
