@@ -79,9 +79,9 @@ type entry struct {
 	// unconsumed is true from an observation's arrival until Consume returns it.
 	unconsumed bool
 
-	// settled is true for an owned Node that needs no polling. Only an event or
-	// the periodic refresh looks it up again.
-	settled bool
+	// reviewInterval is the number of ticks after which the poll reviews the Node again.
+	// If it is onRefresh, only an event or the periodic refresh looks the Node up.
+	reviewInterval int
 }
 
 // New returns an Observer that knows nothing yet.
@@ -187,8 +187,8 @@ func (o *Observer) review(name string, due dueFunc) bool {
 		e = &entry{}
 		o.entries[name] = e
 	}
-	e.settled = status.Relation == sharding.Owned && pollInterval(status, 0) == onRefresh
-	if e.settled && !view.Type.Static {
+	e.reviewInterval = reviewInterval(status)
+	if e.reviewInterval != everyTick && !view.Type.Static {
 		// A cloud's labels are needed only to initialise a Node, and are most of an entry's size.
 		e.observation.Machine.Labels = nil
 	}

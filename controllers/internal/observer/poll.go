@@ -48,6 +48,15 @@ func pollInterval(s nodestate.Status, unchangedFor time.Duration) int {
 	return onRefresh
 }
 
+// reviewInterval returns the shortest interval that pollInterval can come to while the
+// Node and its observation stay as they are. A Node that is not owned may become so at any tick.
+func reviewInterval(s nodestate.Status) int {
+	if s.Relation != sharding.Owned {
+		return everyTick
+	}
+	return pollInterval(s, 0)
+}
+
 // suspect reports whether the Node is marked missing, or is not Ready. A new Node on a running
 // machine is not suspect: if its kubelet ends, it turns Unknown and is looked up at once.
 func suspect(s nodestate.Status) bool {
@@ -78,28 +87,34 @@ func (o *Observer) poll(ctx context.Context) {
 			o.reviewEach(o.config.Nodes.List(), always)
 		case now := <-poll.C():
 			tick++
-			o.reviewEach(o.unsettled(), o.dueAt(tick, now))
+			o.reviewEach(o.toReviewAt(tick), o.dueAt(tick, now))
 		}
 	}
 }
 
 func (o *Observer) dueAt(tick int, now time.Time) dueFunc {
 	return func(s nodestate.Status, e *entry) bool {
-		interval := pollInterval(s, now.Sub(e.stateSince))
+		unchangedFor := now.Sub(e.stateSince)
+		interval := pollInterval(s, unchangedFor)
+		running := s.Observation.State == providers.Running
 		// In a burst, many Nodes have just been looked up and only wait for their writes.
 		justSeen := interval == everyTick && now.Sub(s.Observation.Started) < o.config.PollPeriod/4
-		waitsForWorker := e.unconsumed && !suspect(s) && s.Observation.State == providers.Running
-		return interval != onRefresh && tick%interval == 0 && !justSeen && !waitsForWorker
+		waitsForWorker := e.unconsumed && !suspect(s) && running
+		// Most new Nodes are Ready within one interval, and then need no poll at all.
+		mayYetStart := interval == backedOff && running && unchangedFor < backedOff*o.config.PollPeriod
+		return fallsOn(tick, interval) && !justSeen && !waitsForWorker && !mayYetStart
 	}
 }
 
-func (o *Observer) unsettled() []*v1.Node {
+func fallsOn(tick, interval int) bool { return interval != onRefresh && tick%interval == 0 }
+
+func (o *Observer) toReviewAt(tick int) []*v1.Node {
 	all := o.config.Nodes.List()
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return slices.DeleteFunc(all, func(node *v1.Node) bool {
 		e := o.entries[node.Name]
-		return e != nil && e.settled
+		return e != nil && !fallsOn(tick, e.reviewInterval)
 	})
 }
 
