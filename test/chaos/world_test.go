@@ -152,20 +152,23 @@ func (w *world) addWrites(h *history) {
 	}
 }
 
-// settle gives some shards new Nodes, and returns the first history that ends in
-// a converged state, or else the last, for the checker to say why not.
+// settle gives some shards new Nodes, and returns the first history that ends in a converged
+// state. If none does, it fails the test and returns the last, for the checker to say why.
 func (w *world) settle() (h history, converged bool) {
 	w.t.Helper()
 	must(w.t, w.burst(w.t.Context()))
 	ctx, cancel := context.WithTimeout(w.t.Context(), *patience)
 	defer cancel()
+	var idle bool
 	for !converged && ctx.Err() == nil {
 		time.Sleep(time.Second)
 		var r result
-		var idle bool
 		h, idle = w.observe(false)
 		r.checkConvergence(h)
 		converged = idle && len(r.violations) == 0
+	}
+	if !converged {
+		w.t.Errorf("The cluster did not converge within %v. Every Service that was due has come back: %t", *patience, idle)
 	}
 	w.addWrites(&h)
 	return h, converged
