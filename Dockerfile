@@ -11,7 +11,7 @@ COPY . .
 ARG TARGETOS
 ARG TARGETARCH
 ARG VERSION=dev
-RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build \
+RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -tags grpcnotrace \
     -ldflags "-s -w -X github.com/multiccm/multiccm/internal/version.version=$VERSION" \
     -o /out/multiccm ./cmd/multiccm
 

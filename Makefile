@@ -35,7 +35,7 @@ help: ## List the targets.
 
 build: ## Build bin/multiccm.
 	@[ -e '$(BINARY)' ] || echo 'The first build compiles the Kubernetes libraries and the cloud SDKs, which takes some minutes.'
-	go build -ldflags '-X $(MODULE)/internal/version.version=$(VERSION)' -o '$(BINARY)' ./cmd/multiccm
+	go build -tags grpcnotrace -ldflags '-X $(MODULE)/internal/version.version=$(VERSION)' -o '$(BINARY)' ./cmd/multiccm
 
 image: ## Build IMAGE with CONTAINER_TOOL, which also gets IMAGE_FLAGS.
 	$(CONTAINER_TOOL) build --build-arg VERSION='$(VERSION)' --tag '$(IMAGE)' $(IMAGE_FLAGS) .

@@ -35,7 +35,7 @@ helm=$("$root/hack/tools.sh" path helm)
 for platform; do
 	os=${platform%/*} arch=${platform#*/}
 	echo "Building for $platform"
-	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go -C "$root" build \
+	CGO_ENABLED=0 GOOS=$os GOARCH=$arch go -C "$root" build -tags grpcnotrace \
 		-ldflags "-s -w -X github.com/multiccm/multiccm/internal/version.version=$version" \
 		-o "$staging/multiccm-$os-$arch" ./cmd/multiccm
 

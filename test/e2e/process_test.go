@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"bytes"
 	"net/http"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -40,6 +42,21 @@ func TestVersion(t *testing.T) {
 	}
 	if run.ExitCode() != 0 || !regexp.MustCompile(`^multiccm \S+\n$`).MatchString(run.Stdout()) {
 		t.Errorf("exit code %d with output %q, want 0 with the name and a version", run.ExitCode(), run.Output())
+	}
+}
+
+// One use of text/template anywhere in the program would make the linker keep all methods.
+func TestTheBinaryHasNoUnusedActionsOfAnSDK(t *testing.T) {
+	t.Parallel()
+	path, err := ccm.Binary()
+	if err != nil {
+		t.Fatal(err)
+	}
+	program := contentOf(t, filepath.Dir(path), filepath.Base(path))
+	for action, want := range map[string]bool{"DescribeInstances": true, "RunInstances": false} {
+		if has := bytes.Contains(program, []byte("service/ec2.(*Client)."+action)); has != want {
+			t.Errorf("the binary has EC2's %s: %t, want %t", action, has, want)
+		}
 	}
 }
 

@@ -38,15 +38,13 @@ func newCommand(types []providers.Type) (*command, error) {
 		Short: "A cloud controller manager for clusters whose nodes come from several places",
 		Long: "multiccm runs several cloud backends in one process. It hands each Node to exactly one\n" +
 			"of them, and leaves every other Node alone. With no command it runs the manager.",
-		Version:       version.String(),
 		Args:          cobra.NoArgs,
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		RunE:          func(command *cobra.Command, _ []string) error { return runManager(command.Context(), opts) },
 	}}
 	root.SetGlobalNormalizationFunc(cliflag.WordSepNormalizeFunc)
-	root.SetVersionTemplate("multiccm {{.Version}}\n")
 	opts.addTo(root.Flags())
+	root.setRun(func() error { return runManager(root.Context(), opts) })
 	root.sections = map[*cobra.Command]*cliflag.NamedFlagSets{root.Command: &opts.sections}
 	for _, newSubcommand := range []func(*inspector) *cobra.Command{statusCommand, explainCommand, doctorCommand, migrateCommand} {
 		i := newInspector(opts)
@@ -74,6 +72,19 @@ func newCommand(types []providers.Type) (*command, error) {
 	return root, nil
 }
 
+// setRun adds --version, and has run called without it. Cobra's own flag would need a text/template
+// for this output, and with that the linker keeps every unused method of every SDK.
+func (c *command) setRun(run func() error) {
+	printVersion := c.Flags().Bool("version", false, "Print the version.")
+	c.RunE = func(*cobra.Command, []string) error {
+		if !*printVersion {
+			return run()
+		}
+		_, err := fmt.Fprintln(c.OutOrStdout(), "multiccm", version.String())
+		return err
+	}
+}
+
 // adoptName makes the program a kubectl plugin if its name says so. A plugin never runs the manager.
 func (c *command) adoptName(commandLine []string) {
 	name, args := filepath.Base(commandLine[0]), commandLine[1:]
@@ -84,8 +95,8 @@ func (c *command) adoptName(commandLine []string) {
 	}
 	c.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl multiccm"}
 	c.Long = "Shows which multiccm shard owns each Node and Service, and why. Only migrate changes anything."
-	c.RunE = func(c *cobra.Command, _ []string) error { return c.Help() }
 	c.ResetFlags()
+	c.setRun(c.Help)
 	c.sections[c.Command] = &cliflag.NamedFlagSets{}
 }
 

@@ -12,12 +12,12 @@ const (
 	// more, Go spends CPU and memory on handing small tasks from one to another.
 	cores = 1
 
-	// Up to smallHeap, the heap doubles between two collections, as in any Go program.
-	// Beyond that it grows by leastGCPercent, because a control plane reserves a
-	// process's peak memory all the time, and needs its CPU only in rare bursts.
-	smallHeap      = 36 << 20
+	// Between two collections the heap grows by heapGrowth, within these two percentages.
+	// A large heap does not double as in other Go programs, because a control plane
+	// reserves a process's peak memory all the time, and needs its CPU only in rare bursts.
+	heapGrowth     = 18 << 20
 	leastGCPercent = 30
-	mostGCPercent  = 100
+	mostGCPercent  = 200
 )
 
 // tuneGoRuntime sets what the environment leaves open.
@@ -41,6 +41,6 @@ func adjustGCPercent() {
 }
 
 func gcPercent(liveBytes uint64) int {
-	toSmallHeap := int(100*smallHeap/max(liveBytes, 1)) - 100
-	return min(max(toSmallHeap, leastGCPercent), mostGCPercent)
+	percent := int(100 * heapGrowth / max(liveBytes, 1))
+	return min(max(percent, leastGCPercent), mostGCPercent)
 }

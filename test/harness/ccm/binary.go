@@ -41,7 +41,7 @@ func build() (string, error) {
 		return "", err
 	}
 	defer unlock()
-	_, err = runGo(root, "build", "-o", path, "./cmd/multiccm")
+	_, err = runGo(root, "build", "-tags", "grpcnotrace", "-o", path, "./cmd/multiccm")
 	return path, err
 }
 

@@ -23,7 +23,7 @@ type Clients struct {
 	// Account and Scope say where the clients act.
 	Account, Scope string
 
-	EC2   *EC2
+	EC2   *ec2.Client
 	ELB   *elb.Client
 	ELBv2 *elbv2.Client
 }
@@ -51,7 +51,7 @@ func (c *Cloud) Clients(ctx context.Context) (*Clients, error) {
 		Session: s,
 		Account: *s.account.Load(),
 		Scope:   scope,
-		EC2:     newEC2(c.forService(s.sdk, config.ServiceEC2), ec2.WithAPIOptions(s.requireAdmission)),
+		EC2:     ec2.NewFromConfig(c.forService(s.sdk, config.ServiceEC2), ec2.WithAPIOptions(s.requireAdmission)),
 		ELB:     elb.NewFromConfig(c.forService(s.sdk, config.ServiceELB), elb.WithAPIOptions(s.requireAdmission)),
 		ELBv2:   elbv2.NewFromConfig(c.forService(s.sdk, config.ServiceELBv2), elbv2.WithAPIOptions(s.requireAdmission)),
 	}, nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"golang.org/x/sync/semaphore"
 	"k8s.io/klog/v2"
@@ -29,7 +30,7 @@ type Session struct {
 
 	cloud *Cloud
 	sdk   aws.Config
-	ec2   *EC2
+	ec2   *ec2.Client
 
 	// keys are the fixed credentials, and source is the provider that issued them.
 	keys   aws.Credentials
@@ -65,7 +66,7 @@ func (c *Cloud) currentSession(ctx context.Context) (*Session, error) {
 	if c.session == nil || !sameKeys(c.session.keys, keys) {
 		source := sdk.Credentials
 		sdk.Credentials = credentials.StaticCredentialsProvider{Value: keys}
-		client := newEC2(c.forService(sdk, config.ServiceEC2))
+		client := ec2.NewFromConfig(c.forService(sdk, config.ServiceEC2))
 		c.session = &Session{Region: sdk.Region, cloud: c, keys: keys, source: source, sdk: sdk, ec2: client, stsLock: semaphore.NewWeighted(1)}
 	}
 	return c.session, nil

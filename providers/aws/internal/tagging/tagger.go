@@ -70,7 +70,7 @@ func (*Tagger) Taggable(id string) bool { return providerid.IsInstance(id) }
 
 // Tag adds the tags, and overwrites other values of their keys.
 func (t *Tagger) Tag(ctx context.Context, ids []string, apply providers.Apply) []error {
-	return t.inBatches(ctx, ids, "put tags "+t.text+" on ", apply, func(client *cloud.EC2, batch []string) error {
+	return t.inBatches(ctx, ids, "put tags "+t.text+" on ", apply, func(client *ec2.Client, batch []string) error {
 		_, err := client.CreateTags(ctx, &ec2.CreateTagsInput{Resources: batch, Tags: t.tags})
 		return err
 	})
@@ -78,7 +78,7 @@ func (t *Tagger) Tag(ctx context.Context, ids []string, apply providers.Apply) [
 
 // Untag removes the tags, except one whose value has been changed since.
 func (t *Tagger) Untag(ctx context.Context, ids []string, apply providers.Apply) []error {
-	return t.inBatches(ctx, ids, "take tags "+t.text+" off ", apply, func(client *cloud.EC2, batch []string) error {
+	return t.inBatches(ctx, ids, "take tags "+t.text+" off ", apply, func(client *ec2.Client, batch []string) error {
 		_, err := client.DeleteTags(ctx, &ec2.DeleteTagsInput{Resources: batch, Tags: t.tags})
 		code := cloud.Code(err)
 		if len(batch) == 1 && (code == "InvalidInstanceID.NotFound" || code == "InvalidID") {
@@ -88,7 +88,7 @@ func (t *Tagger) Untag(ctx context.Context, ids []string, apply providers.Apply)
 	})
 }
 
-func (t *Tagger) inBatches(ctx context.Context, ids []string, action string, apply providers.Apply, call func(*cloud.EC2, []string) error) []error {
+func (t *Tagger) inBatches(ctx context.Context, ids []string, action string, apply providers.Apply, call func(*ec2.Client, []string) error) []error {
 	size := 1
 	if t.flags.batching {
 		size = batchSize
@@ -118,7 +118,7 @@ func (t *Tagger) inBatches(ctx context.Context, ids []string, action string, app
 	return errs
 }
 
-func (t *Tagger) send(ctx context.Context, ids []string, call func(*cloud.EC2, []string) error) error {
+func (t *Tagger) send(ctx context.Context, ids []string, call func(*ec2.Client, []string) error) error {
 	if err := t.limiter.Wait(ctx); err != nil {
 		return err
 	}
