@@ -7,11 +7,12 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
-	watchtools "k8s.io/client-go/tools/watch"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/multiccm/multiccm/internal/nodeinfo"
 	"github.com/multiccm/multiccm/internal/notify"
@@ -25,6 +26,14 @@ type witness struct {
 	initialised, deleted atomic.Int64
 	changed              notify.Broadcaster
 	stop                 func()
+
+	// failure is the error that has ended the watch for good, if any.
+	failure atomic.Pointer[error]
+
+	// Only the watching goroutine uses these.
+	nodes   coreclient.NodeInterface
+	version string
+	counted map[string]bool
 }
 
 func startWitness(ctx context.Context, client kubernetes.Interface) (*witness, error) {
@@ -33,34 +42,54 @@ func startWitness(ctx context.Context, client kubernetes.Interface) (*witness, e
 	if err != nil {
 		return nil, err
 	}
-	watcher, err := watchtools.NewRetryWatcherWithContext(ctx, none.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: nodes.Watch})
-	if err != nil {
-		return nil, err
-	}
-	w := &witness{stop: watcher.Stop}
+	ctx, stop := context.WithCancel(ctx)
+	w := &witness{nodes: nodes, version: none.ResourceVersion, counted: map[string]bool{}, stop: stop}
+	// In a burst, the API server ends watches that lag behind. client-go's RetryWatcher
+	// would then pause for up to a second, which would count as the contender's time.
 	go func() {
-		counted := map[string]bool{}
-		for event := range watcher.ResultChan() {
-			switch node, ok := event.Object.(*v1.Node); {
-			case event.Type == watch.Deleted:
-				w.deleted.Add(1)
-			case ok && !counted[node.Name] && !nodeinfo.Uninitialized(node) && len(node.Status.Addresses) > 0:
-				counted[node.Name] = true
-				w.initialised.Add(1)
-			default:
-				continue
-			}
-			w.changed.Notify()
+		var err error
+		for err == nil {
+			err = w.watch(ctx)
 		}
+		w.failure.Store(&err)
+		w.changed.Notify()
 	}()
 	return w, nil
+}
+
+// watch counts events until the API server ends the watch.
+func (w *witness) watch(ctx context.Context) error {
+	events, err := w.nodes.Watch(ctx, metav1.ListOptions{ResourceVersion: w.version})
+	if err != nil {
+		return err
+	}
+	defer events.Stop()
+	for event := range events.ResultChan() {
+		node, isNode := event.Object.(*v1.Node)
+		if !isNode {
+			return apierrors.FromObject(event.Object)
+		}
+		w.version = node.ResourceVersion
+		switch {
+		case event.Type == watch.Deleted:
+			w.deleted.Add(1)
+		case !w.counted[node.Name] && !nodeinfo.Uninitialized(node) && len(node.Status.Addresses) > 0:
+			w.counted[node.Name] = true
+			w.initialised.Add(1)
+		default:
+			continue
+		}
+		w.changed.Notify()
+	}
+	return nil
 }
 
 func (w *witness) await(ctx context.Context, counter *atomic.Int64, want int64) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if !w.changed.Await(ctx, func() bool { return counter.Load() >= want }) {
-		return fmt.Errorf("saw %d Nodes of %d: %w", counter.Load(), want, ctx.Err())
+	w.changed.Await(ctx, func() bool { return counter.Load() >= want || w.failure.Load() != nil })
+	if counter.Load() < want {
+		return fmt.Errorf("saw %d Nodes of %d: %w", counter.Load(), want, ptr.Deref(w.failure.Load(), ctx.Err()))
 	}
 	return nil
 }
