@@ -21,9 +21,10 @@ const (
 	shortestPeriod = 5 * time.Millisecond
 
 	// eventsBatch and answersBatch are the most bytes that should gather between two reads.
-	// The answers of all workers must be more than that, or they would wait for nothing.
+	// The second is a third of the answers of 32 workers. With more, the API server runs
+	// out of requests while the workers wait for the next read.
 	eventsBatch  = 256 << 10
-	answersBatch = 32 << 10
+	answersBatch = 20 << 10
 
 	readSize = 64 << 10
 )

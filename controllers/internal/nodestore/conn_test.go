@@ -28,7 +28,7 @@ func TestOnlyABusyConnectionIsReadInBatchesAndNoneFallsBehind(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			source := &steadySource{perMillisecond: c.perMillisecond, emptyAt: time.Now()}
-			reader, buffer := &pacedReader{source: source, batch: answersBatch}, make([]byte, readSize)
+			reader, buffer := &pacedReader{source: source, batch: 32 << 10}, make([]byte, readSize)
 			readsInASecond := func() (reads int) {
 				for end := time.Now().Add(time.Second); time.Now().Before(end); reads++ {
 					_, _ = reader.Read(buffer)
