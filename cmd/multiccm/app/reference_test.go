@@ -72,6 +72,9 @@ types:
 	}
 	text += "flags:\n"
 	root.Flags().VisitAll(func(flag *pflag.Flag) {
+		if flag.Name == "version" {
+			return // A pod with it would only print a line and end.
+		}
 		text += fmt.Sprintf("  %s: %s\n", flag.Name, strings.TrimRight(flag.Value.Type(), "0123456789"))
 	})
 	golden.Expect(t, "charts/multiccm/flags.yaml", text)
