@@ -179,13 +179,18 @@ func TestCallsForABatch(t *testing.T) {
 	}
 }
 
+// launchJoining launches instances, and returns the queries for their new Nodes, which have no providerID.
+func (f *fixture) launchJoining(count int) (queries []providers.Query) {
+	for range count {
+		queries = append(queries, queryFor(cluster.NodeSpec{Name: f.Launch(ocidouble.Instance{}).Name, Uninitialized: true}.Node()))
+	}
+	return queries
+}
+
 func TestABurstOfNewNodesSharesOneListingThatDecidesNoDeletion(t *testing.T) {
 	f := newFixture(t, 100)
 	f.FullPages()
-	var joining []providers.Query
-	for range 20 {
-		joining = append(joining, queryFor(cluster.NodeSpec{Name: f.Launch(ocidouble.Instance{}).Name, Uninitialized: true}.Node()))
-	}
+	joining := f.launchJoining(20)
 	doomed := f.Launch(ocidouble.Instance{})
 	f.lookup(joining[:10]...)
 	f.TakeCalls()
@@ -210,10 +215,7 @@ func TestABurstOfNewNodesSharesOneListingThatDecidesNoDeletion(t *testing.T) {
 func TestOverlappingBatchesOfNewNodesListOnce(t *testing.T) {
 	f := newFixture(t, 100)
 	f.FullPages()
-	var joining []providers.Query
-	for range 30 {
-		joining = append(joining, queryFor(cluster.NodeSpec{Name: f.Launch(ocidouble.Instance{}).Name, Uninitialized: true}.Node()))
-	}
+	joining := f.launchJoining(30)
 	f.TakeCalls()
 	var batches sync.WaitGroup
 	for batch := range slices.Chunk(joining, 10) {
