@@ -122,15 +122,20 @@ func TestARestartStaysWithinTheELBBuckets(t *testing.T) {
 	expect(t, "throttled", false, slices.ContainsFunc(reads, func(call faultproxy.Call) bool { return call.Status == http.StatusBadRequest }))
 }
 
+// serve returns Services that have a load balancer, and show it in their status.
+func (f *fixture) serve(count int, kind string) (services []*v1.Service) {
+	for i := range count {
+		service := newService(i+1, "type", kind)
+		service.Status.LoadBalancer = *must(f.balancers.Ensure(f.t.Context(), service, f.nodes, forReal))(f.t)
+		services = append(services, service)
+	}
+	return services
+}
+
 func TestARestartAfterAChangeOfNodesSharesItsListings(t *testing.T) {
 	eachKind(t, func(t *testing.T, kind string) {
 		f := newFixture(t)
-		var services []*v1.Service
-		for i := range 5 {
-			service := newService(i+1, "type", kind)
-			service.Status.LoadBalancer = *must(f.balancers.Ensure(t.Context(), service, f.nodes, forReal))(t)
-			services = append(services, service)
-		}
+		services := f.serve(5, kind)
 		f.nodes.Owned = append(f.nodes.Owned[1:], f.launch(1)...)
 		f.restart()
 		f.Proxy.ResetCalls()
@@ -142,6 +147,38 @@ func TestARestartAfterAChangeOfNodesSharesItsListings(t *testing.T) {
 		for _, service := range services {
 			f.expectTargets(service, f.nodes.Owned...)
 		}
+	})
+}
+
+func TestARestartReadsTheTagsOfTwentyLoadBalancersAtOnce(t *testing.T) {
+	eachKind(t, func(t *testing.T, kind string) {
+		f := newFixture(t)
+		f.allow("DescribeTags")
+		services := f.serve(21, kind)
+		f.restart()
+		f.Proxy.ResetCalls()
+		for _, service := range services {
+			f.just(f.retargeting(service))
+		}
+		expect(t, "reads of tags", 2, f.Proxy.Count("DescribeTags"))
+	})
+}
+
+func TestTagsThatAreReadTogetherSpeakOnlyForTheirOwnLoadBalancer(t *testing.T) {
+	eachKind(t, func(t *testing.T, kind string) {
+		f := newFixture(t)
+		f.allow("DescribeTags")
+		theirs := f.serve(1, kind)[0]
+		f.clusterID = "a-copy"
+		f.restart()
+		ours := newService(2, "type", kind)
+		f.just(f.ensuring(ours))
+
+		f.restart()
+		f.Proxy.ResetCalls()
+		f.just(f.retargeting(ours))
+		expectFailure(t, f.retargeting(theirs)(forReal), "another cluster")
+		expect(t, "reads of tags", 1, f.Proxy.Count("DescribeTags"))
 	})
 }
 

@@ -44,8 +44,7 @@ func (b *Balancer) SecurityGroups() []string { return b.actual.SecurityGroups }
 
 // Tags returns the tags of a load balancer that exists, or nil if they may not be read.
 func (b *Balancer) Tags(ctx context.Context) (map[string]string, error) {
-	tags, err := b.run.ClassicTags(ctx, *b.name)
-	return tags[*b.name], err
+	return b.run.LoadBalancerTags(ctx, *b.name, b.run.ClassicTags)
 }
 
 // Ensure makes the load balancer match the Service.

@@ -44,9 +44,7 @@ func (b *Balancer) SecurityGroups() []string { return b.actual.SecurityGroups }
 
 // Tags returns the tags of a load balancer that exists, or nil if they may not be read.
 func (b *Balancer) Tags(ctx context.Context) (map[string]string, error) {
-	arn := aws.ToString(b.actual.LoadBalancerArn)
-	tags, err := b.run.NetworkTags(ctx, arn)
-	return tags[arn], err
+	return b.run.LoadBalancerTags(ctx, aws.ToString(b.actual.LoadBalancerArn), b.run.NetworkTags)
 }
 
 // Ensure makes the load balancer match the Service.

@@ -56,26 +56,41 @@ func Missing(want, have map[string]string) map[string]string {
 
 // FindClassic returns the Service's Classic load balancer.
 func (r *Run) FindClassic(ctx context.Context) (_ elbtypes.LoadBalancerDescription, found bool, _ error) {
-	return find(ctx, r, model.Classic, r.Classics, func(lb elbtypes.LoadBalancerDescription) *string { return lb.LoadBalancerName })
+	return find(ctx, r, model.Classic, r.Classics, func(lb elbtypes.LoadBalancerDescription) summary {
+		return summary{name: aws.ToString(lb.LoadBalancerName), id: aws.ToString(lb.LoadBalancerName), vpc: aws.ToString(lb.VPCId)}
+	})
 }
 
 // FindNetwork returns the Service's Network load balancer.
 func (r *Run) FindNetwork(ctx context.Context) (_ v2types.LoadBalancer, found bool, _ error) {
-	return find(ctx, r, model.Network, r.Networks, func(lb v2types.LoadBalancer) *string { return lb.LoadBalancerName })
+	return find(ctx, r, model.Network, r.Networks, func(lb v2types.LoadBalancer) summary {
+		return summary{name: aws.ToString(lb.LoadBalancerName), id: aws.ToString(lb.LoadBalancerArn), vpc: aws.ToString(lb.VpcId)}
+	})
 }
 
+// summary is what both kinds of load balancer have. id is what DescribeTags knows it by.
+type summary struct{ name, id, vpc string }
+
 // find looks in a shared listing, if there is one. Only a call by name shows that a load balancer is absent.
-func find[T any](ctx context.Context, r *Run, kind model.Kind, list func(context.Context, ...string) ([]T, error), nameOf func(T) *string) (one T, found bool, _ error) {
-	if cloudapi.SharesListings(ctx) && r.Needs.Has(kind) {
-		all, err := cloudapi.Listing(ctx, string(kind), func() ([]T, error) { return list(ctx) })
-		if err != nil {
-			return one, false, err
-		}
-		if i := slices.IndexFunc(all, func(lb T) bool { return aws.ToString(nameOf(lb)) == r.Want.Name }); i >= 0 {
-			return all[i], true, nil
+func find[T any](ctx context.Context, r *Run, kind model.Kind, list func(context.Context, ...string) ([]T, error), summarize func(T) summary) (one T, found bool, _ error) {
+	if !cloudapi.SharesListings(ctx) || !r.Needs.Has(kind) {
+		return named(list(ctx, r.Want.Name))
+	}
+	all, err := cloudapi.Listing(ctx, string(kind), func() ([]T, error) { return list(ctx) })
+	if err != nil {
+		return one, false, err
+	}
+	i := slices.IndexFunc(all, func(lb T) bool { return summarize(lb).name == r.Want.Name })
+	if i < 0 {
+		return named(list(ctx, r.Want.Name))
+	}
+	for _, lb := range all {
+		s := summarize(lb)
+		if s.vpc == r.VPC && model.IsLoadBalancerName(s.name) {
+			r.listed = append(r.listed, s.id)
 		}
 	}
-	return named(list(ctx, r.Want.Name))
+	return all[i], true, nil
 }
 
 // Classics lists the region's Classic load balancers: those named, or else all.

@@ -40,6 +40,10 @@ type Run struct {
 	// another kind may be out of the shard's reach, and unreachable then holds that kind.
 	Needs, unreachable sets.Set[model.Kind]
 
+	// listed has the IDs of all Services' load balancers in the VPC, if this one's was
+	// found in a shared listing.
+	listed []string
+
 	errs []error
 	// skipped counts the changes that a dry run did not make.
 	skipped int

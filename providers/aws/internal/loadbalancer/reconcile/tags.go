@@ -3,6 +3,7 @@ package reconcile
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -10,6 +11,7 @@ import (
 	elbv2 "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 
 	"github.com/multiccm/multiccm/providers/aws/internal/cloud"
+	"github.com/multiccm/multiccm/providers/internal/cloudapi"
 )
 
 // maxTagResources is the most resources that one DescribeTags may name.
@@ -53,6 +55,26 @@ func (r *Run) NetworkTags(ctx context.Context, arns ...string) (Tags, error) {
 		}
 		return nil
 	})
+}
+
+// LoadBalancerTags returns the tags of the Service's load balancer, or nil if they may not
+// be read. Syncs that share a listing also share each call of read, which is ClassicTags or
+// NetworkTags. A restart checks the tags of every load balancer, and ELB allows few reads.
+func (r *Run) LoadBalancerTags(ctx context.Context, id string, read func(context.Context, ...string) (Tags, error)) (map[string]string, error) {
+	batch := []string{id}
+	for chunk := range slices.Chunk(r.listed, maxTagResources) {
+		if slices.Contains(chunk, id) {
+			batch = chunk
+		}
+	}
+	answers, err := cloudapi.Listing(ctx, "tags of "+strings.Join(batch, " "), func() ([]Tags, error) {
+		tags, err := read(ctx, batch...)
+		return []Tags{tags}, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return answers[0][id], nil
 }
 
 // readTags reads in batches, unless reading was denied before. One resource that has
