@@ -15,8 +15,9 @@ const (
 	// Between two collections the heap grows by heapGrowth, within these two percentages.
 	// A large heap does not double as in other Go programs, because a control plane
 	// reserves a process's peak memory all the time, and needs its CPU only in rare bursts.
+	// The lower percentage keeps the CPU for collections in proportion to the Nodes.
 	heapGrowth     = 18 << 20
-	leastGCPercent = 30
+	leastGCPercent = 50
 	mostGCPercent  = 200
 )
 
