@@ -36,7 +36,7 @@ func main() {
 
 func run(ctx context.Context) error {
 	b := &bench{scenarios: regexp.MustCompile(""), entries: regexp.MustCompile("")}
-	flag.IntVar(&b.rounds, "rounds", 5, "How often to repeat each scenario. The long ones run less often.")
+	flag.IntVar(&b.rounds, "rounds", 5, "How often to repeat each scenario. Some long ones run only once.")
 	flag.TextVar(b.scenarios, "run", b.scenarios, "Run only the scenarios that match: "+scenarioNames()+".")
 	flag.TextVar(b.entries, "who", b.entries, "Run only the contenders whose names match.")
 	flag.StringVar(&b.profiles, "profiles", "", "A `directory` for multiccm's CPU and heap profiles of each burst of new or dead Nodes.")
@@ -56,26 +56,30 @@ func run(ctx context.Context) error {
 	return failures
 }
 
-// playAll goes on after a scenario has failed, as the others' results are still worth having.
+// playAll goes through the scenarios once for each round. The two sides of a ratio then run
+// one after the other, and a slow minute of the machine hits both. It goes on after a
+// scenario has failed, as the others' results are still worth having.
 func (b *bench) playAll(ctx context.Context) error {
 	all := scenarios()
 	failures := make([]error, len(all))
-	var waiting sync.WaitGroup
-	for i, s := range all {
-		play := func() {
-			if err := b.play(ctx, s); err != nil {
-				failures[i] = fmt.Errorf("scenario %s: %w", s.name, err)
-				fmt.Fprintln(os.Stderr, "bench: scenario", s.name, "has failed")
+	for round := range b.rounds {
+		var waiting sync.WaitGroup
+		for i, s := range all {
+			play := func() {
+				if err := b.play(ctx, s); err != nil {
+					failures[i] = fmt.Errorf("scenario %s: %w", s.name, err)
+					fmt.Fprintln(os.Stderr, "bench: scenario", s.name, "has failed")
+				}
+			}
+			switch {
+			case !b.scenarios.MatchString(s.name), s.once && round > 0, failures[i] != nil:
+			case s.idle:
+				waiting.Go(play)
+			default:
+				play()
 			}
 		}
-		switch {
-		case !b.scenarios.MatchString(s.name):
-		case s.idle:
-			waiting.Go(play)
-		default:
-			play()
-		}
+		waiting.Wait()
 	}
-	waiting.Wait()
 	return errors.Join(failures...)
 }

@@ -50,7 +50,8 @@ func serviceTable() table {
 		{title: "… read", measure: measure{joinWithServices, 100, bytesRead}},
 		{title: "A Node gets a label and another cloud's joins, calls with 6 Services", measure: measure{unrelatedChanges, 6, cloudCalls}, limits: atMost(0)},
 		{title: "… with 100 Services", measure: measure{unrelatedChanges, 100, cloudCalls}, limits: atMost(0)},
-		{title: "Restart with 30 network load balancers", measure: measure{restart, 30, seconds}},
+		// Three reads for each take 7.5 s of the shard's share of ELB's rate limit. A fourth would take 3.75 s more.
+		{title: "Restart with 30 network load balancers", measure: measure{restart, 30, seconds}, limits: atMost(10)},
 		{title: "… calls", measure: measure{restart, 30, cloudCalls}},
 		{title: "… throttled calls", measure: measure{restart, 30, throttled}, limits: atMost(0)},
 		{title: "Restart with 100 Services", measure: measure{restart, 100, seconds}},

@@ -22,8 +22,8 @@ type scenario struct {
 	machines   int
 	play       playFunc
 
-	// maxRounds, if set, keeps a long scenario from running as often as the others.
-	maxRounds int
+	// once is set for a long scenario that runs only in the first round.
+	once bool
 
 	// balanced scenarios have a cloud with load balancers.
 	balanced bool
@@ -39,27 +39,27 @@ func scenarios() []scenario {
 	ours := []contender{onAWS, onVSphere}
 	// A scenario with Services makes them once, and has its rounds in that cluster.
 	withServices := func(name string, nodes int, services serviceCounts, contenders ...contender) scenario {
-		return scenario{name: name, contenders: contenders, machines: nodes + spareMachines, play: serve(nodes, services), maxRounds: 1, balanced: true}
+		return scenario{name: name, contenders: contenders, machines: nodes + spareMachines, play: serve(nodes, services), once: true, balanced: true}
 	}
 	return []scenario{
-		{name: "1000", contenders: []contender{floor, onAWS, onVSphere, onStatic, tuned, asChild}, machines: 1000 + singles, play: (*bench).thousand},
-		{name: "1000", contenders: []contender{stock}, machines: 1000 + singles, play: (*bench).thousand, maxRounds: 1},
+		{name: "1000", contenders: []contender{stock}, machines: 1000 + singles, play: (*bench).thousand, once: true},
+		{name: "1000", contenders: []contender{asChild, tuned, onStatic, floor, onAWS, onVSphere}, machines: 1000 + singles, play: (*bench).thousand},
+		{name: "10000", contenders: ours, machines: 10000, play: (*bench).tenThousand},
 		{name: "kubeadm", contenders: []contender{floor, onAWS, onVSphere}, machines: 1000, play: joinAll(kubeadmJoins)},
+		{name: "kubeadm-10000", contenders: ours, machines: 10000, play: joinAll(kubeadmJoins)},
 		{name: "5000", contenders: []contender{tuned, onAWS, onVSphere}, machines: 5000, play: joinAll(readyJoins)},
-		{name: "idle", contenders: []contender{tuned, onAWS, onVSphere}, machines: 1000, play: (*bench).idle, maxRounds: 1, idle: true},
+		{name: "idle", contenders: []contender{tuned, onAWS, onVSphere}, machines: 1000, play: (*bench).idle, once: true, idle: true},
 		withServices("elb", 3, serviceCounts{plain: 3, nlb: 3}, tuned, onAWS),
 		withServices("elb", 3, serviceCounts{nlb: 3}, onAWS),
 		withServices("elb", 3, serviceCounts{nlb: 30}, onAWS),
 		withServices("nsx", 100, serviceCounts{plain: 10}, onNSX),
 		withServices("nsx", 100, serviceCounts{plain: 100}, onNSX),
-		{name: "10000", contenders: ours, machines: 10000, play: (*bench).tenThousand, maxRounds: 1},
-		{name: "10000", contenders: ours, machines: 10000, play: joinAll(kubeadmJoins), maxRounds: 1},
 		{name: "clouds", contenders: []contender{floor, onAzure, onScaleSet, onGCE}, machines: 1000, play: joinAll(cloudJoins)},
-		{name: "clouds", contenders: []contender{stockAzure, stockScaleSet, stockGCE}, machines: 1000, play: joinAll(cloudJoins), maxRounds: 1},
-		{name: "oci", contenders: []contender{onOCI}, machines: 40, play: (*bench).ociBurst, maxRounds: 1},
-		{name: "oci", contenders: []contender{onOCI}, machines: 400, play: (*bench).ociBurst, maxRounds: 1},
-		{name: "handover", contenders: []contender{stock, onAWS, onVSphere}, machines: 102, play: (*bench).handover, maxRounds: 1},
-		{name: "inventory", contenders: []contender{onVSphere}, machines: 20000, play: (*bench).inventory, maxRounds: 1},
+		{name: "clouds", contenders: []contender{stockAzure, stockScaleSet, stockGCE}, machines: 1000, play: joinAll(cloudJoins), once: true},
+		{name: "oci", contenders: []contender{onOCI}, machines: 40, play: (*bench).ociBurst, once: true},
+		{name: "oci", contenders: []contender{onOCI}, machines: 400, play: (*bench).ociBurst, once: true},
+		{name: "handover", contenders: []contender{stock, onAWS, onVSphere}, machines: 102, play: (*bench).handover, once: true},
+		{name: "inventory", contenders: []contender{onVSphere}, machines: 20000, play: (*bench).inventory, once: true},
 	}
 }
 
@@ -71,21 +71,15 @@ func scenarioNames() string {
 	return strings.Join(slices.Compact(names), ", ")
 }
 
-// play goes round the contenders, so that a slow minute of the machine hits them all.
+// play gives each contender one trial.
 func (b *bench) play(ctx context.Context, s scenario) error {
 	trials, ctx := errgroup.WithContext(ctx)
 	if !s.idle {
 		trials.SetLimit(1)
 	}
-	rounds := b.rounds
-	if s.maxRounds > 0 {
-		rounds = min(rounds, s.maxRounds)
-	}
-	for range rounds {
-		for _, who := range s.contenders {
-			if b.entries.MatchString(string(who)) {
-				trials.Go(func() error { return b.playOnce(ctx, s, who) })
-			}
+	for _, who := range s.contenders {
+		if b.entries.MatchString(string(who)) {
+			trials.Go(func() error { return b.playOnce(ctx, s, who) })
 		}
 	}
 	return trials.Wait()
