@@ -64,7 +64,7 @@ func (s *survey) consider(name, vpc *string, groups []string) bool {
 	for _, id := range groups {
 		s.attachedTo[id] = append(s.attachedTo[id], aws.ToString(name))
 	}
-	return aws.ToString(vpc) == s.run.VPC && model.IsLoadBalancerName(aws.ToString(name))
+	return s.run.MayBeOfAService(aws.ToString(name), aws.ToString(vpc))
 }
 
 func (s *survey) readClassics(ctx context.Context) error {

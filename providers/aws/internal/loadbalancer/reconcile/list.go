@@ -68,6 +68,11 @@ func (r *Run) FindNetwork(ctx context.Context) (_ v2types.LoadBalancer, found bo
 	})
 }
 
+// MayBeOfAService reports whether a load balancer is in the shard's VPC, and named as a Service's is.
+func (r *Run) MayBeOfAService(name, vpc string) bool {
+	return vpc == r.VPC && model.IsLoadBalancerName(name)
+}
+
 // summary is what both kinds of load balancer have. id is what DescribeTags knows it by.
 type summary struct{ name, id, vpc string }
 
@@ -86,7 +91,7 @@ func find[T any](ctx context.Context, r *Run, kind model.Kind, list func(context
 	}
 	for _, lb := range all {
 		s := summarize(lb)
-		if s.vpc == r.VPC && model.IsLoadBalancerName(s.name) {
+		if r.MayBeOfAService(s.name, s.vpc) {
 			r.listed = append(r.listed, s.id)
 		}
 	}
