@@ -13,13 +13,9 @@ var figureCell = regexp.MustCompile(`^ ([\d.,]+(?: s| ms| MiB)?) (?:\(.*\) )?$`)
 // The benchmark writes the performance page, and a person copies from it into the README.
 func TestTheREADMEQuotesTheCurrentBenchmark(t *testing.T) {
 	readme, err := os.ReadFile(root + "/README.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	page, err := os.ReadFile(root + "/docs/concepts/performance.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	_, speed, _ := strings.Cut(string(readme), "\n## Speed\n")
 	speed, _, _ = strings.Cut(speed, "\n## ")
 	quoted := figuresIn(speed)
