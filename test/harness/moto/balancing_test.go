@@ -87,6 +87,8 @@ func TestBalancingRefusesWhatAWSRefuses(t *testing.T) {
 	}
 	_, err = b.Network.DescribeTargetGroups(ctx, &elbv2.DescribeTargetGroupsInput{}, func(o *elbv2.Options) { o.RetryMaxAttempts = 1 })
 	expect("another read of the same API", "Throttling", err)
+	_, err = b.Network.DeleteLoadBalancer(ctx, &elbv2.DeleteLoadBalancerInput{LoadBalancerArn: arn}, func(o *elbv2.Options) { o.RetryMaxAttempts = 1 })
+	expect("a write to the same API", "Throttling", err)
 	b.SetLimits(moto.Limits{})
 
 	b.EnforceStockPolicy()

@@ -17,8 +17,9 @@ type Limits struct {
 	// Clock times the others. It is required for Throttle and Lag.
 	Clock clock.PassiveClock
 
-	// Throttle gives each ELB API its documented buckets: 40 reads at once and 10 a
-	// second, and 20 registrations at once and 4 a second.
+	// Throttle gives each ELB API its documented buckets: 40 calls of any action at once
+	// and 10 a second, of which 20 at once and 4 a second may be registrations. The
+	// bucket for reads is as large as the first, so it is never the one that runs out.
 	Throttle bool
 
 	// Lag is how long the groups of a deleted load balancer stay in use, and how long
@@ -37,8 +38,16 @@ func (b *Balancing) SetLimits(l Limits) {
 	b.mender.limits = limits{Limits: l, buckets: map[string]*rate.Limiter{}, heldUntil: map[string]time.Time{}, draining: map[string][]string{}}
 }
 
+// Throttled returns how many calls were throttled since the limits were last set.
+func (b *Balancing) Throttled() int {
+	b.mender.mu.Lock()
+	defer b.mender.mu.Unlock()
+	return b.mender.limits.throttled
+}
+
 type limits struct {
 	Limits
+	throttled int
 	buckets   map[string]*rate.Limiter
 	heldUntil map[string]time.Time
 	// draining has the instances that each target group has lost.
@@ -78,6 +87,7 @@ func (l *limits) drain(form url.Values, got answer) {
 // serve throttles a call, or else answers it with one page of what call returns.
 func (l *limits) serve(form url.Values, call func() answer) answer {
 	if !l.takeToken(form.Get("Version"), form.Get("Action")) {
+		l.throttled++
 		return refusal(http.StatusBadRequest, "Throttling", "Rate exceeded")
 	}
 	tokenField, listName := "Marker", map[string]string{
@@ -115,15 +125,16 @@ func (l *limits) takeToken(version, action string) bool {
 	if !l.Throttle || version == apiEC2().version {
 		return true
 	}
-	key, fresh := version+" reads", rate.NewLimiter(10, 40)
-	switch {
-	case strings.HasPrefix(action, "Register"), strings.HasPrefix(action, "Deregister"):
-		key, fresh = version+" registrations", rate.NewLimiter(4, 20)
-	case !strings.HasPrefix(action, "Describe"):
-		return true
+	isRegistration := strings.HasPrefix(action, "Register") || strings.HasPrefix(action, "Deregister")
+	if isRegistration && !l.takeFrom(version+" registrations", 4, 20) {
+		return false
 	}
-	if l.buckets[key] == nil {
-		l.buckets[key] = fresh
+	return l.takeFrom(version, 10, 40)
+}
+
+func (l *limits) takeFrom(bucket string, refill rate.Limit, size int) bool {
+	if l.buckets[bucket] == nil {
+		l.buckets[bucket] = rate.NewLimiter(refill, size)
 	}
-	return l.buckets[key].AllowN(l.Clock.Now(), 1)
+	return l.buckets[bucket].AllowN(l.Clock.Now(), 1)
 }

@@ -50,7 +50,7 @@ func New(ctx context.Context, cfg config.Config, opts providers.Options) (*Cloud
 	if err != nil {
 		return nil, err
 	}
-	c := &Cloud{config: cfg, admitScope: opts.AdmitScope, profile: profile, transport: &transport{pacer: pacer{clock: opts.Clock}}}
+	c := &Cloud{config: cfg, admitScope: opts.AdmitScope, profile: profile, transport: &transport{pacer: newPacer(opts.Clock)}}
 	sdk, err := c.loadSDK(ctx, cfg.Region)
 	if err != nil {
 		return nil, err

@@ -66,82 +66,86 @@ func bucketOf(service, action string) bucket {
 	}
 }
 
-// budget returns the most that a shard takes from a bucket. ELB allows a whole account
-// 40 reads at once and 10 a second, and 20 registrations at once and 4 a second. A
-// restart would use them up, and other controllers need their share.
-func (b bucket) budget() *rate.Limiter {
-	switch b.actions {
-	case elbReads:
-		return rate.NewLimiter(8, 30)
-	case elbRegistrations:
-		return rate.NewLimiter(3, 15)
-	default:
-		return rate.NewLimiter(rate.Inf, 1)
-	}
-}
-
-// pace limits the calls that draw on one bucket.
-type pace struct {
-	// budget always applies, and backoff only after AWS has throttled a call.
-	budget, backoff *rate.Limiter
-}
-
 // pacer keeps a shard's calls within AWS's rate limits. The HTTP client honours Retry-After.
 type pacer struct {
 	clock clock.Clock
 
-	mu    sync.Mutex
-	paces map[bucket]*pace
+	// budgets has one for each ELB API. They always apply.
+	budgets map[string]*elbBudget
+
+	// backoffs limit a bucket only after AWS has throttled a call that draws on it.
+	mu       sync.Mutex
+	backoffs map[bucket]*rate.Limiter
+}
+
+func newPacer(clock clock.Clock) *pacer {
+	return &pacer{
+		clock:    clock,
+		budgets:  map[string]*elbBudget{config.ServiceELB: newELBBudget(), config.ServiceELBv2: newELBBudget()},
+		backoffs: map[bucket]*rate.Limiter{},
+	}
 }
 
 func (p *pacer) limit(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
-	pace := p.pace(bucketOf(middleware.GetServiceID(ctx), middleware.GetOperationName(ctx)))
-	if err := p.wait(ctx, pace); err != nil {
+	b := bucketOf(middleware.GetServiceID(ctx), middleware.GetOperationName(ctx))
+	if err := p.wait(ctx, b); err != nil {
 		return middleware.DeserializeOutput{}, middleware.Metadata{}, fmt.Errorf("%w: %w", errBackingOff, err)
 	}
 	out, metadata, err := next.HandleDeserialize(ctx, in)
 	throttled := IsThrottled(err)
 	if throttled || err == nil {
-		pace.backoff.SetLimit(nextRate(pace.backoff.Limit(), throttled))
+		backoff := p.backoff(b)
+		backoff.SetLimit(nextRate(backoff.Limit(), throttled))
+	}
+	// Only a read tells: writes have small buckets of their own, which the shard may have emptied itself.
+	if throttled && b.actions == elbReads {
+		p.budgets[b.service].share(p.clock.Now())
 	}
 	return out, metadata, err
 }
 
-func (p *pacer) wait(ctx context.Context, pace *pace) error {
-	now := p.clock.Now()
-	token := pace.budget.ReserveN(now, 1)
-	if err := p.sleep(ctx, token.DelayFrom(now)); err != nil {
-		token.CancelAt(p.clock.Now())
-		return err
+// wait holds a call back. The token for all calls comes last, so that it is spent when it is taken.
+func (p *pacer) wait(ctx context.Context, b bucket) error {
+	if backoff := p.backoff(b); backoff.Limit() != rate.Inf {
+		if err := backoff.Wait(ctx); err != nil {
+			return err
+		}
 	}
-	if pace.backoff.Limit() == rate.Inf {
+	budget, isELB := p.budgets[b.service]
+	if !isELB {
 		return nil
 	}
-	return pace.backoff.Wait(ctx)
+	if b.actions == elbRegistrations {
+		if err := p.waitForToken(ctx, budget.reserveRegistration); err != nil {
+			return err
+		}
+	}
+	return p.waitForToken(ctx, budget.reserveCall)
 }
 
-func (p *pacer) sleep(ctx context.Context, d time.Duration) error {
-	if d <= 0 {
+func (p *pacer) waitForToken(ctx context.Context, reserve func(now time.Time) *rate.Reservation) error {
+	now := p.clock.Now()
+	token := reserve(now)
+	delay := token.DelayFrom(now)
+	if delay <= 0 {
 		return nil
 	}
 	select {
-	case <-p.clock.After(d):
+	case <-p.clock.After(delay):
 		return nil
 	case <-ctx.Done():
+		token.CancelAt(p.clock.Now())
 		return ctx.Err()
 	}
 }
 
-func (p *pacer) pace(b bucket) *pace {
+func (p *pacer) backoff(b bucket) *rate.Limiter {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.paces == nil {
-		p.paces = map[bucket]*pace{}
+	if p.backoffs[b] == nil {
+		p.backoffs[b] = rate.NewLimiter(rate.Inf, 1)
 	}
-	if p.paces[b] == nil {
-		p.paces[b] = &pace{budget: b.budget(), backoff: rate.NewLimiter(rate.Inf, 1)}
-	}
-	return p.paces[b]
+	return p.backoffs[b]
 }
 
 // nextRate halves the rate after a throttled call and raises it after a good one.

@@ -17,7 +17,7 @@ import (
 
 func TestPacerSlowsOnlyTheThrottledActionAndRecovers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := pacer{clock: clock.RealClock{}}
+		p := newPacer(clock.RealClock{})
 		call := func(action string, result error) time.Duration {
 			start := time.Now()
 			send := middleware.DeserializeHandlerFunc(func(context.Context, middleware.DeserializeInput) (middleware.DeserializeOutput, middleware.Metadata, error) {
@@ -40,7 +40,7 @@ func TestPacerSlowsOnlyTheThrottledActionAndRecovers(t *testing.T) {
 		for range 11 {
 			call("Busy", nil)
 		}
-		if limit := p.pace(bucket{actions: "Busy"}).backoff.Limit(); limit != rate.Inf {
+		if limit := p.backoff(bucket{actions: "Busy"}).Limit(); limit != rate.Inf {
 			t.Errorf("after good calls the limit is still %v", limit)
 		}
 	})
@@ -58,7 +58,7 @@ func waitOf(ctx context.Context, p *pacer, service, action string, result error)
 
 func TestTheReadsOfAnELBAPIBackOffTogether(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := &pacer{clock: clock.RealClock{}}
+		p := newPacer(clock.RealClock{})
 		for range 3 {
 			waitOf(t.Context(), p, config.ServiceELBv2, "DescribeListeners", &smithy.GenericAPIError{Code: "Throttling"})
 		}

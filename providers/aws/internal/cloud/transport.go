@@ -30,7 +30,7 @@ const (
 type transport struct {
 	client  *http.Client
 	handler smithyhttp.ClientHandler
-	pacer   pacer
+	pacer   *pacer
 }
 
 // connect builds the HTTP client with the SDK's TLS settings, such as AWS_CA_BUNDLE.

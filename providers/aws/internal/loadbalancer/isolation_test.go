@@ -115,11 +115,42 @@ func TestARestartStaysWithinTheELBBuckets(t *testing.T) {
 	for range 12 {
 		f.just(f.ensuring(service))
 	}
-	reads := slices.DeleteFunc(f.Proxy.Calls(), func(call faultproxy.Call) bool { return !isNetworkAPI(call) })
-	if len(reads) <= 40 {
-		t.Fatalf("%d reads do not empty the bucket", len(reads))
+	f.expectNoThrottling()
+}
+
+func TestReadsAndWritesTogetherStayWithinTheELBBuckets(t *testing.T) {
+	f := newFixture(t)
+	f.SetLimits(moto.Limits{Clock: f.clock, Throttle: true})
+	f.serve(8, "nlb")
+	f.expectNoThrottling()
+}
+
+// expectNoThrottling checks that the API of NLBs got more calls than its bucket holds, and throttled none.
+func (f *fixture) expectNoThrottling() {
+	f.t.Helper()
+	calls := slices.DeleteFunc(f.Proxy.Calls(), func(call faultproxy.Call) bool { return !isNetworkAPI(call) })
+	if len(calls) <= 40 {
+		f.t.Fatalf("%d calls do not empty the bucket", len(calls))
 	}
-	expect(t, "throttled", false, slices.ContainsFunc(reads, func(call faultproxy.Call) bool { return call.Status == http.StatusBadRequest }))
+	expect(f.t, "throttled calls", 0, f.Throttled())
+}
+
+// An annotation may be removed while no replica leads. Nothing but the load balancer's
+// attributes then shows that it was there, so a restart must read them too.
+func TestARestartAppliesTheRemovalOfAnAnnotationAtOnce(t *testing.T) {
+	const crossZone = "cross-zone-load-balancing-enabled"
+	f := newFixture(t)
+	services := f.serve(2, "nlb")
+	annotate(services[1], crossZone, "true")
+	f.just(f.ensuring(services[1]))
+
+	delete(services[1].Annotations, model.Prefix+crossZone)
+	f.restart()
+	f.Proxy.ResetCalls()
+	for _, service := range services {
+		f.just(f.ensuring(service))
+	}
+	expect(t, "writes", []string{"ModifyLoadBalancerAttributes"}, f.written())
 }
 
 // serve returns Services that have a load balancer, and show it in their status.
