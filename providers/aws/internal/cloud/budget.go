@@ -29,7 +29,7 @@ const (
 // A restart or a resync would exceed that limit, and so would a new Node with many Services.
 //
 // AWS does not tell who else calls. So the shard starts with nearly all of the limit,
-// and goes down to half once a read is throttled, which it cannot have caused alone.
+// and goes down to half once a read is throttled. Its own calls are too few to cause that.
 type elbBudget struct {
 	registrations *rate.Limiter
 
