@@ -50,8 +50,8 @@ func serviceTable() table {
 		{title: "… read", measure: measure{joinWithServices, 100, bytesRead}},
 		{title: "A Node gets a label and another cloud's joins, calls with 6 Services", measure: measure{unrelatedChanges, 6, cloudCalls}, limits: atMost(0)},
 		{title: "… with 100 Services", measure: measure{unrelatedChanges, 100, cloudCalls}, limits: atMost(0)},
-		// Three reads for each take 7.5 s of the shard's share of ELB's rate limit. A fourth would take 3.75 s more.
-		{title: "Restart with 30 network load balancers", measure: measure{restart, 30, seconds}, limits: atMost(10)},
+		// At ELB's rate limit, three reads for each take 5.2 s. A fourth would take 3 s more.
+		{title: "Restart with 30 network load balancers", measure: measure{restart, 30, seconds}, limits: atMost(8)},
 		{title: "… calls", measure: measure{restart, 30, cloudCalls}},
 		{title: "… throttled calls", measure: measure{restart, 30, throttled}, limits: atMost(0)},
 		{title: "Restart with 100 Services", measure: measure{restart, 100, seconds}},
@@ -96,8 +96,6 @@ func growthTable() table {
 	add("One Node joins, 30 NLBs against 3:", joinWithServices, 3, seconds, peakMemory, cloudCalls, bytesRead)
 	add("One Node joins, 100 Services against 10:", joinWithServices, 10, seconds, peakMemory, cloudCalls, bytesRead)
 	add("Restart, 100 Services against 10:", restart, 10, seconds, peakMemory, cloudCalls, bytesRead)
-	// Three NLBs fit into ELB's burst of reads, and thirty do not. The time then shows only that limit.
-	add("Restart, 30 NLBs against 3:", restart, 3, cpuTime, peakMemory, cloudCalls, bytesRead)
-	t.rows = append(t.rows, row{title: "… time, set by ELB's rate limit", measure: measure{restart, 30, seconds}, base: measure{restart, 3, seconds}})
+	add("Restart, 30 NLBs against 3:", restart, 3, seconds, peakMemory, cloudCalls, bytesRead, cpuTime)
 	return t
 }
