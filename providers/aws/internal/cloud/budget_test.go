@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/aws/smithy-go"
-	"github.com/aws/smithy-go/middleware"
 	"golang.org/x/time/rate"
 	"k8s.io/utils/clock"
 
@@ -36,16 +35,12 @@ func (a *account) call() error {
 func (a *account) readFor(ctx context.Context, p *pacer, d time.Duration) int64 {
 	ctx, cancel := context.WithTimeout(ctx, d)
 	defer cancel()
-	ctx = middleware.WithServiceID(middleware.WithOperationName(ctx, "DescribeListeners"), config.ServiceELBv2)
-	send := middleware.DeserializeHandlerFunc(func(context.Context, middleware.DeserializeInput) (middleware.DeserializeOutput, middleware.Metadata, error) {
-		return middleware.DeserializeOutput{}, middleware.Metadata{}, a.call()
-	})
 	var good atomic.Int64
 	var workers sync.WaitGroup
 	for range 4 {
 		workers.Go(func() {
 			for ctx.Err() == nil {
-				if _, _, err := p.limit(ctx, middleware.DeserializeInput{}, send); err == nil {
+				if err := callThrough(ctx, p, config.ServiceELBv2, "DescribeListeners", a.call); err == nil {
 					good.Add(1)
 				}
 				time.Sleep(20 * time.Millisecond)

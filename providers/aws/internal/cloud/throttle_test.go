@@ -19,12 +19,7 @@ func TestPacerSlowsOnlyTheThrottledActionAndRecovers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPacer(clock.RealClock{})
 		call := func(action string, result error) time.Duration {
-			start := time.Now()
-			send := middleware.DeserializeHandlerFunc(func(context.Context, middleware.DeserializeInput) (middleware.DeserializeOutput, middleware.Metadata, error) {
-				return middleware.DeserializeOutput{}, middleware.Metadata{}, result
-			})
-			_, _, _ = p.limit(middleware.WithOperationName(t.Context(), action), middleware.DeserializeInput{}, send)
-			return time.Since(start).Round(time.Millisecond)
+			return waitOf(t.Context(), p, "", action, result).Round(time.Millisecond)
 		}
 
 		var waits []time.Duration
@@ -46,13 +41,19 @@ func TestPacerSlowsOnlyTheThrottledActionAndRecovers(t *testing.T) {
 	})
 }
 
+// callThrough makes one call through the pacer. answer stands in for AWS.
+func callThrough(ctx context.Context, p *pacer, service, action string, answer func() error) error {
+	send := middleware.DeserializeHandlerFunc(func(context.Context, middleware.DeserializeInput) (middleware.DeserializeOutput, middleware.Metadata, error) {
+		return middleware.DeserializeOutput{}, middleware.Metadata{}, answer()
+	})
+	_, _, err := p.limit(middleware.WithServiceID(middleware.WithOperationName(ctx, action), service), middleware.DeserializeInput{}, send)
+	return err
+}
+
 // waitOf makes a call that ends in result, and returns how long it was held back.
 func waitOf(ctx context.Context, p *pacer, service, action string, result error) time.Duration {
 	start := time.Now()
-	send := middleware.DeserializeHandlerFunc(func(context.Context, middleware.DeserializeInput) (middleware.DeserializeOutput, middleware.Metadata, error) {
-		return middleware.DeserializeOutput{}, middleware.Metadata{}, result
-	})
-	_, _, _ = p.limit(middleware.WithServiceID(middleware.WithOperationName(ctx, action), service), middleware.DeserializeInput{}, send)
+	_ = callThrough(ctx, p, service, action, func() error { return result })
 	return time.Since(start)
 }
 
