@@ -36,7 +36,7 @@ func main() {
 
 func run(ctx context.Context) error {
 	b := &bench{scenarios: regexp.MustCompile(""), entries: regexp.MustCompile("")}
-	flag.IntVar(&b.rounds, "rounds", 5, "How often to repeat each scenario. Some long ones run only once.")
+	flag.IntVar(&b.rounds, "rounds", 5, "How often to go through the scenarios. Some have several trials in a round, and some long ones run only once.")
 	flag.TextVar(b.scenarios, "run", b.scenarios, "Run only the scenarios that match: "+scenarioNames()+".")
 	flag.TextVar(b.entries, "who", b.entries, "Run only the contenders whose names match.")
 	flag.StringVar(&b.profiles, "profiles", "", "A `directory` for multiccm's CPU and heap profiles of each burst of new or dead Nodes.")

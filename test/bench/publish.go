@@ -24,7 +24,7 @@ func (b *bench) conditions(took time.Duration) string {
 	}
 	var kibibytes float64
 	_, _ = fmt.Sscan(read("/proc/meminfo", `MemTotal:\s*(\d+)`), &kibibytes)
-	return fmt.Sprintf("Medians of up to %d rounds, with their range. All processes shared %d cores (%s) and %.0f GiB, with %s. The run took %.0f minutes.\n",
+	return fmt.Sprintf("Medians over up to %d rounds, with the range of the trials. All processes shared %d cores (%s) and %.0f GiB, with %s. The run took %.0f minutes.\n",
 		b.rounds, runtime.NumCPU(), read("/proc/cpuinfo", `model name\s*: (.*)`), kibibytes/(1<<20), runtime.Version(), took.Minutes())
 }
 

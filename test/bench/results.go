@@ -53,7 +53,7 @@ type measure struct {
 	quantity
 }
 
-// results holds one sample for each round.
+// results holds one sample for each trial, in the order of the trials.
 type results struct {
 	mu      sync.Mutex
 	samples map[measure]map[contender][]float64
@@ -71,19 +71,31 @@ func (r *results) add(who contender, m measure, value float64) {
 	r.samples[m][who] = append(r.samples[m][who], value)
 }
 
-// ratios divides round by round. Where one side has had fewer rounds, it divides the medians.
+// ratios divides each value by the base that was measured at about the same time. Where one
+// side has several samples for each of the other's, their median stands for them.
 func ratios(values, bases []float64) []float64 {
-	switch {
-	case len(values) == 0 || len(bases) == 0:
+	count := min(len(values), len(bases))
+	if count == 0 {
 		return nil
-	case len(values) != len(bases):
-		return []float64{median(values) / median(bases)}
 	}
-	quotients := make([]float64, len(values))
+	if len(values)%count != 0 || len(bases)%count != 0 {
+		count = 1 // A scenario has failed midway, and the samples no longer pair up.
+	}
+	values, bases = medians(values, count), medians(bases, count)
+	quotients := make([]float64, count)
 	for i := range quotients {
 		quotients[i] = values[i] / bases[i]
 	}
 	return quotients
+}
+
+// medians cuts the values into count equal parts, and returns the median of each.
+func medians(values []float64, count int) []float64 {
+	var result []float64
+	for part := range slices.Chunk(values, len(values)/count) {
+		result = append(result, median(part))
+	}
+	return result
 }
 
 func median(values []float64) float64 {

@@ -25,6 +25,10 @@ type scenario struct {
 	// once is set for a long scenario that runs only in the first round.
 	once bool
 
+	// repeats is how many more trials each contender gets in a round. One trial's time varies
+	// by a third, so a ratio that is close to its target needs more than five of them.
+	repeats int
+
 	// balanced scenarios have a cloud with load balancers.
 	balanced bool
 
@@ -43,18 +47,18 @@ func scenarios() []scenario {
 	}
 	return []scenario{
 		{name: "1000", contenders: []contender{stock}, machines: 1000 + singles, play: (*bench).thousand, once: true},
-		{name: "1000", contenders: []contender{asChild, tuned, onStatic, floor, onAWS, onVSphere}, machines: 1000 + singles, play: (*bench).thousand},
+		{name: "1000", contenders: []contender{asChild, tuned, onStatic, floor, onAWS, onVSphere}, machines: 1000 + singles, play: (*bench).thousand, repeats: 2},
 		{name: "10000", contenders: ours, machines: 10000, play: (*bench).tenThousand},
-		{name: "kubeadm", contenders: []contender{floor, onAWS, onVSphere}, machines: 1000, play: joinAll(kubeadmJoins)},
+		{name: "kubeadm", contenders: []contender{floor, onAWS, onVSphere}, machines: 1000, play: joinAll(kubeadmJoins), repeats: 2},
 		{name: "kubeadm-10000", contenders: ours, machines: 10000, play: joinAll(kubeadmJoins)},
-		{name: "5000", contenders: []contender{tuned, onAWS, onVSphere}, machines: 5000, play: joinAll(readyJoins)},
+		{name: "5000", contenders: []contender{tuned, onAWS, onVSphere}, machines: 5000, play: joinAll(readyJoins), repeats: 1},
 		{name: "idle", contenders: []contender{tuned, onAWS, onVSphere}, machines: 1000, play: (*bench).idle, once: true, idle: true},
 		withServices("elb", 3, serviceCounts{plain: 3, nlb: 3}, tuned, onAWS),
 		withServices("elb", 3, serviceCounts{nlb: 3}, onAWS),
 		withServices("elb", 3, serviceCounts{nlb: 30}, onAWS),
 		withServices("nsx", 100, serviceCounts{plain: 10}, onNSX),
 		withServices("nsx", 100, serviceCounts{plain: 100}, onNSX),
-		{name: "clouds", contenders: []contender{floor, onAzure, onScaleSet, onGCE}, machines: 1000, play: joinAll(cloudJoins)},
+		{name: "clouds", contenders: []contender{floor, onAzure, onScaleSet, onGCE}, machines: 1000, play: joinAll(cloudJoins), repeats: 1},
 		{name: "clouds", contenders: []contender{stockAzure, stockScaleSet, stockGCE}, machines: 1000, play: joinAll(cloudJoins), once: true},
 		{name: "oci", contenders: []contender{onOCI}, machines: 40, play: (*bench).ociBurst, once: true},
 		{name: "oci", contenders: []contender{onOCI}, machines: 400, play: (*bench).ociBurst, once: true},
@@ -71,13 +75,13 @@ func scenarioNames() string {
 	return strings.Join(slices.Compact(names), ", ")
 }
 
-// play gives each contender one trial.
+// play gives each contender its trials of one round. The contenders take turns.
 func (b *bench) play(ctx context.Context, s scenario) error {
 	trials, ctx := errgroup.WithContext(ctx)
 	if !s.idle {
 		trials.SetLimit(1)
 	}
-	for _, who := range s.contenders {
+	for _, who := range slices.Repeat(s.contenders, 1+s.repeats) {
 		if b.entries.MatchString(string(who)) {
 			trials.Go(func() error { return b.playOnce(ctx, s, who) })
 		}
