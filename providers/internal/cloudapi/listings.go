@@ -34,12 +34,21 @@ var errChangeNeeded = errors.New("a change needs fresh listings")
 type SharedListings struct {
 	mu      sync.Mutex
 	current *listings
+
+	// started is set once the first period has begun.
+	started bool
+
+	// searched is set once a search for orphans has begun.
+	searched bool
 }
 
 // listings are those of one short period.
 type listings struct {
 	// byKey holds a *listing for each key.
 	byKey sync.Map
+
+	// atStart is set in a shard's first period, in which every Service is sure to be synced.
+	atStart bool
 
 	// synced has the Services that must not join. SharedListings.mu guards it.
 	synced sets.Set[types.UID]
@@ -53,14 +62,39 @@ func (s *SharedListings) Join(ctx context.Context, service *v1.Service) context.
 	return context.WithValue(ctx, listingsKey{}, l)
 }
 
+// JoinAtStart is Join for the search for orphans. Only the first search shares its listings,
+// as it runs beside the first syncs of a shard. It does not if a sync has ended already,
+// because a listing might then show what that sync has deleted.
+func (s *SharedListings) JoinAtStart(ctx context.Context) context.Context {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.searched {
+		return ctx
+	}
+	s.searched = true
+	if !s.started {
+		s.beginLocked()
+	}
+	if s.current == nil || !s.current.atStart || s.current.synced.Len() > 0 {
+		return ctx
+	}
+	return context.WithValue(ctx, listingsKey{}, s.current)
+}
+
 func (s *SharedListings) join(service types.UID) (l *listings, isNew bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.current != nil && !s.current.synced.Has(service) {
 		return s.current, false
 	}
-	l = &listings{synced: sets.New[types.UID]()}
+	return s.beginLocked(), true
+}
+
+// beginLocked starts a new period.
+func (s *SharedListings) beginLocked() *listings {
+	l := &listings{atStart: !s.started, synced: sets.New[types.UID]()}
 	s.current = l
+	s.started = true
 	time.AfterFunc(listingsTTL, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -68,7 +102,7 @@ func (s *SharedListings) join(service types.UID) (l *listings, isNew bool) {
 			s.current = nil
 		}
 	})
-	return l, true
+	return l
 }
 
 // Done must follow every sync that may have changed the Service's load balancer,
@@ -90,8 +124,9 @@ type EnsureFunc func(ctx context.Context, apply, applyTargets providers.Apply) (
 func (s *SharedListings) Ensure(ctx context.Context, service *v1.Service, apply providers.Apply, ensure EnsureFunc) (*v1.LoadBalancerStatus, error) {
 	defer s.Done(service)
 	l, isNew := s.join(service.UID)
-	if isNew || len(service.Status.LoadBalancer.Ingress) == 0 {
-		return ensure(ctx, apply, apply) // It is alone so far, or is sure to need changes.
+	alone := isNew && !l.atStart
+	if alone || len(service.Status.LoadBalancer.Ingress) == 0 {
+		return ensure(ctx, apply, apply) // It has nobody to share with so far, or is sure to need changes.
 	}
 	var refused atomic.Bool
 	refuse := func(string, func() error) error {

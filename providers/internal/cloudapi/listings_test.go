@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -55,6 +56,50 @@ func TestAServiceGetsOnlyRecentListingsFromAfterItsLastSync(t *testing.T) {
 	})
 }
 
+func TestOnlyTheFirstSearchForOrphansSharesItsListingsAndOnlyUntilASyncHasEnded(t *testing.T) {
+	for steps, want := range map[string][]int{
+		"search sync":           {1, 1},
+		"sync search":           {1, 1},
+		"search search sync":    {1, 2, 1},
+		"sync done search":      {1, 2},
+		"sync done sync search": {1, 2, 3},
+	} {
+		var shared SharedListings
+		var cloud countingCloud
+		var got []int
+		for step := range strings.FieldsSeq(steps) {
+			switch step {
+			case "search":
+				got = append(got, cloud.list(shared.JoinAtStart(t.Context())))
+			case "sync":
+				got = append(got, cloud.list(shared.Join(t.Context(), servedService("a"))))
+			case "done":
+				shared.Done(servedService("a"))
+			}
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("%s: got the listings %v, want %v", steps, got, want)
+		}
+	}
+}
+
+func TestAfterTheStartAServiceThatIsAloneIsSyncedInOnePass(t *testing.T) {
+	var shared SharedListings
+	var passesShared []bool
+	for _, uid := range []types.UID{"a", "a", "b"} {
+		_, err := shared.Ensure(t.Context(), servedService(uid), nil, func(ctx context.Context, _, _ providers.Apply) (*v1.LoadBalancerStatus, error) {
+			passesShared = append(passesShared, SharesListings(ctx))
+			return &v1.LoadBalancerStatus{}, nil
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	if want := []bool{true, false, true}; !slices.Equal(passesShared, want) {
+		t.Errorf("which passes shared their listings: %v, want %v", passesShared, want)
+	}
+}
+
 func TestNoChangeButOfTargetsRestsOnASharedListing(t *testing.T) {
 	var shared SharedListings
 	var cloud countingCloud
@@ -79,8 +124,8 @@ func TestNoChangeButOfTargetsRestsOnASharedListing(t *testing.T) {
 		ensure(uid, false)
 	}
 	ensure("drifted", true)
-	if cloud.reads != 3 || !slices.Equal(changedOn, []int{3}) {
-		t.Errorf("after %d listings, the changes rested on %v; want one on the third", cloud.reads, changedOn)
+	if cloud.reads != 2 || !slices.Equal(changedOn, []int{2}) {
+		t.Errorf("after %d listings, the changes rested on %v; want one on the second", cloud.reads, changedOn)
 	}
 }
 

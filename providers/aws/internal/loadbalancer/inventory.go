@@ -49,6 +49,7 @@ func (m *manager) List(ctx context.Context) ([]providers.LoadBalancer, error) {
 	if err != nil {
 		return nil, err
 	}
+	ctx = m.listings.JoinAtStart(ctx)
 	m.memory.AskForTagsAgain()
 	s := &survey{manager: m, run: run, attachedTo: map[string][]string{}, gone: m.deleted.list()}
 	for _, read := range []func(context.Context) error{s.readClassics, s.readNetworks, s.readSecurityGroups} {
@@ -68,7 +69,7 @@ func (s *survey) consider(name, vpc *string, groups []string) bool {
 }
 
 func (s *survey) readClassics(ctx context.Context) error {
-	all, err := reconcile.IgnoreUnusedAPI(s.run.Classics(ctx))
+	all, err := reconcile.IgnoreUnusedAPI(reconcile.SharedList(ctx, model.Classic, s.run.Classics))
 	if err != nil {
 		return err
 	}
@@ -82,7 +83,7 @@ func (s *survey) readClassics(ctx context.Context) error {
 			}
 		}
 	}
-	tags, err := s.run.ClassicTags(ctx, slices.Sorted(maps.Keys(hostnames))...)
+	tags, err := reconcile.SharedTags(ctx, slices.Sorted(maps.Keys(hostnames)), s.run.ClassicTags)
 	if err != nil {
 		return err
 	}
@@ -100,7 +101,7 @@ func (s *survey) readClassics(ctx context.Context) error {
 }
 
 func (s *survey) readNetworks(ctx context.Context) error {
-	all, err := reconcile.IgnoreUnusedAPI(s.run.Networks(ctx))
+	all, err := reconcile.IgnoreUnusedAPI(reconcile.SharedList(ctx, model.Network, s.run.Networks))
 	if err != nil {
 		return err
 	}
@@ -123,7 +124,7 @@ func (s *survey) readNetworks(ctx context.Context) error {
 		}
 	}
 
-	tags, err := s.run.NetworkTags(ctx, slices.Sorted(maps.Keys(byARN))...)
+	tags, err := reconcile.SharedTags(ctx, slices.Sorted(maps.Keys(byARN)), s.run.NetworkTags)
 	if err != nil {
 		return err
 	}

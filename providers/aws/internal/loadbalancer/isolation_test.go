@@ -10,6 +10,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/multiccm/multiccm/providers"
 	"github.com/multiccm/multiccm/providers/aws/internal/loadbalancer/model"
 	"github.com/multiccm/multiccm/test/harness/faultproxy"
 	"github.com/multiccm/multiccm/test/harness/moto"
@@ -173,12 +174,33 @@ func TestARestartAfterAChangeOfNodesSharesItsListings(t *testing.T) {
 		for _, service := range services {
 			f.just(f.ensuring(service))
 		}
-		// The first Service is alone so far, and lists for itself.
-		expect(t, "listings of the subnets", 2, f.Proxy.Count("DescribeSubnets"))
+		expect(t, "listings of the subnets", 1, f.Proxy.Count("DescribeSubnets"))
 		for _, service := range services {
 			f.expectTargets(service, f.nodes.Owned...)
 		}
 	})
+}
+
+func TestARestartListsOnceForTheSearchForOrphansAndAllServices(t *testing.T) {
+	f := newFixture(t)
+	f.allow("DescribeTags")
+	services := f.serve(3, "nlb")
+	f.restart()
+	f.Proxy.ResetCalls()
+	expect(t, "load balancers", 3, len(must(f.balancers.(providers.Inventory).List(t.Context()))(t)))
+	for _, service := range services {
+		f.just(f.ensuring(service))
+	}
+	calls := map[string]int{}
+	for _, call := range f.Proxy.Calls() {
+		if isNetworkAPI(call) {
+			calls[call.Operation]++
+		}
+	}
+	expect(t, "calls", map[string]int{
+		"DescribeLoadBalancers": 1, "DescribeTargetGroups": 1, "DescribeTags": 1,
+		"DescribeTargetHealth": 3, "DescribeListeners": 3, "DescribeLoadBalancerAttributes": 3,
+	}, calls)
 }
 
 func TestARestartReadsTheTagsOfTwentyLoadBalancersAtOnce(t *testing.T) {

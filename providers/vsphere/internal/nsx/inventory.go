@@ -25,7 +25,7 @@ func (b *balancers) List(ctx context.Context) ([]providers.LoadBalancer, error) 
 		nameOnly := o.Tags.get(clusterIDScope) == "" && o.Tags.get(clusterScope) == b.clusterName
 		return o.Tags.get(ownerScope) == owner && (nameOnly || o.Tags.has(clusterIDScope, clusterID))
 	}
-	all, idle, err := b.readEverything(ctx, ofCluster)
+	all, idle, err := b.readEverything(b.listings.JoinAtStart(ctx), ofCluster)
 	if err != nil {
 		return nil, err
 	}

@@ -62,7 +62,7 @@ func (f *fixture) served(count int) (services []*v1.Service) {
 	return services
 }
 
-func TestARestartListsThePoolsTwiceHoweverManyServicesThereAre(t *testing.T) {
+func TestARestartListsThePoolsOnceHoweverManyServicesThereAre(t *testing.T) {
 	t.Parallel()
 	for members, targets := range map[string]providers.Targets{"[10.0.0.1]": owning(1), "[10.0.0.2 10.0.0.3]": owning(2, 3)} {
 		f := newFixture(t)
@@ -70,10 +70,12 @@ func TestARestartListsThePoolsTwiceHoweverManyServicesThereAre(t *testing.T) {
 		services := f.served(6)
 		restarted := f.cluster(ourID)
 		f.Proxy.ResetCalls()
+		_, err := restarted.balancers.List(t.Context())
+		f.must(err)
 		for _, service := range services {
 			restarted.ensure(service, targets)
 		}
-		if listings := f.Proxy.Count("GET /policy/api/v1" + pools.path); listings != 2 {
+		if listings := f.Proxy.Count("GET /policy/api/v1" + pools.path); listings != 1 {
 			t.Errorf("for the members %s, the pools were listed %d times", members, listings)
 		}
 		f.expect("members", slices.Compact(f.show(pools.path, "@members")), members)
@@ -85,8 +87,7 @@ func TestAPoolThatHasChangedSinceASharedListingIsReadAgain(t *testing.T) {
 	f := newFixture(t)
 	services := f.served(3)
 	restarted := f.cluster(ourID)
-	restarted.ensure(services[0], owning(1))
-	restarted.ensure(services[1], owning(1)) // This makes the shared listing.
+	restarted.ensure(services[0], owning(1)) // This makes the shared listing.
 	f.must(f.balancers.UpdateTargets(t.Context(), services[2], owning(1, 2), f.apply))
 
 	restarted.ensure(services[2], providers.Targets{Owned: nodes(3), Undecided: nodes(2)})

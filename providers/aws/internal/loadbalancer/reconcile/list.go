@@ -81,7 +81,7 @@ func find[T any](ctx context.Context, r *Run, kind model.Kind, list func(context
 	if !cloudapi.SharesListings(ctx) || !r.Needs.Has(kind) {
 		return named(list(ctx, r.Want.Name))
 	}
-	all, err := cloudapi.Listing(ctx, string(kind), func() ([]T, error) { return list(ctx) })
+	all, err := SharedList(ctx, kind, list)
 	if err != nil {
 		return one, false, err
 	}
@@ -95,7 +95,13 @@ func find[T any](ctx context.Context, r *Run, kind model.Kind, list func(context
 			r.listed = append(r.listed, s.id)
 		}
 	}
+	slices.Sort(r.listed) // As the search for orphans does, so that both ask for the same batches of tags.
 	return all[i], true, nil
+}
+
+// SharedList returns all load balancers of a kind, from a shared listing if there is one. list is Classics or Networks.
+func SharedList[T any](ctx context.Context, kind model.Kind, list func(context.Context, ...string) ([]T, error)) ([]T, error) {
+	return cloudapi.Listing(ctx, string(kind), func() ([]T, error) { return list(ctx) })
 }
 
 // Classics lists the region's Classic load balancers: those named, or else all.

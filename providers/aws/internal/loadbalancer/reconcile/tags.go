@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -57,24 +58,37 @@ func (r *Run) NetworkTags(ctx context.Context, arns ...string) (Tags, error) {
 	})
 }
 
+// TagReader is ClassicTags or NetworkTags.
+type TagReader func(ctx context.Context, ids ...string) (Tags, error)
+
 // LoadBalancerTags returns the tags of the Service's load balancer, or nil if they may not
-// be read. Syncs that share a listing also share each call of read, which is ClassicTags or
-// NetworkTags. A restart checks the tags of every load balancer, and ELB allows few reads.
-func (r *Run) LoadBalancerTags(ctx context.Context, id string, read func(context.Context, ...string) (Tags, error)) (map[string]string, error) {
+// be read. It asks for those of its neighbours in a shared listing too, which their syncs then get.
+func (r *Run) LoadBalancerTags(ctx context.Context, id string, read TagReader) (map[string]string, error) {
 	batch := []string{id}
 	for chunk := range slices.Chunk(r.listed, maxTagResources) {
 		if slices.Contains(chunk, id) {
 			batch = chunk
 		}
 	}
-	answers, err := cloudapi.Listing(ctx, "tags of "+strings.Join(batch, " "), func() ([]Tags, error) {
-		tags, err := read(ctx, batch...)
-		return []Tags{tags}, err
-	})
-	if err != nil {
-		return nil, err
+	tags, err := SharedTags(ctx, batch, read)
+	return tags[id], err
+}
+
+// SharedTags reads tags in batches, and callers that share their listings share each batch.
+// A restart checks the tags of every load balancer, and ELB allows few reads.
+func SharedTags(ctx context.Context, ids []string, read TagReader) (Tags, error) {
+	all := Tags{}
+	for batch := range slices.Chunk(ids, maxTagResources) {
+		answers, err := cloudapi.Listing(ctx, "tags of "+strings.Join(batch, " "), func() ([]Tags, error) {
+			tags, err := read(ctx, batch...)
+			return []Tags{tags}, err
+		})
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(all, answers[0])
 	}
-	return answers[0][id], nil
+	return all, nil
 }
 
 // readTags reads in batches, unless reading was denied before. One resource that has
